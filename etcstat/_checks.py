@@ -1,0 +1,80 @@
+"""Checks on options, each with an error that names the argument and the cure."""
+
+from __future__ import annotations
+
+import os
+import sys
+import warnings
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+
+import numpy as np
+
+if TYPE_CHECKING:
+    Seed: TypeAlias = int | np.random.SeedSequence | np.random.Generator | None
+
+Choice = TypeVar("Choice", bound=str)
+
+
+def check_share(value: Any, name: str, *, allow_zero: bool = False) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise TypeError(f"{name} must be a number between 0 and 1, not {value!r}.")
+    number: Any = value
+    if not (0 < number < 1 or (allow_zero and number == 0)):
+        bounds = "at least 0 and below 1" if allow_zero else "strictly between 0 and 1"
+        hint = f" For {number}%, pass {number / 100:g}." if 1 <= number < 100 else ""
+        raise ValueError(f"{name} must be {bounds}, not {number}.{hint}")
+    return float(value)
+
+
+def check_count(value: Any, name: str, *, least: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral):
+        raise TypeError(f"{name} must be an integer, not {value!r}.")
+    if int(value) < least:
+        raise ValueError(f"{name} must be at least {least}, not {value}.")
+    return int(value)
+
+
+def check_flag(value: Any, name: str) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)
+
+
+def check_choice(value: Any, name: str, choices: Collection[Choice]) -> Choice:
+    if isinstance(value, str):
+        for choice in choices:
+            if choice == value:
+                return choice
+    raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+
+
+def check_type(value: Any, name: str, expected: type) -> None:
+    if isinstance(value, expected):
+        return
+    if isinstance(getattr(value, "rule", None), expected):
+        cure = "Pass its .rule."
+    elif isinstance(value, str | os.PathLike):
+        cure = f"Read a file with {expected.__name__}.load(path)."
+    else:
+        cure = f"Build one with etcstat.{expected.__name__}(...)."
+    raise TypeError(
+        f"{name} must be an etcstat.{expected.__name__}, not {type(value).__name__}. {cure}"
+    )
+
+
+def make_rng(seed: Seed) -> np.random.Generator:
+    try:
+        return np.random.default_rng(seed)
+    except (TypeError, ValueError) as error:
+        message = f"seed must be a non-negative integer or a NumPy Generator, not {seed!r}."
+        raise type(error)(message) from None
+
+
+def warn(message: str) -> None:
+    """Warn at the line of the user's program that called into the package."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("etcstat."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, UserWarning, stacklevel=level)

@@ -1,0 +1,178 @@
+"""P-values for the hypothesis that a risk exceeds `alpha`. All functions broadcast."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+
+from etcstat._arrays import Array, as_floats
+
+__all__ = ["betting", "binomial", "critical_count", "hoeffding_bentkus"]
+
+# Shares of the largest bet that cannot go bankrupt, 1 / (1 - alpha).
+_BETS = np.array([0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.7, 0.9])
+
+
+def binomial(loss_sum: ArrayLike, n: ArrayLike, alpha: ArrayLike) -> Any:
+    """The exact p-value for losses that are 0 or 1: P(Binomial(n, alpha) <= loss_sum).
+
+    Parameters
+    ----------
+    loss_sum : array_like of int
+        The number of losses. Pass the count itself: one rebuilt from a mean can be off by one.
+    n : array_like of int
+        The number of sequences. With none, the p-value is 1.
+    alpha : array_like of float
+        The tolerated risk.
+
+    Examples
+    --------
+    >>> from etcstat import pvalues
+    >>> pvalues.binomial(0, [43, 44], 0.1).round(4)
+    array([0.0108, 0.0097])
+    """
+    loss_sum, n, alpha = _broadcast(
+        loss_sum=_amount(loss_sum, "loss_sum"), n=_amount(n, "n"), alpha=_share(alpha, "alpha")
+    )
+    _check_at_most_n(loss_sum, n, "loss_sum")
+    return _binomial_cdf(loss_sum, n, alpha)[()]
+
+
+def hoeffding_bentkus(loss_sum: ArrayLike, n: ArrayLike, alpha: ArrayLike) -> Any:
+    """A p-value for losses anywhere in [0, 1], the smaller of Hoeffding's and Bentkus's bounds.
+
+    The parameters are those of `binomial`, but `loss_sum` may be fractional.
+
+    References
+    ----------
+    Angelopoulos, Bates, Candès, Jordan and Lei, "Learn then Test", arXiv:2110.01052.
+
+    Examples
+    --------
+    >>> from etcstat import pvalues
+    >>> print(pvalues.hoeffding_bentkus(7, 100, 0.1).round(4))
+    0.5601
+    """
+    loss_sum, n, alpha = _broadcast(
+        loss_sum=_amount(loss_sum, "loss_sum", whole=False),
+        n=_amount(n, "n"),
+        alpha=_share(alpha, "alpha"),
+    )
+    _check_at_most_n(loss_sum, n, "loss_sum")
+    bentkus = np.e * _binomial_cdf(np.ceil(loss_sum), n, alpha)
+    return np.minimum(_hoeffding(loss_sum, n, alpha), bentkus)[()]
+
+
+def betting(losses: ArrayLike, gains: ArrayLike, n: ArrayLike, alpha: ArrayLike) -> Any:
+    """A p-value for losses in {-1, 0, 1}: the reciprocal of the mean wealth of fixed bets.
+
+    Parameters
+    ----------
+    losses, gains : array_like of int
+        How many of the `n` sequences had a loss of 1, and of -1.
+    n, alpha : array_like
+        As for `binomial`.
+
+    Examples
+    --------
+    >>> from etcstat import pvalues
+    >>> print(pvalues.betting(30, 25, 300, 0.1) < 0.05)
+    True
+    """
+    losses, gains, n, alpha = _broadcast(
+        losses=_amount(losses, "losses"),
+        gains=_amount(gains, "gains"),
+        n=_amount(n, "n"),
+        alpha=_share(alpha, "alpha"),
+    )
+    _check_at_most_n(losses + gains, n, "losses + gains")
+    return _betting(losses, gains, n, alpha)[()]
+
+
+def critical_count(n: ArrayLike, alpha: ArrayLike, delta: ArrayLike) -> Any:
+    """The most losses among `n` whose `binomial` p-value is at most `delta`; -1 if none is.
+
+    Examples
+    --------
+    >>> from etcstat import pvalues
+    >>> pvalues.critical_count([43, 44, 374], 0.1, 0.01)
+    array([-1,  0, 24])
+    """
+    n, alpha, delta = _broadcast(
+        n=_amount(n, "n"), alpha=_share(alpha, "alpha"), delta=_share(delta, "delta")
+    )
+    z = special.ndtri(delta)
+    skew = (1 - 2 * alpha) * (z**2 - 1) / 6
+    guess = np.floor(n * alpha + z * np.sqrt(n * alpha * (1 - alpha)) + skew - 0.5)
+
+    # Bisection on exact p-values. The normal approximation only chooses the first probes.
+    passing, failing, probes = np.full(n.shape, -1.0), n.copy(), 0
+    while (unsettled := failing - passing > 1).any():
+        aim = guess if probes < 3 else (passing + failing) // 2
+        probe = np.clip(aim, passing + 1, failing - 1)
+        passes = np.zeros(n.shape, bool)
+        pvalue = _binomial_cdf(probe[unsettled], n[unsettled], alpha[unsettled])
+        passes[unsettled] = pvalue <= delta[unsettled]
+        passing = np.where(passes, probe, passing)
+        failing = np.where(unsettled & ~passes, probe, failing)
+        probes += 1
+    return passing.astype(np.int64)[()]
+
+
+def _binomial_cdf(k: Array, n: Array, p: Array | float) -> Array:
+    # special.bdtr and stats.binom.cdf lose accuracy at large n and far into the tail.
+    return np.where(k < n, special.betaincc(k + 1, np.maximum(n - k, 1), p), 1.0)
+
+
+def _hoeffding(loss_sum: Array, n: Array, alpha: Array | float) -> Array:
+    mean = np.minimum(loss_sum / np.maximum(n, 1), alpha)
+    rest = special.xlog1py(1 - mean, (alpha - mean) / (1 - alpha))
+    return np.exp(-n * np.maximum(special.rel_entr(mean, alpha) + rest, 0))
+
+
+def _betting(losses: Array, gains: Array, n: Array, alpha: Array | float) -> Array:
+    bets = _BETS.reshape(-1, *[1] * n.ndim) / (1 - alpha)
+    log_wealth = (
+        losses * np.log1p(bets * (alpha - 1))
+        + gains * np.log1p(bets * (alpha + 1))
+        + (n - losses - gains) * np.log1p(bets * alpha)
+    )
+    best = log_wealth.max(axis=0)
+    log_mean = best + np.log(np.exp(log_wealth - best).mean(axis=0))
+    return np.exp(-np.maximum(log_mean, 0))
+
+
+def _amount(values: ArrayLike, name: str, *, whole: bool = True) -> Array:
+    array = as_floats(values, name).astype(np.float64)
+    for value in array[~((array >= 0) & (array <= 2**53))][:1]:
+        raise ValueError(f"{name} must be a finite number that is not negative, not {value:g}.")
+    for value in array[whole & (array != np.floor(array))][:1]:
+        hint = " For fractional losses, use hoeffding_bentkus." if name == "loss_sum" else ""
+        raise ValueError(f"{name} must be a whole number, not {value}.{hint}")
+    return array
+
+
+def _share(values: ArrayLike, name: str) -> Array:
+    array = as_floats(values, name).astype(np.float64)
+    for value in array[~((array > 0) & (array < 1))][:1]:
+        raise ValueError(f"{name} must be strictly between 0 and 1, not {value:g}.")
+    return array
+
+
+def _broadcast(**arrays: Array) -> tuple[Array, ...]:
+    try:
+        return tuple(np.broadcast_arrays(*arrays.values()))
+    except ValueError:
+        shapes = ", ".join(f"{name} {array.shape}" for name, array in arrays.items())
+        raise ValueError(f"These shapes do not broadcast together: {shapes}.") from None
+
+
+def _check_at_most_n(total: Array, n: Array, name: str) -> None:
+    if (above := total > n).any():
+        raise ValueError(
+            f"{name} is {total[above][0]:g} where n is {n[above][0]:g}, but cannot exceed n. "
+            "Are the arguments in the right order?"
+        )

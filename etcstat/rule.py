@@ -1,0 +1,257 @@
+"""The stopping rule and its file. Production code needs only this, and so only NumPy."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, field
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args, overload
+
+import numpy as np
+
+from etcstat import _io
+from etcstat._arrays import Array, as_confidence, as_floats, as_integers, read_only, row_chunks
+from etcstat._checks import check_choice, check_flag, check_share, check_type
+from etcstat._limits import check_steps
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+Control: TypeAlias = Literal["conditional", "marginal"]
+RiskName: TypeAlias = Literal["gap", "net", "disagreement", "custom"]
+CONTROLS: tuple[Control, ...] = get_args(Control)
+RISK_NAMES: tuple[RiskName, ...] = get_args(RiskName)
+
+_FORMAT, _VERSION = "etcstat-rule", 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Promise:
+    """What a calibrated rule guarantees.
+
+    Attributes
+    ----------
+    alpha, delta : float
+        The risk is at most `alpha`, with probability 1 - `delta` over the calibration data.
+    control : {"conditional", "marginal"}
+        Whether that holds among the sequences stopped by each step, or only over all of them.
+    risk : {"gap", "net", "disagreement", "custom"}
+        The kind of risk.
+    grouped : bool
+        Whether the promise is for a random sequence of a new group.
+    """
+
+    alpha: float
+    delta: float
+    control: Control
+    risk: RiskName
+    grouped: bool = False
+
+    def __post_init__(self) -> None:
+        vars(self).update(
+            alpha=check_share(self.alpha, "alpha"),
+            delta=check_share(self.delta, "delta"),
+            control=check_choice(self.control, "control", CONTROLS),
+            risk=check_choice(self.risk, "risk", RISK_NAMES),
+            grouped=check_flag(self.grouped, "grouped"),
+        )
+
+
+@dataclass(frozen=True, init=False, eq=False)
+class StoppingRule:
+    """Stop at the first step whose confidence reaches that step's threshold.
+
+    Parameters
+    ----------
+    thresholds : array_like, shape (T,)
+        One for each step. ``inf`` never stops, even at an infinite confidence, and ``-inf``
+        always does. A sequence stops at its last step whatever the threshold there.
+    open_ended : bool, default False
+        Whether sequences may have any length, the last threshold serving for all later steps.
+    promise : Promise, optional
+        What the rule guarantees. `calibrate` and `certify` set it.
+    score : str, optional
+        The name of the function in `etcstat.scores` that gives the confidence.
+    step_names : sequence of numbers, optional
+        What the recorded data called each step, such as layers 3, 6 and 9.
+
+    Examples
+    --------
+    >>> rule = StoppingRule([float("inf"), 0.9, 0.6, 0.0])
+    >>> rule.should_stop(2, 0.95)
+    True
+    >>> rule.halt_times([[1.0, 0.5, 0.7, 0.8], [0.2, 0.3, 0.4, 0.5]])
+    array([3, 4])
+    """
+
+    thresholds: Array
+    open_ended: bool
+    promise: Promise | None
+    score: str | None
+    step_names: tuple[float, ...] | None
+    _bars: tuple[float, ...] = field(init=False, repr=False)
+
+    def __init__(
+        self,
+        thresholds: ArrayLike,
+        *,
+        open_ended: bool = False,
+        promise: Promise | None = None,
+        score: str | None = None,
+        step_names: ArrayLike | None = None,
+    ) -> None:
+        values = as_floats(thresholds, "thresholds").astype(np.float64)
+        if values.ndim != 1 or values.size == 0:
+            raise ValueError(
+                f"thresholds must have shape (T,), one for each step, not {values.shape}."
+            )
+        check_steps(len(values), "thresholds")
+        for index in np.flatnonzero(np.isnan(values))[:1]:
+            raise ValueError(f"thresholds is NaN at step {index + 1}. Use inf to never stop there.")
+        if promise is not None:
+            check_type(promise, "promise", Promise)
+        if not isinstance(score, str | None):
+            raise TypeError(f"score must be the name of a score, or None, not {score!r}.")
+        vars(self).update(
+            thresholds=read_only(values),
+            open_ended=check_flag(open_ended, "open_ended"),
+            promise=promise,
+            score=score,
+            step_names=as_step_names(step_names),
+            _bars=tuple(unreachable_as_nan(values).tolist()),
+        )
+
+    @property
+    def n_steps(self) -> int:
+        """The number of thresholds."""
+        return len(self._bars)
+
+    @property
+    def first_step(self) -> int | None:
+        """The first step at which a sequence can be cut short, or None if there is none."""
+        usable = self.thresholds if self.open_ended else self.thresholds[:-1]
+        steps = np.flatnonzero(usable < np.inf)
+        return int(steps[0]) + 1 if len(steps) else None
+
+    @overload
+    def should_stop(self, step: int, confidence: float) -> bool: ...
+    @overload
+    def should_stop(self, step: ArrayLike, confidence: ArrayLike) -> Any: ...
+    def should_stop(self, step: Any, confidence: Any) -> Any:
+        """Whether to stop at `step`, counted from 1, given the model's confidence there.
+
+        Pass an array of confidences, with one step or a step for each, to get an array back.
+        A NaN confidence never stops early. A rule of fixed length always stops at its last step;
+        with an open-ended rule, the caller stops when the input ends.
+        """
+        bars = self._bars
+        if type(step) is int and step > 0 and isinstance(confidence, _SCALARS):
+            if step < len(bars):
+                return float(confidence) >= bars[step - 1]
+            if self.open_ended:
+                return float(confidence) >= bars[-1]
+            if step == len(bars):
+                return True
+        return self._should_stop_batch(step, confidence)
+
+    def _should_stop_batch(self, step: ArrayLike, confidence: ArrayLike) -> Any:
+        if confidence is None:
+            raise TypeError("confidence must be a number, not None. Pass NaN if there is none.")
+        steps = as_integers(step, "step")
+        scores = as_floats(confidence, "confidence").astype(np.float64)
+        if steps.ndim and scores.ndim and steps.shape != scores.shape:
+            raise ValueError(
+                f"step has shape {steps.shape} and confidence {scores.shape}. "
+                "Pass one step, or one for each confidence."
+            )
+        if (steps < 1).any():
+            raise ValueError(f"step counts from 1, but is {steps.min()}. Use enumerate(..., 1).")
+        if not self.open_ended and (steps > self.n_steps).any():
+            raise ValueError(f"step is {steps.max()}, but {self._describe_length()}")
+        bars = unreachable_as_nan(self.thresholds[np.minimum(steps, self.n_steps) - 1])
+        stop = (scores >= bars) | ((steps == self.n_steps) & (not self.open_ended))
+        return stop if stop.ndim else bool(stop)
+
+    def halt_times(self, confidence: ArrayLike, *, lengths: ArrayLike | None = None) -> Array:
+        """The step, from 1, at which each row of an (n, T) array or a ragged list stops."""
+        scores, ends = as_confidence(confidence, lengths, "confidence")
+        bars = unreachable_as_nan(self._thresholds_for(scores.shape[1], ends, "confidence"))
+        times = np.empty(len(scores), np.int64)
+        for rows in row_chunks(scores):
+            reached = scores[rows] >= bars
+            reached[:, -1] = True
+            times[rows] = reached.argmax(axis=1) + 1
+        return times if ends is None else np.minimum(times, ends)
+
+    def _thresholds_for(self, n_steps: int, lengths: Array | None, name: str) -> Array:
+        """The thresholds for each of the `n_steps` columns of some data, if the rule fits it."""
+        longest = n_steps if lengths is None else lengths.max()
+        fits = longest == self.n_steps or (lengths is not None and longest < self.n_steps)
+        if not (fits or self.open_ended):
+            raise ValueError(f"{name} has {longest} steps, but {self._describe_length()}")
+        return self.thresholds[np.minimum(np.arange(n_steps), self.n_steps - 1)]
+
+    def _describe_length(self) -> str:
+        return (
+            f"the rule is for sequences of {self.n_steps} steps. "
+            "For sequences of any length, calibrate on traces with lengths=."
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        """The content of the rule file, ready for `json.dumps`."""
+        return {
+            "format": _FORMAT,
+            "version": _VERSION,
+            "open_ended": self.open_ended,
+            "promise": None if self.promise is None else asdict(self.promise),
+            "score": self.score,
+            "step_names": None if self.step_names is None else list(self.step_names),
+            "thresholds": [_io.encode_float(value) for value in self.thresholds.tolist()],
+        }
+
+    @classmethod
+    def from_dict(cls, document: dict[str, Any]) -> StoppingRule:
+        """The inverse of `to_dict`."""
+        _io.check_document(document, _FORMAT, _VERSION)
+        promise = document["promise"]
+        return cls(
+            _io.decode_floats(document["thresholds"], "thresholds"),
+            open_ended=document["open_ended"],
+            promise=None if promise is None else Promise(**promise),
+            score=document["score"],
+            step_names=document["step_names"],
+        )
+
+    def save(self, path: _io.FilePath) -> None:
+        """Write the rule as JSON, exact to the bit. A failed write leaves the old file whole."""
+        _io.write_document(path, self.to_dict())
+
+    @classmethod
+    def load(cls, path: _io.FilePath) -> StoppingRule:
+        """Read a rule that `save` wrote, in this release or an earlier one."""
+        with _io.reading(path, "rule"):
+            return cls.from_dict(_io.read_document(path))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, StoppingRule) and self.to_dict() == other.to_dict()
+
+    def __hash__(self) -> int:
+        return hash((tuple(self.thresholds.tolist()), self.open_ended, self.promise))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.from_dict, (self.to_dict(),)  # Copies stay read-only this way.
+
+
+_SCALARS = (float, np.floating)
+
+
+def unreachable_as_nan(thresholds: Array) -> Array:
+    """Replace inf by NaN, so that a plain `>=` is false even for an infinite confidence."""
+    return np.where(thresholds == np.inf, np.nan, thresholds)
+
+
+def as_step_names(names: ArrayLike | None) -> tuple[float, ...] | None:
+    if names is None:
+        return None
+    values = as_floats(names, "step_names")
+    if values.ndim != 1 or not np.isfinite(values).all() or (np.diff(values) < 0).any():
+        raise ValueError("step_names must be a list of increasing numbers, one for each step.")
+    return tuple(int(name) if name == int(name) else name for name in np.asarray(names).tolist())
