@@ -1,0 +1,267 @@
+"""Frames and records, and the checks that all long tables share."""
+
+import enum
+import subprocess
+import sys
+import tracemalloc
+import uuid
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_array_equal
+
+from etcstat._tables import read_frame
+
+CONFIDENCE = np.array([[0.25, 0.5, 0.75], [0.125, 0.625, 1.0]])
+PREDICTIONS = [["dog", "cat", "cat"], ["dog", "dog", "cat"]]
+
+
+def table(**changes):
+    columns = {
+        "id": [2, 2, 2, 10, 10, 10],
+        "step": [1, 2, 3] * 2,
+        "confidence": CONFIDENCE.ravel().tolist(),
+        "prediction": PREDICTIONS[0] + PREDICTIONS[1],
+        "label": ["cat"] * 3 + ["dog"] * 3,
+    } | changes
+    return {name: column for name, column in columns.items() if column is not None}
+
+
+def records(columns):
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def structured(columns):
+    return np.rec.fromarrays(list(columns.values()), names=list(columns))
+
+
+def arrow(columns):
+    return pytest.importorskip("pyarrow").table(columns)
+
+
+def pandas_nullable(columns):
+    return pd.DataFrame(columns).convert_dtypes()
+
+
+def pandas_categorical(columns):
+    return pd.DataFrame(columns).astype("category")
+
+
+def pandas_indexed(columns):
+    return pd.DataFrame(columns).set_index(["id", "step"])
+
+
+def polars_categorical(columns):
+    return pl.DataFrame(columns).cast({pl.String: pl.Categorical})
+
+
+WITH_GAPS = [dict, records, arrow, pd.DataFrame, pandas_nullable, pandas_categorical]
+WITH_GAPS += [pl.DataFrame, polars_categorical]
+
+
+@pytest.mark.parametrize("kind", [*WITH_GAPS, structured, pandas_indexed])
+@pytest.mark.parametrize("ids", [(2, 10), ("2", "10"), ("007", "7"), ("a", "b"), (1.1, 1.2)])
+def test_every_kind_of_table_gives_the_arrays_in_any_row_order(kind, ids):
+    columns = table(id=[ids[0]] * 3 + [ids[1]] * 3, notes=["x"] * 6)
+    arrays = read_frame(kind({k: [v[i] for i in (4, 0, 5, 2, 3, 1)] for k, v in columns.items()}))
+    assert_array_equal(arrays.pop("confidence"), CONFIDENCE, strict=True)
+    assert_array_equal(arrays.pop("predictions"), np.array(PREDICTIONS), strict=True)
+    assert_array_equal(arrays.pop("labels"), np.array(["cat", "dog"]), strict=True)
+    assert arrays == dict.fromkeys(["losses", "lengths", "groups", "cost", "step_names"])
+
+
+@pytest.mark.parametrize("kind", WITH_GAPS)
+@pytest.mark.parametrize("role", ["id", "step", "confidence", "prediction", "label"])
+def test_a_missing_cell_is_refused_with_its_row(kind, role):
+    columns = table()
+    columns[role][4] = None
+    with pytest.raises(ValueError, match=rf"row 4 \(id .*\): the {role} is missing"):
+        read_frame(kind(columns))
+
+
+@pytest.mark.parametrize("kind", WITH_GAPS)
+def test_a_wholly_empty_label_column_means_no_labels(kind):
+    assert read_frame(kind(table(label=[None] * 6)))["labels"] is None
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"step": [1, 2, 3, 1, 2, 1]}, r"row 5 \(id 10\): step 1 repeats row 3"),
+        ({"step": [1, 2, 3, 1, 2, 4]}, r"row 5 \(id 10\).* missing step 3, which row 2 \(id 2\)"),
+        ({"step": [1, 2, 3, 0, 1, 2]}, r"\(id 2\).* missing step 0"),
+        ({"step": [1, 2, np.inf] * 2}, "row 2 .* infinite"),
+        ({"step": np.arange(6).astype("M8[ns]")}, "row 0 .* not a number"),
+        ({"label": ["cat"] * 4 + ["dog"] * 2}, r"row 4 \(id 10\): the label is 'dog', but row 3"),
+        ({"group": [1, 1, 2, 3, 3, 3]}, r"row 2 \(id 2\): the group is 2, but row 0"),
+        ({"label": ["cat"] * 3 + ["NA"] * 3}, "row 3 .* 'NA' marks a missing value"),
+        ({"label": ["cat"] * 3 + ["nan"] * 3}, "row 3 .* 'nan' marks a missing value"),
+        ({"prediction": [3, 3, "3", 3, 3, 3]}, "row 2 .* all numbers or all strings"),
+        ({"id": [1, 1, 1, "1", "1", "1"]}, "row 3 .* all numbers or all strings"),
+        ({"prediction": [1, [1, 2], 1, 1, 1, 1]}, r"row 1 .* is \[1, 2\]"),
+        ({"prediction": [2**70] * 6}, "too large"),
+        ({"confidence": [True] * 6}, "True is not a number"),
+        ({"confidence": [10**400] * 6}, "is not a number"),
+        ({"confidence": np.ma.masked_less(CONFIDENCE.ravel(), 0.2)}, "row 3 .* missing"),
+        ({"confidence": np.zeros((6, 2))}, "flat columns"),
+        ({"confidence": [0.5] * 5}, "one length"),
+        ({"confidence": None}, "no column 'confidence' among .*'step'"),
+        ({"prediction": None}, "no column 'prediction'"),
+        ({"ID": range(6)}, "several columns for id"),
+        ({"loss": [0.3] * 6}, "both a prediction and a loss"),
+        ({name: [] for name in table()}, "no rows"),
+    ],
+)
+def test_refusals(changes, message):
+    with pytest.raises(ValueError, match=message):
+        read_frame(table(**changes))
+
+
+def test_types_are_kept():
+    arrays = read_frame(
+        table(confidence=CONFIDENCE.ravel().astype("f4"), prediction=[3] * 6, label=["3"] * 6)
+    )
+    assert arrays["confidence"].dtype == np.float32
+    assert (arrays["predictions"][0, 0], arrays["labels"][0]) == (3, "3")
+
+
+def test_python_objects_as_cells():
+    Pet = enum.Enum("Pet", {"CAT": "cat", "DOG": "dog"}, type=str)
+    arrays = read_frame(
+        table(
+            id=[uuid.UUID(int=1)] * 3 + [uuid.UUID(int=2)] * 3,
+            confidence=[np.array(value) for value in CONFIDENCE.ravel()],
+            prediction=[Pet(name) for name in table()["prediction"]],
+            label=np.array(table()["label"], dtype="S"),
+            group=[2**70] * 3 + [2**70 + 1] * 3,
+        )
+    )
+    assert_array_equal(arrays["confidence"], CONFIDENCE)
+    assert arrays["predictions"].tolist() == PREDICTIONS
+    assert arrays["labels"].tolist() == ["cat", "dog"]
+    assert arrays["groups"].tolist() == [str(2**70), str(2**70 + 1)]
+
+
+@pytest.mark.parametrize("steps", [[0, 1, 2], [3, 6, 9], [0.5, 1.0, 1.5]])
+def test_named_steps_unequal_lengths_groups_and_cost(steps):
+    columns = table(step=steps * 2, group=list("aaabbb"), cost=[1, 3, 9] * 2)
+    arrays = read_frame(records(columns)[:5])
+    assert_array_equal(arrays["step_names"], np.array(steps), strict=True)
+    assert arrays["lengths"].tolist() == [3, 2]
+    assert arrays["groups"].tolist() == ["a", "b"]
+    assert arrays["cost"][0].tolist() == [1, 3, 9]
+
+
+@pytest.mark.parametrize("kind", [dict, pd.DataFrame, pandas_nullable, pl.DataFrame])
+@pytest.mark.parametrize(("cell", "dtype"), [(bool, bool), (int, float), (float, float)])
+def test_losses_are_boolean_only_if_the_column_is(kind, cell, dtype):
+    arrays = read_frame(kind(table(prediction=None, loss=list(map(cell, [1, 0, 0] * 2)))))
+    assert_array_equal(arrays["losses"], np.array([[1, 0, 0]] * 2, dtype), strict=True)
+    assert arrays["predictions"] is arrays["labels"] is None
+
+
+def test_columns_renames_and_ignores():
+    columns = table(id=range(6), Patient=table()["id"], loss=[0.5] * 6)
+    arrays = read_frame(columns, columns={"id": " patient", "label": None, "loss": None})
+    assert arrays["predictions"].tolist() == PREDICTIONS
+    assert arrays["labels"] is arrays["losses"] is None
+    arrays = read_frame(columns, columns={"id": "Patient", "loss": "loss"})
+    assert arrays["losses"].tolist() == [[0.5] * 3] * 2
+    assert arrays["predictions"] is None
+
+
+def test_a_column_given_to_one_role_is_not_taken_for_another():
+    arrays = read_frame(table(), columns={"prediction": "label"})
+    assert arrays["predictions"][:, 0].tolist() == ["cat", "dog"]
+    assert arrays["labels"] is None
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ({"patient": "id"}, "role comes first: {'id': 'patient'}"),
+        ({"time": "t"}, "The roles are"),
+        ({"group": "site"}, "no column 'site'"),
+        ({"step": None}, "cannot leave out"),
+        ({"prediction": "label", "label": "label"}, "the same column"),
+        ({"loss": "confidence", "label": "label"}, "replaces"),
+    ],
+)
+def test_bad_columns_option(columns, message):
+    with pytest.raises(ValueError, match=message):
+        read_frame(table(), columns=columns)
+
+
+def test_plurals_are_accepted_but_the_singular_wins():
+    arrays = read_frame(table(label=None, Labels=table()["label"], steps=[3] * 6))
+    assert arrays["labels"].tolist() == ["cat", "dog"]
+
+
+@pytest.mark.parametrize(
+    "name", ["true_label", "trueLabel", "lable", "y_true", "Target", "group_id"]
+)
+def test_a_near_miss_warns_at_the_callers_line(name):
+    columns = table(label=None, **{name: table()["label"]})
+    with pytest.warns(UserWarning, match=f"If '{name}' is that column") as caught:
+        read_frame(columns)
+    assert caught[0].filename == __file__
+    read_frame(columns, columns={"label": None, "group": None})
+
+
+@pytest.mark.parametrize("label", ["Cat", "cat ", "cat."])
+def test_lookalike_classes_stay_apart_with_a_warning(label):
+    with pytest.warns(UserWarning, match="read as two classes"):
+        assert read_frame(table(label=[label] * 6))["labels"][0] == label
+
+
+def test_a_role_that_only_later_records_have_is_not_overlooked():
+    rows = records(table())
+    del rows[0]["label"]
+    with pytest.raises(ValueError, match="the label is missing from this record or from row 0"):
+        read_frame(rows)
+
+
+@pytest.mark.parametrize("wrong", ["traces.csv", None, np.zeros((2, 5)), pl.LazyFrame(table())])
+def test_other_objects_are_not_tables(wrong):
+    with pytest.raises(TypeError, match="must be a data frame"):
+        read_frame(wrong)
+
+
+def long_columns(ids, steps):
+    zeros = np.zeros(len(ids))
+    return {"id": ids, "step": steps, "confidence": zeros, "prediction": zeros}
+
+
+def test_a_table_that_looks_cut_off_warns():
+    with pytest.warns(UserWarning, match=r"cut off.* row 58 \(id 29\)"):
+        read_frame(long_columns(*np.divmod(np.arange(59), 2)))
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        long_columns(np.arange(20_000), np.arange(20_000)),
+        long_columns(np.zeros(100_001), np.arange(100_001)),
+        pl.DataFrame(
+            long_columns(*np.divmod(np.arange(4000), 4))
+            | {"prediction": ["a"] * 3999 + ["b" * 100_000]}
+        ),
+    ],
+    ids=["padding", "steps", "one long string"],
+)
+def test_limits_come_before_the_memory_is_spent(columns):
+    tracemalloc.start()
+    try:
+        with pytest.raises(ValueError, match="above the limit"):
+            read_frame(columns)
+        assert tracemalloc.get_traced_memory()[1] < 20e6
+    finally:
+        tracemalloc.stop()
+
+
+def test_no_heavy_library_is_imported():
+    heavy = "{'pandas', 'polars', 'numba', 'scipy'}"
+    check = f"import sys, etcstat._tables; assert not {heavy} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", check], check=True)
