@@ -1,1 +1,73 @@
+"""Calibrate when a sequence model may stop early, with a finite-sample guarantee.
+
+Record the model's outputs as `Traces`, `calibrate` a `StoppingRule` on them, `evaluate` it on
+held-out traces, and ask its `should_stop` at each step in production.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 __version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from etcstat import datasets, plot, pvalues, scores, synthetic  # noqa: F401
+    from etcstat.calibration import calibrate, certify
+    from etcstat.certificate import Certificate, Evidence
+    from etcstat.coverage import Coverage, check_coverage
+    from etcstat.evaluation import Evaluation, evaluate
+    from etcstat.monitor import Monitor
+    from etcstat.planning import halts_needed
+    from etcstat.rule import Promise, StoppingRule
+    from etcstat.traces import Traces
+
+# `plot` is left out so that `from etcstat import *` works without Matplotlib.
+__all__ = [
+    "Certificate",
+    "Coverage",
+    "Evaluation",
+    "Evidence",
+    "Monitor",
+    "Promise",
+    "StoppingRule",
+    "Traces",
+    "calibrate",
+    "certify",
+    "check_coverage",
+    "datasets",
+    "evaluate",
+    "halts_needed",
+    "pvalues",
+    "scores",
+    "synthetic",
+]
+
+# Names load on first use, so that applying a rule imports neither Numba nor SciPy.
+_SUBMODULES = ("datasets", "plot", "pvalues", "scores", "synthetic")
+_HOMES = {
+    "Certificate": "certificate",
+    "Coverage": "coverage",
+    "Evaluation": "evaluation",
+    "Evidence": "certificate",
+    "Monitor": "monitor",
+    "Promise": "rule",
+    "StoppingRule": "rule",
+    "Traces": "traces",
+    "calibrate": "calibration",
+    "certify": "calibration",
+    "check_coverage": "coverage",
+    "evaluate": "evaluation",
+    "halts_needed": "planning",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBMODULES:
+        return import_module(f"etcstat.{name}")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'etcstat' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"etcstat.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted({*__all__, *_SUBMODULES, "__version__"})

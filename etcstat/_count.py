@@ -1,0 +1,102 @@
+"""Count the halts and losses of whole families of candidates, lazily and in order."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from etcstat._arrays import CHUNK_CELLS, Array
+from etcstat._certify import Counted
+from etcstat._kernels import counting
+from etcstat._sample import Sample
+from etcstat.rule import unreachable_as_nan
+
+BATCH = 32
+SINGLE_THRESHOLD_BATCH = 8192
+
+
+def count_each(sample: Sample, candidates: Array) -> Iterator[Counted]:
+    """Any candidates, one in each row."""
+
+    def tally(by_step: Array, part: slice) -> Array:
+        arrays = sample.confidence, sample.losses, sample.lengths, sample.rows[part]
+        return counting.tally_candidates(*arrays, by_step, by_step.max(axis=1))
+
+    for start in range(0, len(candidates), BATCH):
+        batch = candidates[start : start + BATCH]
+        by_step = np.ascontiguousarray(unreachable_as_nan(batch).T)
+        yield _accumulated(batch, np.sum(sample.in_parts(partial(tally, by_step)), axis=0))
+
+
+def count_suffixes(sample: Sample, thresholds: Array, starts: range) -> Iterator[Counted]:
+    """For each index in `starts`, which falls by ones, `thresholds` with inf before that index.
+
+    Each suffix is counted as a change to the one before it, so all of them cost O(nT + T^2).
+    """
+    width, bars = len(thresholds), unreachable_as_nan(thresholds)
+    halts = np.full(len(sample), width - 1)
+    tally = np.zeros((1, width, 3))
+    tally[0, -1, counting.HALTS] = len(sample)
+
+    def extend(start: int, stop: int, part: slice) -> Array:
+        arrays = sample.confidence, sample.losses, sample.lengths, sample.rows[part]
+        return counting.extend_suffix(*arrays, halts[part], bars, start, stop)
+
+    for stop in range(width - 1, starts.stop + 1, -BATCH):
+        start = max(stop - BATCH, starts.stop + 1)
+        changes = np.sum(sample.in_parts(partial(extend, start, stop)), axis=0)
+        tally = tally[-1] + changes.cumsum(axis=0)
+        firsts = np.arange(stop - 1, start - 1, -1)
+        wanted = firsts <= starts.start
+        suffixes = np.where(np.arange(width) >= firsts[wanted, None], thresholds, np.inf)
+        yield _accumulated(suffixes, tally[wanted])
+
+
+def count_single_thresholds(sample: Sample, grid: Array | None) -> Iterator[Counted]:
+    """One threshold for all steps, from the largest down, counted over all rows in one sort.
+
+    Without a grid the sequence is every float64. Only infinity and the values at which the counts
+    change are listed; each stands for the floats from it down to the next.
+    """
+    values, losses, gains = _loss_changes(sample)
+    if grid is None:
+        # An infinite confidence reaches every threshold but infinity itself.
+        finite = np.minimum(values, np.finfo(float).max)
+        thresholds = np.append(np.inf, np.unique(finite)[::-1])
+    else:
+        thresholds = grid[::-1]
+    for start in range(0, len(thresholds), SINGLE_THRESHOLD_BATCH):
+        batch = thresholds[start : start + SINGLE_THRESHOLD_BATCH, None]
+        n_reached = np.where(batch == np.inf, 0, len(values) - np.searchsorted(values, batch))
+        yield Counted(
+            np.broadcast_to(batch, (len(batch), sample.confidence.shape[1])),
+            np.full(batch.shape, float(len(sample))),
+            losses[n_reached],
+            gains[n_reached],
+        )
+
+
+def _loss_changes(sample: Sample) -> tuple[Array, Array, Array]:
+    """Sorted thresholds, and the losses and gains once 0, 1, ... of the largest are reached."""
+
+    def find(part: slice) -> list[Array]:
+        rows = sample.rows[part]  # The kernel reserves room for every cell, so go by chunks.
+        chunks = np.array_split(rows, 1 + len(rows) * sample.confidence.shape[1] // CHUNK_CELLS)
+        return [
+            counting.loss_changes(sample.confidence, sample.losses, sample.lengths, chunk)
+            for chunk in chunks
+        ]
+
+    values, old, new = np.concatenate([c for part in sample.in_parts(find) for c in part]).T
+    order = np.argsort(values)
+    losses, gains = (
+        np.append(0, (np.maximum(sign * new, 0) - np.maximum(sign * old, 0))[order[::-1]]).cumsum()
+        for sign in (1, -1)
+    )
+    return values[order], losses, gains
+
+
+def _accumulated(thresholds: Array, tally: Array) -> Counted:
+    totals = tally.cumsum(axis=1)
+    channels = counting.HALTS, counting.LOSSES, counting.GAINS
+    return Counted(thresholds, *(totals[..., channel] for channel in channels))

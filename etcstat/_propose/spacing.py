@@ -1,0 +1,23 @@
+"""Where a threshold goes between two scores."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from etcstat._arrays import Array
+
+LARGEST = np.finfo(np.float64).max
+
+
+def between(lower: ArrayLike, upper: ArrayLike, share: float = 0.5) -> Array:
+    """A finite threshold that `upper` reaches and `lower` does not, `share` of the way up.
+
+    Keeping clear of both matters: float32 scores that were saved as text come back a hair off, and
+    a threshold on a score would let a whole block of ties change sides.
+    """
+    low, high = np.asarray(lower, np.float64), np.asarray(upper, np.float64)
+    with np.errstate(over="ignore", invalid="ignore", under="ignore"):
+        threshold = low * (1 - share) + high * share
+        threshold = np.where(high == np.inf, low + np.maximum(1, abs(low)), threshold)
+        threshold = np.where(low == -np.inf, high - np.maximum(1, abs(high)), threshold)
+        threshold = np.where(np.isinf(low) & np.isinf(high), 0.0, threshold)
+        return np.clip(threshold, np.nextafter(low, np.inf), np.minimum(high, LARGEST))

@@ -1,0 +1,75 @@
+"""The kinds of risk. Each supplies its tests, its interval and its words."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from etcstat import _intervals
+from etcstat._arrays import Array
+from etcstat._significance import BettingTest, BinomialTest, HoeffdingBentkusTest, RiskTest
+from etcstat.rule import RiskName
+from etcstat.traces import Traces
+
+
+@dataclass(frozen=True)
+class LossRange:
+    """The values that a loss is declared to take. It is never learned from a sample."""
+
+    description: str
+    lowest: float
+    tests: tuple[type[RiskTest], ...]  # The default comes first.
+    interval: Callable[[Array, Array, Array, float], _intervals.Interval]
+
+
+def _share_interval(halts: Array, losses: Array, gains: Array, level: float) -> _intervals.Interval:
+    return _intervals.clopper_pearson(losses, halts, level)
+
+
+def _net_interval(halts: Array, losses: Array, gains: Array, level: float) -> _intervals.Interval:
+    return _intervals.difference_of_shares(losses, gains, halts, level)
+
+
+def _mean_interval(halts: Array, losses: Array, gains: Array, level: float) -> _intervals.Interval:
+    return _intervals.hoeffding(losses, halts, level)
+
+
+BINARY = LossRange("0 or 1", 0, (BinomialTest, HoeffdingBentkusTest), _share_interval)
+SIGNED = LossRange("-1, 0 or 1", -1, (BettingTest,), _net_interval)
+BOUNDED = LossRange("in [0, 1]", 0, (HoeffdingBentkusTest,), _mean_interval)
+
+
+@dataclass(frozen=True)
+class Risk:
+    name: RiskName
+    label: str
+    range: LossRange
+    claim: str  # With {alpha} for a plain number and {percent} for the same times 100.
+    declared_by_user: bool = False
+
+    def test(self, pvalue: str | None, alpha: float, delta: float) -> RiskTest:
+        for test in self.range.tests:
+            if pvalue is None or pvalue == test.name:
+                return test(alpha, delta)
+        valid = " or ".join(repr(test.name) for test in self.range.tests)
+        raise ValueError(
+            f"pvalue must be {valid} for the {self.label}, whose losses are "
+            f"{self.range.description}, not {pvalue!r}."
+        )
+
+
+_OWN_CLAIM = "the mean of your loss is at most {alpha}"
+_OWN_BINARY = Risk("custom", "custom loss", BINARY, _OWN_CLAIM, declared_by_user=True)
+RISKS = {
+    risk.name: risk
+    for risk in (
+        Risk("gap", "gap", BINARY, "at most {percent}% lose an answer that the full input gets right"),
+        Risk("net", "net drop", SIGNED, "the net drop in accuracy from the full input's is at most {percent} points"),
+        Risk("disagreement", "disagreement", BINARY, "at most {percent}% get an answer that disagrees with the full input's"),
+        Risk("custom", "custom loss", BOUNDED, _OWN_CLAIM, declared_by_user=True),
+    )
+}
+
+
+def risk_of(traces: Traces, name: RiskName | None) -> Risk:
+    """The named kind of risk, or the default for these traces."""
+    risk = RISKS[traces._resolve_risk(name)]
+    return _OWN_BINARY if risk.declared_by_user and traces.binary else risk

@@ -1,0 +1,46 @@
+"""What the studies share: their input folder, and the tables and figures that they write."""
+
+import argparse
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import etcstat
+
+RESULTS = Path(__file__).parent / "results"
+
+
+def make_parser(description: str | None, *, folder: bool = False) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    if folder:
+        parser.add_argument(
+            "folder", nargs="?", type=Path, help="a folder of .npz traces (default: the bundled set)"
+        )
+    parser.add_argument("--out", type=Path, default=RESULTS, help="the folder for the results")
+    return parser
+
+
+def load_folder(folder: Path | None) -> dict[str, etcstat.Traces]:
+    if folder is None:
+        return {"Fashion-MNIST": etcstat.datasets.fashion_mnist()}
+    paths = sorted(folder.glob("*.npz"))
+    if not paths:
+        raise SystemExit(f"{folder} holds no .npz file. Write some with Traces.save.")
+    return {path.stem: etcstat.Traces.load(path) for path in paths}
+
+
+def markdown_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    lines = [header, ["---"] * len(header), *rows]
+    return "".join(f"| {' | '.join(map(str, line))} |\n" for line in lines)
+
+
+def write_table(out: Path, name: str, table: str) -> None:
+    out.mkdir(parents=True, exist_ok=True)
+    (out / f"{name}.md").write_text(table, encoding="utf-8")
+    print(table)
+
+
+def write_figure(out: Path, name: str, figure: Any) -> None:
+    out.mkdir(parents=True, exist_ok=True)
+    figure.savefig(out / f"{name}.png", dpi=120)
+    print(f"Wrote {out / name}.png")
