@@ -9,7 +9,7 @@ import numpy as np
 
 from etcstat._limits import check_size
 
-Array: TypeAlias = "np.ndarray[Any, np.dtype[Any]]"
+Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 
 CHUNK_CELLS = 2**19
 
@@ -123,7 +123,8 @@ def as_sequences(values: Any, name: str) -> tuple[Array, Array | None]:
 
 
 def _is_sequence(row: Any) -> bool:
-    return isinstance(row, Sized) and not isinstance(row, str | bytes) and getattr(row, "ndim", 1)  # type: ignore[return-value]
+    is_scalar = isinstance(row, str | bytes) or getattr(row, "ndim", None) == 0
+    return isinstance(row, Sized) and not is_scalar
 
 
 def as_lengths(lengths: Any, found: Array | None, shape: tuple[int, ...]) -> Array | None:

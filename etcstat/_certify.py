@@ -54,7 +54,7 @@ def walk(sequence: Iterable[Counted], test: RiskTest, control: Control) -> Verdi
     n_passed, last_passed = 0, None
     for batch in sequence:
         passes = test.passes(batch.halts, batch.losses, batch.gains)
-        fails = (tested_steps(batch, control) & ~passes).any(axis=1)
+        fails: Array = np.any(tested_steps(batch, control) & ~passes, axis=1)
         n_before_failure = int(fails.argmax()) if fails.any() else len(fails)
         n_passed += n_before_failure
         if n_before_failure > 0:

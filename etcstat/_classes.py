@@ -110,7 +110,9 @@ def _refuse_other_spellings(final: Array, labels: Array) -> None:
 def _warn_if_misaligned(final: Array, labels: Array) -> None:
     n = len(labels)
     classes, codes = np.unique(np.concatenate([final, labels]), return_inverse=True)
-    predicted, labelled = (np.bincount(part, minlength=len(classes)) for part in codes.reshape(2, n))
+    predicted, labelled = (
+        np.bincount(part, minlength=len(classes)) for part in codes.reshape(2, n)
+    )
     accuracy, chance = np.mean(final == labels), np.sum(predicted * labelled) / n**2
 
     common = max(ENOUGH_ROWS / 2, 0.02 * n)

@@ -13,7 +13,7 @@ from typing import Any, BinaryIO, TypeAlias
 
 from etcstat._limits import MAX_JSON_BYTES, MAX_JSON_DEPTH
 
-FilePath: TypeAlias = "str | os.PathLike[str]"
+FilePath: TypeAlias = str | os.PathLike[str]
 
 
 def check_path(path: Any) -> str:
@@ -108,17 +108,21 @@ def read_document(path: FilePath) -> Any:
         raise ValueError(f"it is larger than the limit of {MAX_JSON_BYTES // 2**20} MiB.")
     try:
         text = content.decode(json.detect_encoding(content))
-        _check_depth(text)
+        if is_too_deep(text):
+            raise ValueError(f"it is nested deeper than the limit of {MAX_JSON_DEPTH} levels.")
         return json.loads(text, object_pairs_hook=_without_repeats)
     except (UnicodeError, json.JSONDecodeError) as error:
         raise ValueError(f"it is damaged or not JSON ({error}). Save it again.") from None
 
 
-def _check_depth(text: str) -> None:
+def is_too_deep(text: str) -> bool:
+    """Whether JSON nests past the limit. The parser itself would overflow its stack."""
+    if text.count("[") + text.count("{") <= MAX_JSON_DEPTH:
+        return False
+    # An unclosed string matches too, or a run of quotes would take quadratic time.
     tokens = re.finditer(r'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]', text)
     depths = accumulate((token[0] in "[{") - (token[0] in "]}") for token in tokens)
-    if any(depth > MAX_JSON_DEPTH for depth in depths):
-        raise ValueError(f"it is nested deeper than the limit of {MAX_JSON_DEPTH} levels.")
+    return any(depth > MAX_JSON_DEPTH for depth in depths)
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

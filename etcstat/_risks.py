@@ -61,9 +61,21 @@ _OWN_BINARY = Risk("custom", "custom loss", BINARY, _OWN_CLAIM, declared_by_user
 RISKS = {
     risk.name: risk
     for risk in (
-        Risk("gap", "gap", BINARY, "at most {percent}% lose an answer that the full input gets right"),
-        Risk("net", "net drop", SIGNED, "the net drop in accuracy from the full input's is at most {percent} points"),
-        Risk("disagreement", "disagreement", BINARY, "at most {percent}% get an answer that disagrees with the full input's"),
+        Risk(
+            "gap", "gap", BINARY, "at most {percent}% lose an answer that the full input gets right"
+        ),
+        Risk(
+            "net",
+            "net drop",
+            SIGNED,
+            "the net drop in accuracy from the full input's is at most {percent} points",
+        ),
+        Risk(
+            "disagreement",
+            "disagreement",
+            BINARY,
+            "at most {percent}% get an answer that disagrees with the full input's",
+        ),
         Risk("custom", "custom loss", BOUNDED, _OWN_CLAIM, declared_by_user=True),
     )
 }

@@ -202,7 +202,9 @@ class _Job:
     ) -> _Job:
         check_type(traces, "traces", Traces)
         kind, grouped = risk_of(traces, risk), traces.groups is not None
-        promise = Promise(alpha=alpha, delta=delta, control=control, risk=kind.name, grouped=grouped)
+        promise = Promise(
+            alpha=alpha, delta=delta, control=control, risk=kind.name, grouped=grouped
+        )
         test = kind.test(pvalue, promise.alpha, promise.delta)
         workers = (os.cpu_count() or 1) if workers == -1 else check_count(workers, "workers")
         return cls(traces, promise, kind, test, make_rng(seed), workers)
@@ -272,12 +274,19 @@ def _as_grid(grid: ArrayLike | None, method: Method, traces: Traces) -> Array | 
 
 def _split(sample: Sample, size: int, rng: np.random.Generator) -> tuple[Sample, Sample]:
     screens = np.zeros(len(sample), bool)
-    screens[rng.choice(len(sample), min(size, len(sample) - 1), replace=False, shuffle=False)] = True
+    screens[rng.choice(len(sample), min(size, len(sample) - 1), replace=False, shuffle=False)] = (
+        True
+    )
     return replace(sample, rows=sample.rows[screens]), replace(sample, rows=sample.rows[~screens])
 
 
 def _counted_proposals(
-    screened: Sample, tested: Sample, horizon: int, method: Method, grid: Array | None, test: RiskTest
+    screened: Sample,
+    tested: Sample,
+    horizon: int,
+    method: Method,
+    grid: Array | None,
+    test: RiskTest,
 ) -> Iterable[Counted]:
     """Propose on the screening rows, and count on the test rows."""
     if len(screened) == 0 or horizon == 1:

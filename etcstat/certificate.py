@@ -44,7 +44,8 @@ class Evidence:
         steps = np.flatnonzero(tested) + 1 + len(thresholds) - len(tested)
         halts, losses, gains = (counts[0, tested] for counts in candidate[1:])
         arrays = thresholds, steps, halts.astype(np.int64), losses, gains.astype(np.int64)
-        return cls(*map(read_only, arrays), _test=test)  # type: ignore[misc]
+        thresholds, steps, halts, losses, gains = map(read_only, arrays)
+        return cls(thresholds, steps, halts, losses, gains, test)
 
     @property
     def pvalues(self) -> Array:
@@ -148,7 +149,9 @@ class Certificate:
         return report(f"Stopping rule for sequences of {length}", lines)
 
     def _promise(self) -> str:
-        claim = self._risk.claim.format(alpha=f"{self.alpha:.10g}", percent=f"{100 * self.alpha:.10g}")
+        claim = self._risk.claim.format(
+            alpha=f"{self.alpha:.10g}", percent=f"{100 * self.alpha:.10g}"
+        )
         if self.control == "marginal":
             return f"Among all sequences, {claim}. Those that stop first may fare worse."
         stopped = "cut short" if self.rule.open_ended else "stopped"
@@ -170,7 +173,9 @@ class Certificate:
     def _data(self) -> str:
         supplied = plural(self.n_sequences, "sequence")
         if self.promise.grouped:
-            supplied += f", of which one from each of {plural(self.n_screening + self.n_test, 'group')}"
+            supplied += (
+                f", of which one from each of {plural(self.n_screening + self.n_test, 'group')}"
+            )
         if self.n_screening == 0:
             return f"{supplied}: all to test rules ({self.test} test)."
         return (
@@ -199,7 +204,11 @@ class Certificate:
         if failed is None:
             return "Every candidate passed." if self.n_passed else "There was no candidate to test."
         worst = failed.pvalues.argmax()
-        halts, losses, gains = int(failed.halts[worst]), failed.losses[worst], int(failed.gains[worst])
+        halts, losses, gains = (
+            int(failed.halts[worst]),
+            failed.losses[worst],
+            int(failed.gains[worst]),
+        )
         is_overall = worst == len(failed.steps) - 1
         place = "over all sequences" if is_overall else f"at step {failed.steps[worst]}"
         among = plural(halts, "sequence" if is_overall else "halt")
@@ -222,7 +231,9 @@ class Certificate:
                 f"Record more sequences: at this alpha and delta a rule needs at least {needed:,} "
                 f"to test it, and had {self.n_test:,}. A larger alpha or delta needs fewer."
             )
-        other = {"paper": ', method="auto"', "given": ", safer candidates first"}.get(self.method, "")
+        other = {"paper": ', method="auto"', "given": ", safer candidates first"}.get(
+            self.method, ""
+        )
         return (
             f"More sequences{other}, a larger alpha, or a confidence that better tells safe stops "
             "from unsafe ones would help. After a change, calibrate on fresh sequences."

@@ -46,7 +46,7 @@ class Coverage:
     promise : Promise
         What was checked.
     n, trials, violations : int
-        The size of a sample, the number of samples, and how many gave a rule that broke the promise.
+        The size of a sample, the number of samples, and how many of their rules broke the promise.
     violation_rate : float
     interval : Interval
         The exact 95% interval for that rate.
@@ -165,7 +165,10 @@ def check_coverage(
     true_risks, times_used = np.empty(trials), np.empty(trials)
     by_step = np.zeros(population.n_steps, np.int64)
     results = study.trials(range(trials)) if executor is None else _spread(study, trials, executor)
-    with progress_bar(trials, "Calibrating", show=progress, unit=" trials") as bar, closing(results):
+    with (
+        progress_bar(trials, "Calibrating", show=progress, unit=" trials") as bar,
+        closing(results),
+    ):
         for index, true_risk, time_used, violated in results:
             true_risks[index], times_used[index] = true_risk, time_used
             by_step[violated] += 1

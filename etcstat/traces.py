@@ -98,7 +98,9 @@ class Traces:
         cost: ArrayLike | None = None,
     ) -> None:
         self._take_sequences(confidence, lengths, groups, cost)
-        answers = as_classes(self._per_step(predictions, "predictions"), "predictions", self.lengths)
+        answers = as_classes(
+            self._per_step(predictions, "predictions"), "predictions", self.lengths
+        )
         truth = None if labels is None else as_class_column(labels, "labels", len(self))
         check_comparable(answers, _losses.at_last_step(answers, self.lengths), truth)
         self._set(predictions=answers, labels=truth)
@@ -268,7 +270,9 @@ class Traces:
             losses = _losses.FROM_PREDICTIONS[risk](self.predictions, final, self.labels)
         else:
             assert self._custom_losses is not None
-            losses = self._custom_losses.astype(np.int8 if self.binary else self._custom_losses.dtype)
+            losses = self._custom_losses.astype(
+                np.int8 if self.binary else self._custom_losses.dtype
+            )
         if self.lengths is not None:
             for rows in row_chunks(losses):
                 losses[rows][~within(self.lengths[rows], self.n_steps)] = 0
@@ -361,11 +365,15 @@ class Traces:
     def _from_fields(cls, fields: dict[str, Any], binary: bool | None) -> Traces:
         shared = {name: fields.get(name) for name in ("lengths", "groups", "cost")}
         if fields.get("predictions") is None:
-            traces = cls.from_losses(fields["confidence"], fields["losses"], binary=binary, **shared)
+            traces = cls.from_losses(
+                fields["confidence"], fields["losses"], binary=binary, **shared
+            )
         elif binary is not None or fields.get("losses") is not None:
             raise ValueError("Predictions cannot go with losses or binary=. Keep one or the other.")
         else:
-            traces = cls(fields["confidence"], fields["predictions"], fields.get("labels"), **shared)
+            traces = cls(
+                fields["confidence"], fields["predictions"], fields.get("labels"), **shared
+            )
         step_names = as_step_names(fields.get("step_names"))
         if step_names is not None and len(step_names) != traces.n_steps:
             raise ValueError(f"step_names must name each of the {traces.n_steps} steps.")

@@ -21,7 +21,7 @@ SAMPLES = Path(__file__).parent / "samples"
 CSV = (SAMPLES / "traces.csv").read_text(encoding="utf-8")
 JSONL = (SAMPLES / "traces.jsonl").read_text(encoding="utf-8")
 HEADER, BODY = CSV.split("\n", 1)
-FRAME = pd.read_csv(SAMPLES / "traces.csv", float_precision="round_trip")
+FRAME = pd.read_csv(SAMPLES / "traces.csv")
 
 
 @pytest.fixture(scope="module")

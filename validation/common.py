@@ -14,7 +14,10 @@ def make_parser(description: str | None, *, folder: bool = False) -> argparse.Ar
     parser = argparse.ArgumentParser(description=description)
     if folder:
         parser.add_argument(
-            "folder", nargs="?", type=Path, help="a folder of .npz traces (default: the bundled set)"
+            "folder",
+            nargs="?",
+            type=Path,
+            help="a folder of .npz traces (default: the bundled set)",
         )
     parser.add_argument("--out", type=Path, default=RESULTS, help="the folder for the results")
     return parser

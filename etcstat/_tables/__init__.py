@@ -8,12 +8,12 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from .assembly import assemble
-from .delimited import read_delimited
-from .dialect import is_json, open_lines
-from .frames import read_columns
-from .records import parse_json_lines, read_records
-from .roles import Roles
+from etcstat._tables.assembly import assemble
+from etcstat._tables.delimited import read_delimited
+from etcstat._tables.dialect import is_json, open_lines
+from etcstat._tables.frames import read_columns
+from etcstat._tables.records import parse_json_lines, read_records
+from etcstat._tables.roles import Roles
 
 __all__ = ["read_frame", "read_text"]
 

@@ -5,11 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import _limits
-from .classes import read_classes
-from .long_table import LongTable
-from .messages import show, warn
-from .values import Meanings, first_row, read_names, read_numbers, sort_names
+from etcstat import _limits
+from etcstat._arrays import Array
+from etcstat._checks import warn
+from etcstat._tables.classes import read_classes
+from etcstat._tables.long_table import LongTable
+from etcstat._tables.messages import show
+from etcstat._tables.values import Meanings, first_row, read_names, read_numbers, sort_names
 
 _MAX_TEXT_PADDING = 10  # The longest string of a large array over the mean one.
 _ENOUGH_TO_EXPECT_EQUAL_LENGTHS = 20
@@ -21,7 +23,7 @@ def assemble(table: LongTable) -> dict[str, Any]:
     rows, lengths, steps = _lay_out(table)
     n_steps = len(steps)
 
-    def numbers(role: str) -> NDArray[Any] | None:
+    def numbers(role: str) -> Array | None:
         if role not in table.numbers:
             return None
         values = read_numbers(table, role)[rows]
@@ -33,7 +35,7 @@ def assemble(table: LongTable) -> dict[str, Any]:
     if "group" in table.categories:
         meanings["group"] = read_names(table, "group")
 
-    def categories(role: str) -> NDArray[Any] | None:
+    def categories(role: str) -> Array | None:
         return _gather(table, role, meanings[role], rows) if role in meanings else None
 
     return {
@@ -48,7 +50,7 @@ def assemble(table: LongTable) -> dict[str, Any]:
     }
 
 
-def _lay_out(table: LongTable) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArray[Any]]:
+def _lay_out(table: LongTable) -> tuple[NDArray[np.intp], NDArray[np.intp], Array]:
     """The table's row for each (sequence, step), the sequences' lengths, and the step values."""
     step_values = read_numbers(table, "step")
     steps = np.unique(step_values)
@@ -65,9 +67,8 @@ def _lay_out(table: LongTable) -> tuple[NDArray[np.intp], NDArray[np.intp], NDAr
     rows[sequence, position] = everyone
     if (overwritten := rows[sequence, position] != everyone).any():
         row = overwritten.argmax()
-        first, second = np.flatnonzero((sequence == sequence[row]) & (position == position[row]))[
-            :2
-        ]
+        twins = (sequence == sequence[row]) & (position == position[row])
+        first, second = np.flatnonzero(twins)[:2]
         raise table.error(
             second,
             f"step {steps[position[row]]} repeats {table.place(first)}. "
@@ -102,9 +103,7 @@ def _rank(table: LongTable, role: str, meanings: Meanings) -> tuple[list[Any], N
     return distinct, ranks[np.asarray(table.categories[role].codes)]
 
 
-def _gather(
-    table: LongTable, role: str, meanings: Meanings, rows: NDArray[np.intp]
-) -> NDArray[Any]:
+def _gather(table: LongTable, role: str, meanings: Meanings, rows: NDArray[np.intp]) -> Array:
     """Predictions for each step, or the one label or group of each sequence."""
     distinct, codes = _rank(table, role, meanings)
     codes = codes[rows]

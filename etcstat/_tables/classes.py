@@ -5,10 +5,11 @@ import unicodedata
 from collections import defaultdict
 from typing import Any
 
-from .long_table import LongTable
-from .messages import show, warn
-from .spelling import clean, parse_number
-from .values import (
+from etcstat._checks import warn
+from etcstat._tables.long_table import LongTable
+from etcstat._tables.messages import show
+from etcstat._tables.spelling import clean, parse_number
+from etcstat._tables.values import (
     Meanings,
     ambiguous_number,
     check_one_type,

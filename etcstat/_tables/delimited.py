@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from operator import itemgetter
 
-from .dialect import find_header, split
-from .long_table import LongTable
-from .roles import Roles
-from .spelling import clean, parse_number
+from etcstat._tables.dialect import find_header, split
+from etcstat._tables.long_table import LongTable
+from etcstat._tables.roles import Roles
+from etcstat._tables.spelling import clean, parse_number
 
 
 def read_delimited(head: list[str], lines: Iterator[str], roles: Roles, source: str) -> LongTable:

@@ -10,9 +10,9 @@ from contextlib import contextmanager
 from functools import partial
 from itertools import chain, islice
 
-from .._progress import progress_bar
-from .roles import REQUIRED, Roles
-from .spelling import clean
+from etcstat._progress import progress_bar
+from etcstat._tables.roles import REQUIRED, Roles
+from etcstat._tables.spelling import clean
 
 MAX_LINE_CHARACTERS = 4_000_000
 HEAD_LINES = 100  # The header is among these.

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from .long_table import LongTable
-from .roles import Roles
+from etcstat._arrays import Array
+from etcstat._tables.long_table import LongTable
+from etcstat._tables.roles import Roles
 
 _SOURCE = "The table"
 
@@ -51,7 +51,7 @@ def _column_names(frame: Any) -> list[Any]:
     )
 
 
-def _as_array(column: Any) -> NDArray[Any]:
+def _as_array(column: Any) -> Array:
     """Without letting NumPy make 3 and "3" alike, drop a mask, or pad strings to the longest."""
     if np.ma.is_masked(column):
         column = column.tolist()

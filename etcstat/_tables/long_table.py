@@ -12,10 +12,10 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from .messages import show
-from .spelling import TWO_READINGS, clean, parse_number, scalar
+from etcstat._arrays import Array
+from etcstat._tables.messages import show
+from etcstat._tables.spelling import TWO_READINGS, clean, parse_number, scalar
 
 _BATCH_ROWS = 512  # Few enough to stay in the cache and out of the garbage collector's way.
 _NUMBER_ROLES = ("step", "confidence", "cost", "loss")
@@ -32,7 +32,7 @@ class Numbers:
 
     def __init__(self, *, allow_booleans: bool) -> None:
         self.allow_booleans = allow_booleans
-        self.values: array[float] | NDArray[Any] = array("d")
+        self.values: array[float] | Array = array("d")
         self.booleans = 0
         self.marks: set[str] = set()
         self.grouped = False
@@ -87,7 +87,7 @@ class Categories:
     """A column of few distinct values: row i holds `values[codes[i]]`."""
 
     def __init__(self) -> None:
-        self.codes: array[int] | NDArray[Any] = array("I")
+        self.codes: array[int] | Array = array("I")
         self.values: dict[Any, int] = defaultdict(count().__next__)
         self.fault: tuple[int, Any] | None = None  # The first cell that is not one value.
 
@@ -129,7 +129,7 @@ class LongTable:
             for column, cells in zip(columns, zip(*records, strict=True), strict=True):
                 column.extend(cells)
 
-    def set_column(self, role: str, cells: NDArray[Any]) -> None:
+    def set_column(self, role: str, cells: Array) -> None:
         """Take a whole column of a frame."""
         column = self.numbers.get(role) or self.categories[role]
         kind = cells.dtype.kind

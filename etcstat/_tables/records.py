@@ -1,28 +1,17 @@
 """Rows that carry their own column names: JSON Lines, and lists of dicts."""
 
 import json
-import re
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import accumulate, chain
+from itertools import chain
 from operator import itemgetter
 from typing import Any
 
-from .. import _limits
-from .dialect import DECORATION
-from .long_table import LongTable
-from .messages import show
-from .roles import Roles
-
-# An unclosed string matches too, or a line of quotes would take quadratic time.
-_STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]')
-_NESTING = {"[": 1, "{": 1, "]": -1, "}": -1}
-
-
-def _is_too_deep(line: str) -> bool:
-    if line.count("[") + line.count("{") <= _limits.MAX_JSON_DEPTH:
-        return False
-    changes = (_NESTING.get(token[0], 0) for token in _STRING_OR_BRACKET.finditer(line))
-    return any(depth > _limits.MAX_JSON_DEPTH for depth in accumulate(changes))
+from etcstat import _limits
+from etcstat._io import is_too_deep
+from etcstat._tables.dialect import DECORATION
+from etcstat._tables.long_table import LongTable
+from etcstat._tables.messages import show
+from etcstat._tables.roles import Roles
 
 
 def parse_json_lines(lines: Iterator[str], source: str) -> Iterator[tuple[int, Any]]:
@@ -30,7 +19,7 @@ def parse_json_lines(lines: Iterator[str], source: str) -> Iterator[tuple[int, A
         line = padded.strip().lstrip("\ufeff")  # Joined files keep their byte-order marks.
         if not line or line.startswith(DECORATION):
             continue
-        if _is_too_deep(line):
+        if is_too_deep(line):
             raise ValueError(
                 f"{source}, line {number}: the JSON is nested above the limit of "
                 f"{_limits.MAX_JSON_DEPTH} levels. Write one flat object on each line."

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from typing import Any
 
-from .messages import show, warn
-from .spelling import clean
+from etcstat._checks import warn
+from etcstat._tables.messages import show
+from etcstat._tables.spelling import clean
 
 REQUIRED = ("id", "step", "confidence")
 ROLES = (*REQUIRED, "prediction", "label", "group", "cost", "loss")

@@ -4,11 +4,11 @@ import re
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from .long_table import LongTable
-from .messages import show
-from .spelling import clean, parse_number, scalar
+from etcstat._arrays import Array
+from etcstat._tables.long_table import LongTable
+from etcstat._tables.messages import show
+from etcstat._tables.spelling import clean, parse_number, scalar
 
 # What each distinct cell of a column means, in the order of its codes; None where it is missing.
 Meanings = list[Any]
@@ -17,7 +17,7 @@ _MISSING = re.compile(r"|nan|NaN|NAN|<NA>|\\N|#(N/A|NV|NAME\?|[A-Z/0]+!)")
 _WHOLE_NUMBER = re.compile(r"(0|-?[1-9][0-9]{0,17})([.,]00?)?")
 
 
-def read_numbers(table: LongTable, role: str) -> NDArray[Any]:
+def read_numbers(table: LongTable, role: str) -> Array:
     column = table.numbers[role]
     values = np.asarray(column.values)
     if (missing := np.isnan(values)).any():
