@@ -15,7 +15,6 @@ import etcstat
 
 SIDE = 28
 EPOCHS = 20
-KEPT_IMAGES = 7000  # As many as fit in 500 kB.
 TARGET = Path(__file__).parents[1] / "etcstat" / "datasets" / "fashion_mnist.npz"
 
 
@@ -46,7 +45,7 @@ def main() -> None:
         n_rows = rng.integers(1, SIDE + 1, len(images))
         network.partial_fit(top_rows(images, n_rows), labels, classes=range(10))
 
-    images, labels = (part[:KEPT_IMAGES] for part in read_images(folder, "t10k"))
+    images, labels = read_images(folder, "t10k")
     steps = (np.full(len(images), step) for step in range(1, SIDE + 1))
     probabilities = np.stack([network.predict_proba(top_rows(images, s)) for s in steps], axis=1)
     np.savez_compressed(

@@ -10,7 +10,7 @@ __all__ = ["fashion_mnist"]
 def fashion_mnist() -> Traces:
     """A small network reading Fashion-MNIST images from the top, one row of pixels a step.
 
-    There are 7,000 sequences of 28 steps, all from the test set, which the network was not trained
+    There are 10,000 sequences of 28 steps: the test set, which the network was not trained
     on. The confidence is the top class probability, and the classes are numbered 0 to 9.
 
     The images and labels are by Han Xiao, Kashif Rasul and Roland Vollgraf of Zalando Research
@@ -20,7 +20,7 @@ def fashion_mnist() -> Traces:
     Examples
     --------
     >>> fashion_mnist()
-    <Traces: 7,000 sequences of 28 steps, with labels>
+    <Traces: 10,000 sequences of 28 steps, with labels>
     """
     with as_file(files(__name__) / "fashion_mnist.npz") as path:
         return Traces.load(path)
