@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 
 import numpy as np
@@ -12,18 +11,17 @@ import numpy as np
 from etcstat import _count
 from etcstat._arrays import Array, as_floats, read_only
 from etcstat._certify import Counted, Verdict, walk
-from etcstat._checks import check_choice, check_count, check_type, make_rng, warn
+from etcstat._checks import check_choice, check_type, warn
 from etcstat._compatibility import check_alike, check_rule_fits
-from etcstat._groups import Groups
+from etcstat._job import Job
 from etcstat._kernels.counting import next_score_above
 from etcstat._overlap import check_disjoint
 from etcstat._propose import auto, paper
 from etcstat._propose.spacing import between
-from etcstat._risks import Risk, risk_of
-from etcstat._sample import Sample, exactly_summable
+from etcstat._sample import Sample
 from etcstat._significance import RiskTest
-from etcstat.certificate import Certificate, Evidence
-from etcstat.rule import Control, Promise, RiskName, StoppingRule
+from etcstat.certificate import Certificate
+from etcstat.rule import Control, RiskName, StoppingRule
 from etcstat.traces import Traces
 
 if TYPE_CHECKING:
@@ -98,7 +96,7 @@ def calibrate(
     >>> certificate.stops_early
     True
     """
-    job = _Job.of(traces, alpha, delta, control, risk, pvalue, seed, workers)
+    job = Job.of(traces, alpha, delta, control, risk, pvalue, seed, workers)
     method = check_choice(method, "method", METHODS)
     values = _as_grid(grid, method, traces)
     if screening is not None:
@@ -159,7 +157,7 @@ def certify(
     >>> etcstat.certify(ladder, traces, alpha=0.1, control="marginal").n_passed
     2
     """
-    job = _Job.of(traces, alpha, delta, control, risk, pvalue, seed, workers=1)
+    job = Job.of(traces, alpha, delta, control, risk, pvalue, seed, workers=1)
     if not isinstance(candidates, Iterable) or isinstance(candidates, str | set | frozenset):
         raise TypeError(
             f"candidates must be an ordered collection of rules, not {type(candidates).__name__}. "
@@ -175,84 +173,6 @@ def certify(
 
     verdict = walk(counted(), job.test, control)
     return job.certificate(rules[verdict.n_passed], verdict, "given", tested)
-
-
-@dataclass(frozen=True)
-class _Job:
-    """The checked options that `calibrate` and `certify` share."""
-
-    traces: Traces
-    promise: Promise
-    risk: Risk
-    test: RiskTest
-    rng: np.random.Generator
-    workers: int
-
-    @classmethod
-    def of(
-        cls,
-        traces: Traces,
-        alpha: float,
-        delta: float,
-        control: Control,
-        risk: RiskName | None,
-        pvalue: PValue | None,
-        seed: Seed,
-        workers: int,
-    ) -> _Job:
-        check_type(traces, "traces", Traces)
-        kind, grouped = risk_of(traces, risk), traces.groups is not None
-        promise = Promise(
-            alpha=alpha, delta=delta, control=control, risk=kind.name, grouped=grouped
-        )
-        test = kind.test(pvalue, promise.alpha, promise.delta)
-        workers = (os.cpu_count() or 1) if workers == -1 else check_count(workers, "workers")
-        return cls(traces, promise, kind, test, make_rng(seed), workers)
-
-    def sample(self, traces: Traces) -> Sample:
-        """Independent rows: all of them, or one drawn from each group."""
-        sample = Sample.of(traces, exactly_summable(traces.losses(self.risk.name)), self.workers)
-        if traces.groups is None:
-            return sample
-        return replace(sample, rows=Groups(traces.groups).draw_one_each(self.rng))
-
-    def certificate(
-        self,
-        rule: StoppingRule,
-        verdict: Verdict,
-        method: str,
-        tested: Sample,
-        n_screening: int = 0,
-        n_supplied_apart: int = 0,
-    ) -> Certificate:
-        traces = self.traces
-        rule = replace(
-            rule,
-            promise=self.promise,
-            score=traces.score or rule.score,
-            step_names=traces.step_names or rule.step_names,
-        )
-        last_passed, first_failed = (
-            None if candidate is None else Evidence._of(candidate, self.test, self.promise.control)
-            for candidate in (verdict.last_passed, verdict.first_failed)
-        )
-        times = tested.halt_times(rule._thresholds_for(traces.n_steps, traces.lengths, "traces"))
-        time_used, cost_used = tested.time_and_cost(times)
-        return Certificate(
-            rule=rule,
-            method=method,
-            n_sequences=len(traces) + n_supplied_apart,
-            n_screening=n_screening,
-            n_test=len(tested),
-            n_passed=verdict.n_passed,
-            last_passed=last_passed,
-            first_failed=first_failed,
-            time_used=time_used,
-            cost_used=cost_used,
-            _has_cost=traces.cost is not None,
-            _risk=self.risk,
-            _test=self.test,
-        )
 
 
 def _as_grid(grid: ArrayLike | None, method: Method, traces: Traces) -> Array | None:
@@ -274,9 +194,7 @@ def _as_grid(grid: ArrayLike | None, method: Method, traces: Traces) -> Array | 
 
 def _split(sample: Sample, size: int, rng: np.random.Generator) -> tuple[Sample, Sample]:
     screens = np.zeros(len(sample), bool)
-    screens[rng.choice(len(sample), min(size, len(sample) - 1), replace=False, shuffle=False)] = (
-        True
-    )
+    screens[rng.choice(len(sample), size, replace=False, shuffle=False)] = True
     return replace(sample, rows=sample.rows[screens]), replace(sample, rows=sample.rows[~screens])
 
 
@@ -295,28 +213,7 @@ def _counted_proposals(
         assert grid is not None
         return _count.count_suffixes(tested, *paper.propose(screened, horizon, test.alpha, grid))
 
-    rows = screened.rows
-    if len(rows) > MAX_SCREENING_ROWS:
-        rows = rows[np.linspace(0, len(rows) - 1, MAX_SCREENING_ROWS).astype(np.int64)]
-    lengths = screened.lengths[rows]
-    horizon = int(lengths.max())
-    if screened.cost is None:
-        cost = np.arange(1, horizon + 1) / lengths[:, None]
-    else:
-        cost = screened.cost[rows, :horizon].astype(np.float64)
-    confidence, losses = screened.confidence[rows, :horizon], screened.losses[rows, :horizon]
-    candidates = auto.propose(
-        *map(np.ascontiguousarray, (confidence, losses, lengths, cost)),
-        alpha=test.alpha,
-        delta=test.delta,
-        n_test=len(tested),
-        grid=grid,
-        test=test,
-    )
-    return _count.count_each(tested, candidates)
-
-
-MAX_SCREENING_ROWS = 20_000
+    return _count.count_each(tested, auto.propose(screened, grid, test, len(tested)))
 
 
 def _clear_of_scores(verdict: Verdict, tested: Sample) -> Verdict:

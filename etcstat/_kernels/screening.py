@@ -7,7 +7,7 @@ from etcstat._kernels.jit import kernel
 
 
 @kernel
-def _count_reached(grid: Array, score: float) -> int:
+def count_reached(grid: Array, score: float) -> int:
     """How many values of the sorted grid the score reaches, by a search without branches."""
     low, size = 0, len(grid)
     while size > 1:
@@ -32,7 +32,7 @@ def screen(
             row = running[i]
             bins[i] = 0
             if step < lengths[row] - 1:
-                bins[i] = _count_reached(grid, float(confidence[row, step]))
+                bins[i] = count_reached(grid, float(confidence[row, step]))
                 histogram[bins[i], 0] += 1.0
                 histogram[bins[i], 1] += float(losses[row, step])
 

@@ -1,30 +1,86 @@
-"""The default proposer."""
+"""The default proposer: rules that spend losses where they save the most, safest first.
+
+docs/earliness.md explains each stage. They use only the ranks of the confidences.
+"""
+
+from dataclasses import replace
 
 import numpy as np
 
 from etcstat._arrays import Array
-from etcstat._kernels.screening import screen
-from etcstat._propose.paper import GRID
+from etcstat._kernels import proposing
+from etcstat._kernels.proposing import Forecast
+from etcstat._propose.binned import Binned
+from etcstat._sample import Sample
 from etcstat._significance import RiskTest
+
+SCREENING_SHARE = 0.3
+MAX_SCREENING_ROWS = 20_000
+
+LOG2_PRICE_RANGE, PRICE_BISECTIONS = (-10.0, 6.0), 6
+PRICE_FACTORS = np.array([0, 0.55, 0.8, 1.25, 2.3])
+SAFETIES = (-np.inf, -1.0, -0.5, 0.0, 0.5, 1.0, 1.5, 2.2)
+# Each candidate is one more chance to end the walk, so it must be this much cheaper than the last.
+LEAST_GAIN = 0.005
 
 
 def screening_size(n: int) -> int:
-    return min(n // 2, 20_000)
+    return min(round(SCREENING_SHARE * n), MAX_SCREENING_ROWS)
 
 
-def propose(
-    confidence: Array,
-    losses: Array,
-    lengths: Array,
-    cost: Array,
-    *,
-    alpha: float,
-    delta: float,
-    n_test: int,
-    grid: Array | None,
-    test: RiskTest,
-) -> Array:
+def propose(sample: Sample, grid: Array | None, test: RiskTest, n_test: int) -> Array:
     """Candidates in the order in which they are to be tested, one in each row."""
-    rows, steps = np.arange(len(lengths)), np.arange(confidence.shape[1])
-    screened = screen(confidence, losses, lengths, rows, GRID if grid is None else grid, alpha)
-    return np.where(steps >= steps[-2::-1, None], screened, np.inf)[: len(steps) - 1]
+    if len(sample) > MAX_SCREENING_ROWS:
+        spaced = np.arange(MAX_SCREENING_ROWS) * len(sample) // MAX_SCREENING_ROWS
+        sample = replace(sample, rows=sample.rows[spaced])
+    if sample.lengths[sample.rows].max() == 1:
+        return np.empty((0, 1))
+    data = Binned.of(sample, grid)
+    forecast = Forecast(test.alpha, test.sigmas, n_test / len(sample), 2 * data.gain_rate)
+
+    prices = _balancing_price(data, forecast) * PRICE_FACTORS
+    floors = [_floor(data, price)[0] for price in prices]
+    vectors = [_raised(data, floor, safety, forecast) for floor in floors for safety in SAFETIES]
+    distinct = np.array(list({vector.tobytes(): vector for vector in vectors}.values()))
+    return data.thresholds(_best_suffixes(data, distinct, forecast))
+
+
+def _floor(data: Binned, price: float) -> tuple[Array, float]:
+    """The cuts that are best when a loss has this price, and the total loss under them."""
+    cuts = np.empty(len(data.bins), np.uint8)
+    lost = proposing.cheapest_cuts(data.bins, data.losses, data.savings, price, data.never, cuts)
+    return cuts, lost
+
+
+def _balancing_price(data: Binned, forecast: Forecast) -> float:
+    """The price at which the floor has an even chance to pass the test of all rows."""
+    low, high = LOG2_PRICE_RANGE
+    for _ in range(PRICE_BISECTIONS):
+        middle = (low + high) / 2
+        lost = _floor(data, 2**middle)[1]
+        is_safe = proposing.safety(float(data.bins.shape[1]), lost, forecast) >= 0
+        low, high = (low, middle) if is_safe else (middle, high)
+    return 2**high
+
+
+def _raised(data: Binned, floor: Array, safety: float, forecast: Forecast) -> Array:
+    cuts = floor.copy()
+    proposing.raise_until_safe(data.bins, data.losses, safety, forecast, data.never, cuts)
+    return cuts
+
+
+def _best_suffixes(data: Binned, vectors: Array, forecast: Forecast) -> Array:
+    """Of all suffixes of the vectors, safest first, those cheaper than every safer one."""
+    scores = np.full((*vectors.shape, 2), np.nan)
+    for cuts, table in zip(vectors, scores, strict=True):
+        proposing.score_suffixes(data.bins, data.losses, data.savings, cuts, forecast, table)
+    vector, start = np.nonzero(~np.isnan(scores[..., 0]))
+    safety, spent = scores[vector, start].T
+
+    order = np.lexsort((spent, -safety))
+    kept: list[int] = []
+    for index in order[spent[order] <= np.minimum.accumulate(spent[order])]:
+        if not kept or spent[index] < spent[kept[-1]] * (1 - LEAST_GAIN):
+            kept.append(index)
+    in_suffix = np.arange(vectors.shape[1]) >= start[kept, None]
+    return np.where(in_suffix, vectors[vector[kept]], data.never)
