@@ -36,6 +36,12 @@ def check_count(value: Any, name: str, *, least: int = 1) -> int:
     return int(value)
 
 
+def check_workers(value: Any) -> int:
+    if isinstance(value, Integral) and value == -1:
+        return os.cpu_count() or 1
+    return check_count(value, "workers")
+
+
 def check_flag(value: Any, name: str) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise TypeError(f"{name} must be True or False, not {value!r}.")

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from etcstat._certify import Verdict
-from etcstat._checks import check_count, check_type, make_rng
+from etcstat._checks import check_type, check_workers, make_rng
 from etcstat._groups import Groups
 from etcstat._risks import Risk, risk_of
 from etcstat._sample import Sample, exactly_summable
@@ -49,8 +48,7 @@ class Job:
             alpha=alpha, delta=delta, control=control, risk=kind.name, grouped=grouped
         )
         test = kind.test(pvalue, promise.alpha, promise.delta)
-        workers = (os.cpu_count() or 1) if workers == -1 else check_count(workers, "workers")
-        return cls(traces, promise, kind, test, make_rng(seed), workers)
+        return cls(traces, promise, kind, test, make_rng(seed), check_workers(workers))
 
     def sample(self, traces: Traces) -> Sample:
         """Independent rows: all of them, or one drawn from each group."""

@@ -1,0 +1,112 @@
+"""The commands' arguments and their help."""
+
+from argparse import ArgumentParser, ArgumentTypeError
+from typing import Any
+
+from etcstat import __version__
+from etcstat.rule import CONTROLS, RISK_NAMES
+
+_TRACES = (
+    "a .npz file, or a CSV, TSV or JSON Lines table with a row for each step of each sequence and "
+    "the columns id, step, confidence, prediction and (optionally) label, group and cost"
+)
+
+
+def make_parser() -> ArgumentParser:
+    parser = ArgumentParser(
+        prog="etcstat",
+        description="Calibrate when a sequence model may stop early, with a finite-sample "
+        "guarantee on the accuracy lost.",
+        epilog="Start with: etcstat demo",
+    )
+    parser.add_argument("--version", action="version", version=f"etcstat {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str, example: str) -> Any:
+        return commands.add_parser(
+            name, help=summary, description=summary, epilog=f"Example: etcstat {name} {example}"
+        ).add_argument
+
+    add = command("demo", "Compare marginal and conditional rules on bundled traces.", "--seed 1")
+    add("--alpha", type=float, default=0.1, help="the tolerated risk (default: 0.1)")
+    add("--seed", type=int, default=0, help="for the splits (default: 0)")
+
+    add = command(
+        "calibrate", "Find a rule and print its certificate.", "log.csv --alpha 0.1 --out rule.json"
+    )
+    add("file", metavar="FILE", help=_TRACES)
+    _add_promise(add)
+    add("--out", metavar="RULE", help="write the rule to this JSON file")
+    add("--screening", metavar="FILE", help="other traces to propose rules, so all of FILE tests")
+    add("--workers", type=int, default=1, help="threads, or -1 for all cores (default: 1)")
+    _add_shared(add)
+
+    add = command("evaluate", "Measure a rule on held-out traces.", "rule.json held_out.csv")
+    add("rule", metavar="RULE", help="a file from: etcstat calibrate --out")
+    add("file", metavar="FILE", help=_TRACES)
+    add("--risk", choices=RISK_NAMES, help="what to measure (default: what the rule promises)")
+    _add_shared(add)
+
+    add = command(
+        "coverage",
+        "Calibrate on many samples of a population, and count broken promises.",
+        "no_slack --n 500 --alpha 0.1",
+    )
+    add(
+        "file",
+        metavar="POPULATION",
+        nargs="?",
+        help="a file of traces, or a name from etcstat.synthetic such as no_slack or "
+        "overconfident_early (default: the bundled Fashion-MNIST traces)",
+    )
+    add("--n", type=int, required=True, help="the sequences (or groups) in each sample")
+    _add_promise(add)
+    add("--trials", type=int, default=1000, help="the number of samples (default: 1000)")
+    add("--workers", type=int, default=1, help="processes, or -1 for all cores (default: 1)")
+    _add_shared(add)
+    return parser
+
+
+def _add_promise(add: Any) -> None:
+    add("--alpha", type=float, required=True, help="the tolerated risk, such as 0.1")
+    add("--delta", type=float, default=0.01, help="the chance of a false promise (default: 0.01)")
+    add(
+        "--control",
+        choices=CONTROLS,
+        default="conditional",
+        help="bound the risk among the sequences stopped by each step (the default), or only "
+        "over all sequences",
+    )
+    add("--method", choices=("auto", "paper"), default="auto", help="default: auto")
+    add(
+        "--risk",
+        choices=RISK_NAMES,
+        help="default: gap with labels, disagreement without, custom with a loss column",
+    )
+    add(
+        "--pvalue",
+        choices=("binomial", "hoeffding-bentkus", "betting"),
+        help="default: the most powerful that is valid for the risk",
+    )
+    add("--seed", type=int, default=0, help="for the random draws (default: 0)")
+
+
+def _add_shared(add: Any) -> None:
+    add(
+        "--column",
+        type=_role_and_name,
+        action="append",
+        default=[],
+        metavar="ROLE=NAME",
+        help="a column's name in the table, such as id=patient; label= ignores the labels; "
+        "repeat for several",
+    )
+    add("--binary", action="store_true", default=None, help="the loss column is only ever 0 or 1")
+    add("--json", action="store_true", help="print the result as JSON")
+
+
+def _role_and_name(text: str) -> tuple[str, str | None]:
+    role, equals, name = text.partition("=")
+    if not equals:
+        raise ArgumentTypeError(f"{text!r} is not of the form ROLE=NAME, such as id=patient")
+    return role, name or None

@@ -1,0 +1,159 @@
+"""Figures. Each function draws on `ax`, or on a new figure, and returns the axes.
+
+To compare several results, pass a dict from the legend's labels to them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from etcstat._checks import check_share, check_type
+from etcstat._risks import RISKS
+from etcstat.coverage import Coverage
+from etcstat.evaluation import Evaluation
+from etcstat.rule import StoppingRule
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+__all__ = ["accumulated_risk", "halt_times", "thresholds", "true_risks"]
+
+Evaluations: TypeAlias = Evaluation | Iterable[Evaluation]
+
+
+def accumulated_risk(
+    evaluations: Evaluations | Mapping[str, Evaluations],
+    *,
+    alpha: float | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """The risk among the sequences stopped by each step, with `alpha` marked.
+
+    One evaluation is drawn with its confidence interval. A list of them, one for each split, is
+    drawn as their mean and a band from the 10th to the 90th percentile, over the splits that have
+    a halt by that step. `alpha` is by default the one that the rules promise.
+    """
+    series = _series(evaluations, "evaluations", Evaluation)
+    everything = [result for results in series.values() for result in results]
+    promised = {result.rule.promise.alpha for result in everything if result.rule.promise}
+    alphas = promised if alpha is None else {check_share(alpha, "alpha")}
+    ax = _axes(ax, steps_on_x=True)
+    for label, results in series.items():
+        risks = _stacked([result.accumulated_risk for result in results])
+        steps = np.flatnonzero(~np.isnan(risks).all(axis=0))
+        if len(results) == 1:
+            low, high = (end[steps] for end in results[0].accumulated_risk_interval)
+        else:
+            low, high = np.nanpercentile(risks[:, steps], [10, 90], axis=0)
+        (line,) = ax.plot(steps + 1, np.nanmean(risks[:, steps], axis=0), marker=".", label=label)
+        ax.fill_between(steps + 1, low, high, color=line.get_color(), alpha=0.2, linewidth=0)
+    for value in sorted(alphas):
+        ax.axhline(value, color="black", linestyle="--", linewidth=1, label=f"α = {value:g}")
+    return _finish(ax, "Step", f"Accumulated {_risk_label(r.risk_name for r in everything)}")
+
+
+def thresholds(rules: StoppingRule | Mapping[str, StoppingRule], *, ax: Axes | None = None) -> Axes:
+    """The threshold at each step.
+
+    A triangle on the top edge means that no sequence stops there, and one on the bottom edge that
+    all do.
+    """
+    series = _series(rules, "rules", StoppingRule)
+    ax = _axes(ax, steps_on_x=True)
+    for label, members in series.items():
+        for rule in members:
+            values = rule.thresholds.copy()
+            if not rule.open_ended:
+                values[-1] = -np.inf
+            steps, finite = np.arange(1, len(values) + 1), np.isfinite(values)
+            (line,) = ax.plot(steps, np.where(finite, values, np.nan), marker=".", label=label)
+            for infinity, edge, marker in ((np.inf, 1, "^"), (-np.inf, 0, "v")):
+                at = steps[values == infinity]
+                style: dict[str, Any] = {"color": line.get_color(), "clip_on": False}
+                ax.plot(at, [edge] * len(at), marker, transform=ax.get_xaxis_transform(), **style)
+    return _finish(ax, "Step", "Threshold")
+
+
+def halt_times(
+    evaluations: Evaluations | Mapping[str, Evaluations], *, ax: Axes | None = None
+) -> Axes:
+    """The share of the sequences that stop at each step. A list of evaluations is pooled."""
+    series = _series(evaluations, "evaluations", Evaluation)
+    ax = _axes(ax, steps_on_x=True)
+    for label, results in series.items():
+        times = np.concatenate([result.halt_times for result in results])
+        edges = np.arange(max(len(result.accumulated_risk) for result in results) + 1) + 0.5
+        ax.hist(times, edges.tolist(), density=True, histtype="stepfilled", alpha=0.5, label=label)
+    return _finish(ax, "Halt time", "Share of sequences")
+
+
+def true_risks(coverages: Coverage | Mapping[str, Coverage], *, ax: Axes | None = None) -> Axes:
+    """A histogram of each trial's true risk. Those to the right of alpha are violations."""
+    series = _series(coverages, "coverages", Coverage)
+    labelled = [(label, result) for label, results in series.items() for result in results]
+    risks = np.concatenate([result.true_risks for _, result in labelled])
+    # An edge at alpha keeps violations out of the bar to its left.
+    alpha = labelled[0][1].promise.alpha
+    width = (max(risks.max(), alpha) - min(risks.min(), alpha)) / 50 or alpha / 50
+    ends = np.floor((risks.min() - alpha) / width) - 1, np.ceil((risks.max() - alpha) / width) + 1
+    edges = (alpha * (1 + 1e-9) + width * np.arange(*ends)).tolist()
+    ax = _axes(ax, steps_on_x=False)
+    for label, result in labelled:
+        rate = f"{result.violation_rate:.1%} violations"
+        name = rate if label is None else f"{label}: {rate}"
+        ax.hist(result.true_risks, edges, histtype="stepfilled", alpha=0.5, label=name)
+    for value in sorted({result.promise.alpha for _, result in labelled}):
+        ax.axvline(value, color="black", linestyle="--", linewidth=1, label=f"α = {value:g}")
+    promises = [result.promise for _, result in labelled]
+    worst = " at the worst step" if any(p.control == "conditional" for p in promises) else ""
+    return _finish(ax, f"True {_risk_label(p.risk for p in promises)}{worst}", "Trials")
+
+
+def _series(given: Any, name: str, kind: type) -> dict[str | None, list[Any]]:
+    """A list of results for each label."""
+    labelled = given if isinstance(given, Mapping) else {None: given}
+    series = {
+        label: list(value) if isinstance(value, Iterable) else [value]
+        for label, value in labelled.items()
+    }
+    if not series or not all(series.values()):
+        raise ValueError(f"{name} is empty. Pass at least one {kind.__name__} for each label.")
+    for results in series.values():
+        for result in results:
+            check_type(result, name, kind)
+    return series
+
+
+def _stacked(risks: list[Any]) -> Any:
+    """One row for each split. Past a split's last step, its accumulated risk stays as it is."""
+    width = max(map(len, risks))
+    return np.array([np.pad(row, (0, width - len(row)), mode="edge") for row in risks])
+
+
+def _risk_label(names: Iterable[Any]) -> str:
+    labels = {RISKS[name].label for name in names}
+    return labels.pop() if len(labels) == 1 else "risk"
+
+
+def _axes(ax: Axes | None, *, steps_on_x: bool) -> Axes:
+    try:
+        from matplotlib.ticker import MaxNLocator
+    except ImportError:
+        raise ImportError("etcstat.plot needs Matplotlib: pip install matplotlib.") from None
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.subplots(layout="constrained")[1]
+    if steps_on_x:
+        ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
+    return ax
+
+
+def _finish(ax: Axes, x_label: str, y_label: str) -> Axes:
+    ax.set(xlabel=x_label, ylabel=y_label)
+    if ax.get_legend_handles_labels()[0]:
+        ax.legend()
+    return ax
