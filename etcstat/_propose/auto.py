@@ -18,8 +18,8 @@ SCREENING_SHARE = 0.3
 MAX_SCREENING_ROWS = 20_000
 
 LOG2_PRICE_RANGE, PRICE_BISECTIONS = (-10.0, 6.0), 6
-PRICE_FACTORS = np.array([0, 0.55, 0.8, 1.25, 2.3])
-SAFETIES = (-np.inf, -1.0, -0.5, 0.0, 0.5, 1.0, 1.5, 2.2)
+PRICE_FACTORS = np.array([0, 0.55, 0.75, 0.95, 1.25, 2.2])
+SAFETIES = (-np.inf, -1.0, -0.4, 0.2, 0.8, 1.4, 2.2)
 # Each candidate is one more chance to end the walk, so it must be this much cheaper than the last.
 LEAST_GAIN = 0.005
 

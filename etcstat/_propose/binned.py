@@ -13,8 +13,9 @@ GRID_SIZE = 128
 SAMPLED_SCORES = 8192
 GOLDEN_RATIO = (1 + 5**0.5) / 2  # Its multiples spread evenly, with no period to match the steps'.
 
-# Each loss is pulled this far towards the loss rate of nearby cells.
-SMOOTHED_SHARE = 0.75
+# Each loss is pulled towards the loss rate of nearby cells: halfway with this many rows, and less
+# with more, when the bias would outweigh the noise.
+SMOOTHING_ROWS = 3000
 BIN_WIDTH, STEP_WIDTH = 0.07, 0.04  # The reach of "nearby", as shares of all bins and steps.
 
 
@@ -67,8 +68,9 @@ def _smooth(losses: Array, bins: Array, n_bins: int) -> None:
     counts, sums = np.zeros((2, len(bins), n_bins))
     proposing.add_by_bin(bins, losses, counts, sums)
     rates = _blurred(sums) / np.maximum(_blurred(counts), np.finfo(float).tiny)
-    rates = (SMOOTHED_SHARE * rates).astype(np.float32)
-    losses *= 1 - SMOOTHED_SHARE
+    pull = SMOOTHING_ROWS / (SMOOTHING_ROWS + bins.shape[1])
+    rates = (pull * rates).astype(np.float32)
+    losses *= 1 - pull
     for steps in row_chunks(losses):
         losses[steps] += np.take_along_axis(rates[steps], bins[steps], axis=1)
 
