@@ -1,0 +1,26 @@
+from pathlib import Path
+
+import matplotlib
+import pytest
+from hypothesis import HealthCheck, settings
+
+import etcstat
+
+matplotlib.use("Agg")
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def fashion():
+    return etcstat.datasets.fashion_mnist()
+
+
+@pytest.fixture(scope="session")
+def reference_folder():
+    folder = Path(__file__).parents[2] / "shared" / "traces"
+    if not (folder / "expected.json").exists():
+        pytest.skip("needs the reference traces in ../shared/traces, which are not redistributed")
+    return folder

@@ -1,0 +1,77 @@
+"""Slow, obvious twins of the kernels, written from the definitions."""
+
+import math
+
+import numpy as np
+
+
+def halt_time(scores, length, thresholds):
+    for step, threshold in enumerate(thresholds[: length - 1]):
+        if threshold != math.inf and float(scores[step]) >= threshold:
+            return step + 1
+    return length
+
+
+def halt_times(sample, thresholds):
+    return [halt_time(sample.confidence[r], sample.lengths[r], thresholds) for r in sample.rows]
+
+
+def counts(sample, thresholds):
+    """Halts, losses and gains among the rows cut short by each step, and last among all rows."""
+    width = len(thresholds)
+    table = np.zeros((3, width))
+    for row, time in zip(sample.rows, halt_times(sample, thresholds), strict=True):
+        loss = float(sample.losses[row, time - 1])
+        for step in range(1, width + 1):
+            if step == width or (time <= step and time < sample.lengths[row]):
+                table[:, step - 1] += 1, max(loss, 0), max(-loss, 0)
+    return table
+
+
+def screen(sample, grid, alpha):
+    thresholds = np.full(sample.confidence.shape[1], np.inf)
+    for step in range(len(thresholds) - 1):
+        for value in [*grid, np.inf]:
+            thresholds[step] = value
+            halts, losses, gains = counts(sample, thresholds)[:, step]
+            if halts > 0 and (losses - gains) / halts <= alpha:
+                break
+    return thresholds
+
+
+def outcomes(bins, cuts, *tables):
+    """For each row that the cuts stop: the step, and each table's entry there."""
+    stopped = [(np.flatnonzero(bins[:, row] > cuts), row) for row in range(bins.shape[1])]
+    return [(s[0], *(float(t[s[0], row]) for t in tables)) for s, row in stopped if len(s)]
+
+
+def safety(halts, losses, forecast):
+    alpha, sigmas, ratio, spread = forecast
+    on_test = [ratio * (alpha + spread) * halts, ratio * max(losses + spread * halts, 0) + 1]
+    lead = (math.sqrt(on_test[0]) - math.sqrt(on_test[1])) / (math.sqrt(1 - alpha) / 2)
+    return (lead - sigmas) / math.sqrt(1 + ratio)
+
+
+def safety_by(step, bins, losses, cuts, forecast):
+    lost = [loss for halt, loss in outcomes(bins, cuts, losses) if halt <= step]
+    return safety(len(lost), sum(lost), forecast)
+
+
+def cheapest_cuts(bins, losses, savings, price, never):
+    cuts = np.full(len(bins), never)
+    for step in reversed(range(len(bins))):
+        gains = []
+        for cut in range(never + 1):
+            cuts[step] = cut
+            rows = outcomes(bins, cuts, losses, savings)
+            gains.append(sum(saved - price * lost for _, lost, saved in rows))
+        cuts[step] = np.argmax(gains)
+    return cuts
+
+
+def raise_until_safe(bins, losses, least_safety, forecast, never, floor):
+    cuts = floor.copy()
+    for step in range(len(bins)):
+        while cuts[step] < never and safety_by(step, bins, losses, cuts, forecast) < least_safety:
+            cuts[step] += 1
+    return cuts

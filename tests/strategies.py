@@ -1,0 +1,31 @@
+"""Small, awkward inputs: ties, infinities, one row, one step, unequal lengths."""
+
+import numpy as np
+from hypothesis import strategies as st
+
+from etcstat._sample import Sample
+
+SCORES = np.array([-np.inf, 0.0, 0.3, 0.5, 0.7, 0.9, 1.0, np.inf])
+LOSS_VALUES = {"binary": [0, 0, 1], "signed": [-1, 0, 0, 1], "bounded": [0, 0, 0.25, 1]}
+
+generators = st.integers(0, 2**32).map(np.random.default_rng)
+
+
+@st.composite
+def samples(draw, kinds=tuple(LOSS_VALUES), ragged=None, least_steps=1):
+    rng, kind = draw(generators), draw(st.sampled_from(kinds))
+    n, n_steps = draw(st.integers(1, 12)), draw(st.integers(least_steps, 6))
+    dtype = draw(st.sampled_from([np.float32, np.float64]))
+    lengths = np.full(n, n_steps)
+    if draw(st.booleans()) if ragged is None else ragged:
+        lengths[1:] = rng.integers(1, n_steps + 1, n - 1)
+    steps = np.arange(1, n_steps + 1)
+    # Padding that would stop every row if it were read.
+    confidence = np.where(steps > lengths[:, None], np.inf, rng.choice(SCORES, (n, n_steps)))
+    losses = np.where(steps >= lengths[:, None], 0, rng.choice(LOSS_VALUES[kind], (n, n_steps)))
+    losses = losses.astype(np.float32 if kind == "bounded" else np.int8)
+    rows = np.flatnonzero((rng.random(n) < 0.8) | (np.arange(n) == 0))
+    arrays = confidence.astype(dtype), losses, lengths
+    for array in arrays:
+        array.flags.writeable = False
+    return Sample(*arrays, None, rows)

@@ -1,0 +1,252 @@
+import dataclasses
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+
+import etcstat
+from etcstat import StoppingRule, Traces, calibrate, certify, pvalues, synthetic
+from tests import naive
+from tests.strategies import samples
+
+INF = np.inf
+CONTROLS, METHODS = ["conditional", "marginal"], ["auto", "paper"]
+
+
+def flawless(n, n_steps=3):
+    return Traces.from_losses(np.full((n, n_steps), 0.5), np.zeros((n, n_steps), bool))
+
+
+def words(result):
+    return " ".join(str(result).split())
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_44_flawless_rows_suffice_and_43_do_not(method):
+    enough, too_few = (
+        calibrate(flawless(n), alpha=0.1, control="marginal", method=method) for n in (44, 43)
+    )
+    assert enough.time_used == pytest.approx(1 / 3)
+    assert not too_few.stops_early
+    assert (too_few.rule.thresholds == INF).all()
+    assert "at least 44" in words(too_few)
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("control", CONTROLS)
+@pytest.mark.parametrize("shape", [(1, 1), (1, 4), (2, 2), (3, 3), (10, 5), (100, 1)])
+def test_tiny_input_gives_the_rule_that_never_stops(method, control, shape):
+    certificate = calibrate(flawless(*shape), alpha=0.1, control=control, method=method)
+    assert not certificate.stops_early
+    assert certificate.rule.n_steps == shape[1]
+    assert "Advice" in words(certificate)
+
+
+@given(
+    samples(kinds=["binary", "bounded"]),
+    st.sampled_from(CONTROLS),
+    st.sampled_from([("auto", None), ("auto", [0.3, 0.9]), ("paper", [-INF, 0.3, 0.9])]),
+)
+def test_the_rule_is_what_the_evidence_counted(sample, control, method_and_grid):
+    method, grid = method_and_grid
+    lengths = None if (sample.lengths == sample.lengths[0]).all() else sample.lengths
+    traces = Traces.from_losses(sample.confidence, sample.losses, lengths=lengths)
+    screening = traces[np.arange(len(traces)).repeat(3)]
+    options = {"control": control, "method": method, "grid": grid}
+    certificate = calibrate(
+        traces[sample.rows], alpha=0.7, delta=0.4, screening=screening, **options
+    )
+    passed, failed = certificate.last_passed, certificate.first_failed
+    assert failed is None or failed.pvalue > 0.4
+    if passed is None:
+        assert not certificate.stops_early
+        return
+    assert passed.pvalue <= 0.4
+    halts, losses, _ = naive.counts(sample, certificate.rule.thresholds)
+    assert_array_equal(passed.halts, halts[passed.steps - 1])
+    assert_array_equal(passed.losses, losses[passed.steps - 1])
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("ragged", [False, True])
+def test_test_rows_never_shape_the_candidates(fashion, method, ragged, monkeypatch):
+    sequences = []
+
+    def record(batches, test, control):
+        batches = list(batches)
+        sequences.append(np.vstack([batch.thresholds for batch in batches]))
+        return walk(batches, test, control)
+
+    walk = etcstat.calibration.walk
+    monkeypatch.setattr(etcstat.calibration, "walk", record)
+    rng, n = np.random.default_rng(0), 2000
+    size = {"auto": 600, "paper": 1000}[method]
+    is_test = ~np.isin(np.arange(n), np.random.default_rng(7).choice(n, size, False, shuffle=False))
+    confidence, losses = fashion.confidence[:n].copy(), fashion.losses()[:n] == 1
+    lengths, cost = rng.integers(15, 25, n), rng.random((n, 28)).cumsum(axis=1)
+    for _ in range(2):
+        losses[np.arange(n), lengths - 1] = False
+        traces = Traces.from_losses(
+            confidence, losses, lengths=lengths if ragged else None, cost=cost
+        )
+        calibrate(traces, alpha=0.1, method=method, seed=7)
+        confidence[is_test] = rng.random((n - size, 28)) / 2
+        losses[is_test], lengths[is_test], cost[is_test] = False, 28, np.arange(28) ** 3
+    assert len(sequences[0]) > 5
+    assert_array_equal(*sequences)
+
+
+def test_the_certificate_in_words_and_data(fashion):
+    certificate = calibrate(fashion, alpha=0.1, method="paper")
+    failed, text = certificate.first_failed, words(certificate)
+    assert_array_equal(failed.pvalues, pvalues.binomial(failed.losses, failed.halts, 0.1))
+    worst = failed.pvalues.argmax()
+    allowed = pvalues.critical_count(failed.halts[worst], 0.1, 0.01)
+    assert f"at step {failed.steps[worst]}" in text
+    assert f"{failed.halts[worst]:,} halts, where {allowed:,} would" in text
+    assert "10,000 sequences: 5,000 to propose rules, 5,000 to test" in text
+    assert f"from step {certificate.rule.first_step} on" in text
+    document = json.loads(json.dumps(certificate.to_dict(), allow_nan=False))
+    assert StoppingRule.from_dict(document["rule"]) == certificate.rule
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        certificate.n_test = 1
+    with pytest.raises(ValueError, match="read-only"):
+        failed.halts[0] = 1
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "test", "phrase"),
+    [
+        ("no_slack", {}, "binomial", "lose an answer"),
+        ("no_slack", {"pvalue": "hoeffding-bentkus"}, "hoeffding-bentkus", "lose an answer"),
+        ("no_slack", {"risk": "disagreement"}, "binomial", "disagrees"),
+        ("no_slack_net", {"risk": "net"}, "betting", "net drop"),
+        ("no_slack_two_point", {}, "hoeffding-bentkus", "in [0, 1], and 0 at a sequence's last"),
+        ("grouped", {}, "binomial", "a random sequence of a new group"),
+        ("unequal_lengths", {}, "binomial", "cut short"),
+    ],
+)
+def test_the_certificate_names_its_promise(name, options, test, phrase):
+    certificate = calibrate(synthetic.by_name(name), alpha=0.2, **options)
+    assert certificate.stops_early
+    assert certificate.test == test
+    assert phrase in words(certificate)
+
+
+def test_the_net_drop_gives_credit_for_gains():
+    traces = synthetic.no_slack_net(0.02)
+    assert calibrate(traces, alpha=0.1, risk="net").time_used == pytest.approx(0.1)
+    assert not calibrate(traces, alpha=0.1).stops_early
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("control", CONTROLS)
+def test_padding_is_never_read(fashion, method, control):
+    lengths = np.random.default_rng(0).integers(14, 29, len(fashion))
+    padding = np.arange(28) >= lengths[:, None]
+    rules = [
+        calibrate(
+            Traces(
+                np.where(padding, score, fashion.confidence),
+                np.where(padding, answer, fashion.predictions),
+                fashion.labels,
+                lengths=lengths,
+            ),
+            alpha=0.1,
+            method=method,
+            control=control,
+        ).rule
+        for score, answer in ((np.nan, 0), (INF, 99))
+    ]
+    assert rules[0] == rules[1]
+    assert rules[0].open_ended
+    assert rules[0].first_step is not None
+    assert rules[0].should_stop(1000, 1.0) == (control == "marginal")
+
+
+def test_groups_count_once():
+    traces = Traces.from_losses(
+        np.ones((400, 2)), np.zeros((400, 2), bool), groups=[*range(40)] * 10
+    )
+    certificate = calibrate(traces, alpha=0.1, control="marginal")
+    assert (certificate.n_test, certificate.stops_early) == (40, False)
+
+
+def test_certify_stops_reading_at_the_first_failure():
+    def candidates():
+        yield [INF, 0.5, 0.5]
+        yield StoppingRule([0.9, 0.5, 0.5])  # No row halts at step 1, so nothing vouches for it.
+        pytest.fail("read past the failure")
+
+    certificate = certify(candidates(), flawless(100), alpha=0.1)
+    assert certificate.rule.thresholds.tolist() == [INF, 0.5, 0.5]
+    assert certificate.rule.promise.alpha == 0.1
+    assert certificate.first_failed.halts.tolist() == [0, 100, 100]
+    assert certify([[0.9, 0.5, 0.5]], flawless(100), alpha=0.1, control="marginal").stops_early
+    assert not certify([], flawless(100), alpha=0.1).stops_early
+
+
+def test_certify_tests_the_repeated_threshold_of_an_open_ended_rule():
+    losses = np.zeros((1000, 3), bool)
+    losses[:30, 1] = True
+    confidence = np.where(losses, 1.0, 0.0)
+    confidence[-100:, 0] = 1
+    traces = Traces.from_losses(confidence, losses, lengths=np.full(1000, 3))
+    certificate = certify([StoppingRule([0.5], open_ended=True)], traces, alpha=0.1)
+    assert not certificate.stops_early
+    assert "at step 2" in words(certificate)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"alpha": 10}, "alpha.*pass 0.1"),
+        ({"alpha": np.nan}, "alpha"),
+        ({"alpha": "0.1"}, "alpha"),
+        ({"delta": 0}, "delta"),
+        ({"control": "both"}, "control"),
+        ({"method": "best"}, "method"),
+        ({"risk": "custom"}, "from_losses"),
+        ({"risk": "net", "pvalue": "binomial"}, "pvalue must be 'betting'"),
+        ({"grid": []}, "grid"),
+        ({"grid": [np.nan]}, "grid"),
+        ({"seed": -1}, "seed"),
+        ({"workers": 0}, "workers"),
+        ({"screening": np.ones((3, 28))}, "screening"),
+        ({"screening": flawless(5)}, "3 steps"),
+    ],
+)
+def test_bad_options(fashion, options, cause):
+    with pytest.raises((ValueError, TypeError), match=cause):
+        calibrate(fashion, **{"alpha": 0.1} | options)
+
+
+@pytest.mark.parametrize("rows", [slice(None), slice(500), np.arange(0, 10_000, 50)])
+def test_screening_rows_among_the_test_rows_are_refused(fashion, rows):
+    with pytest.raises(ValueError, match="share rows"):
+        calibrate(fashion, alpha=0.1, screening=fashion[rows])
+
+
+def test_screening_that_shares_a_group_is_refused():
+    traces = synthetic.grouped()
+    with pytest.raises(ValueError, match="share the group"):
+        calibrate(traces[::2], alpha=0.1, screening=traces[1::2])
+
+
+def test_independent_rows_that_tie_may_screen():
+    screening, traces = synthetic.heavy_ties().split(0.3)
+    assert calibrate(traces, alpha=0.1, screening=screening).n_test == len(traces)
+
+
+@pytest.mark.parametrize("candidates", [[[0.5]], [[np.nan] * 3], StoppingRule([1, 1, 1]), [0.5]])
+def test_bad_candidates(candidates):
+    with pytest.raises((ValueError, TypeError), match="candidates"):
+        certify(candidates, flawless(100), alpha=0.1)
+
+
+def test_the_papers_grid_warns_of_scores_outside_it(fashion):
+    with pytest.warns(UserWarning, match="grid="):
+        calibrate(fashion.with_confidence(fashion.confidence * 10), alpha=0.1, method="paper")

@@ -1,0 +1,165 @@
+"""The default proposer: its kernels against their twins, and what it promises of scores."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import logit
+
+import etcstat
+from etcstat._kernels import proposing
+from etcstat._propose.spacing import between, quantile_grid
+from tests import naive
+from tests.strategies import SCORES, generators, samples
+
+NEVER = 4
+forecasts = st.builds(
+    proposing.Forecast,
+    *map(st.sampled_from, ([0.1, 0.6], [0.0, 2.3], [0.5, 30.0], [0.0, 0.2])),
+)
+
+
+@st.composite
+def problems(draw):
+    """Bins, losses, savings and cuts, with values whose sums are exact."""
+    rng, shape = draw(generators), (draw(st.integers(1, 5)), draw(st.integers(1, 12)))
+    bins = rng.integers(NEVER + 1, size=shape, dtype=np.uint8)
+    losses = rng.choice(np.float32([-0.5, 0, 0, 0, 0.25, 1]), shape)
+    savings = np.sort(rng.integers(16, size=shape), axis=0)[::-1].astype(np.float32) / 16
+    return bins, losses, savings, rng.integers(NEVER + 1, size=shape[0], dtype=np.uint8)
+
+
+@given(st.integers(0, 500), st.floats(-1, 1), forecasts)
+def test_safety(halts, mean, forecast):
+    expected = naive.safety(halts, mean * halts, forecast)
+    assert proposing.safety(float(halts), mean * halts, forecast) == pytest.approx(expected)
+
+
+@given(samples())
+def test_bin_scores(sample):
+    grid, width = SCORES[1:-1].copy(), sample.confidence.shape[1] - 1
+    bins = np.zeros((width, len(sample)), np.uint8)
+    proposing.bin_scores(sample.confidence, sample.lengths, sample.rows, grid, bins)
+    reached = (sample.confidence[sample.rows, :width, None] >= grid).sum(axis=2)
+    can_stop = np.arange(1, width + 1) < sample.lengths[sample.rows, None]
+    assert_array_equal(bins.T, reached * can_stop)
+
+
+@given(problems())
+def test_add_by_bin(problem):
+    bins, losses, *_ = problem
+    counts, sums = np.zeros((2, len(bins), NEVER + 1))
+    proposing.add_by_bin(bins, losses, counts, sums)
+    member = (bins[..., None] == np.arange(NEVER + 1)) & (bins[..., None] > 0)
+    assert_array_equal(counts, member.sum(axis=1))
+    assert_array_equal(sums, (member * losses[..., None]).sum(axis=1))
+
+
+@given(generators, st.integers(1, 7), st.floats(0, 0.99))
+def test_blur(rng, size, decay):
+    table = rng.random((size, 3))
+    expected = decay ** abs(np.arange(size) - np.arange(size)[:, None]) @ table
+    proposing.blur(table, decay)
+    assert_allclose(table, expected)
+
+
+@given(problems(), st.sampled_from([0.0, 0.5, 2.0]))
+def test_cheapest_cuts(problem, price):
+    bins, losses, savings, cuts = problem
+    lost = proposing.cheapest_cuts(bins, losses, savings, price, NEVER, cuts)
+    assert_array_equal(cuts, naive.cheapest_cuts(bins, losses, savings, price, NEVER))
+    assert lost == sum(loss for _, loss in naive.outcomes(bins, cuts, losses))
+
+
+@given(problems(), st.sampled_from([-np.inf, -0.9, 0.1, 0.7]), forecasts)
+def test_raise_until_safe(problem, least, forecast):
+    bins, losses, _, cuts = problem
+    expected = naive.raise_until_safe(bins, losses, least, forecast, NEVER, cuts)
+    proposing.raise_until_safe(bins, losses, least, forecast, NEVER, cuts)
+    assert_array_equal(cuts, expected)
+
+
+@given(problems(), forecasts)
+def test_score_suffixes(problem, forecast):
+    bins, losses, savings, cuts = problem
+    scores = np.full((len(bins), 2), np.nan)
+    proposing.score_suffixes(bins, losses, savings, cuts, forecast, scores)
+    expected, last = np.full(scores.shape, np.nan), 1
+    for start in reversed(range(len(bins))):
+        suffix = np.where(np.arange(len(bins)) >= start, cuts, NEVER)
+        spent = 1 - sum(s for _, s in naive.outcomes(bins, suffix, savings)) / bins.shape[1]
+        if spent < last:
+            steps = range(start, len(bins))
+            least = min(naive.safety_by(step, bins, losses, suffix, forecast) for step in steps)
+            expected[start], last = (least, spent), spent
+    assert_allclose(scores, expected, atol=1e-12)
+
+
+@given(st.lists(st.floats(allow_nan=False), min_size=2, max_size=2, unique=True))
+def test_between_separates_any_two_scores(pair):
+    lower, upper = sorted(pair)
+    if lower < np.finfo(float).max:
+        assert lower < between(lower, upper) <= upper
+        assert between(lower, upper) < np.inf
+
+
+def test_quantile_grid_cuts_on_both_sides_of_a_block_of_ties():
+    scores = np.concatenate([np.linspace(0, 0.4, 100), np.full(800, 0.5), np.linspace(0.6, 1, 100)])
+    grid = quantile_grid(scores, 16, None)
+    assert grid[0] == -np.inf
+    assert ((grid > 0.4) & (grid < 0.5)).sum() == ((grid > 0.5) & (grid < 0.6)).sum() == 1
+
+
+def time_used(traces, **options):
+    return etcstat.evaluate(etcstat.calibrate(traces, alpha=0.1, **options).rule, traces).time_used
+
+
+@pytest.mark.parametrize("control", ["conditional", "marginal"])
+@pytest.mark.parametrize(
+    "change", [np.log, logit, lambda p: 1 - 1e-4 * (1 - p), lambda p: 1e30 * p]
+)
+def test_the_scale_of_the_score_does_not_matter(fashion, control, change):
+    rescaled = fashion.with_confidence(change(fashion.confidence.astype(float)))
+    expected = time_used(fashion, control=control)
+    assert time_used(rescaled, control=control) == pytest.approx(expected, rel=0.01)
+
+
+@pytest.mark.parametrize("control", ["conditional", "marginal"])
+@pytest.mark.parametrize("decimals", [1, 2, 3])
+def test_tied_float32_scores_survive_a_trip_through_text(fashion, control, decimals):
+    originals = fashion.confidence[:3000].round(decimals).astype(np.float32)
+    as_text = fashion[:3000].with_confidence(originals.astype(str).astype(float))
+    assert (as_text.confidence != originals).any()
+    rule = etcstat.calibrate(as_text, alpha=0.1, control=control).rule
+    assert rule.first_step is not None
+    assert_array_equal(rule.halt_times(originals), rule.halt_times(as_text.confidence))
+
+
+@pytest.mark.parametrize("name", ["well_calibrated", "overconfident_early", "long_document"])
+def test_the_default_saves_more_than_the_paper(name):
+    population = etcstat.synthetic.by_name(name)
+    auto, paper = (
+        etcstat.check_coverage(population, n=1000, alpha=0.1, trials=60, method=method).time_used
+        for method in ("auto", "paper")
+    )
+    assert 1 - auto > 1.02 * (1 - paper)
+
+
+@pytest.mark.parametrize("per_row", [False, True])
+def test_the_proposer_minimises_the_cost(fashion, per_row):
+    cost = np.cumsum(np.where(np.arange(28) == 8, 100, 1))
+    cost = np.outer(np.arange(len(fashion)) % 3 + 1, cost) if per_row else cost
+    priced = etcstat.Traces(fashion.confidence, fashion.predictions, fashion.labels, cost=cost)
+    aware, blind = (
+        etcstat.evaluate(etcstat.calibrate(traces, alpha=0.1).rule, priced).cost_used
+        for traces in (priced, fashion)
+    )
+    assert aware < 0.9 * blind
+
+
+def test_thresholds_come_from_a_given_grid(fashion):
+    grid = [0.3, 0.6, 0.8, 0.9, 0.95]
+    certificate = etcstat.calibrate(fashion, alpha=0.1, grid=grid)
+    assert certificate.time_used < 0.5
+    assert set(certificate.rule.thresholds) <= {*grid, np.inf}

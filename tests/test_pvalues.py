@@ -1,0 +1,127 @@
+import math
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+from scipy import stats
+
+from etcstat import _intervals, pvalues
+from etcstat._significance import BettingTest, BinomialTest, HoeffdingBentkusTest
+
+shares = st.sampled_from([0.001, 0.01, 0.05, 0.1, 0.25, 0.5, 0.9])
+
+
+def exact_cdf(k, n, alpha):
+    p = Fraction(alpha)
+    return sum(math.comb(n, i) * p**i * (1 - p) ** (n - i) for i in range(k + 1))
+
+
+@pytest.mark.parametrize(
+    ("k", "n", "binomial", "hoeffding_bentkus"),
+    [
+        (0, 44, 0.0096977373, 0.0096977373),
+        (7, 100, 0.20605086, 0.56010431),
+        (10, 100, 0.58315551, 1),
+        (7, 164, 0.0057608962, 0.01565974),
+        (24, 374, 0.0098200526, 0.02669367),
+        (0, 0, 1, 1),
+    ],
+)
+def test_reference_values(k, n, binomial, hoeffding_bentkus):
+    assert pvalues.binomial(k, n, 0.1) == pytest.approx(binomial, rel=1e-7)
+    assert pvalues.hoeffding_bentkus(k, n, 0.1) == pytest.approx(hoeffding_bentkus, rel=1e-6)
+
+
+def test_far_tail_and_huge_n():
+    assert pvalues.binomial(38, 7000, 0.1) == pytest.approx(6.452148284e-256, rel=1e-9, abs=0)
+    assert pvalues.binomial(3 * 10**7, 10**8, 0.3) == pytest.approx(0.50004933192744895, rel=1e-10)
+
+
+@given(st.integers(0, 120), st.floats(0, 1), shares)
+def test_binomial_matches_rational_arithmetic(n, share, alpha):
+    k = round(share * n)
+    expected = float(exact_cdf(k, n, alpha))
+    assert pvalues.binomial(k, n, alpha) == pytest.approx(expected, rel=1e-11, abs=1e-300)
+
+
+@given(st.integers(1, 120), st.floats(0, 1), shares)
+def test_hoeffding_bentkus_matches_its_definition(n, share, alpha):
+    total = share * n
+    mean = min(total / n, alpha)
+    divergence = stats.entropy([mean, 1 - mean], [alpha, 1 - alpha])
+    bounds = math.exp(-n * divergence), math.e * float(exact_cdf(math.ceil(total), n, alpha))
+    assert pvalues.hoeffding_bentkus(total, n, alpha) == pytest.approx(min(bounds), rel=1e-9)
+
+
+@pytest.mark.parametrize("alpha", [0.02, 0.1, 0.4])
+@pytest.mark.parametrize("gain_rate", [0, 0.02, 0.1, 0.3])
+def test_betting_is_valid_by_exact_enumeration(alpha, gain_rate):
+    n = 120
+    losses, gains = np.array([(a, b) for a in range(n + 1) for b in range(n + 1 - a)]).T
+    given_losses = stats.binom.pmf(gains, n - losses, min(gain_rate / (1 - alpha - gain_rate), 1))
+    chance = stats.binom.pmf(losses, n, alpha + gain_rate) * given_losses
+    values = pvalues.betting(losses, gains, n, alpha)
+    assert chance.sum() == pytest.approx(1)
+    assert chance @ (1 / values - (values == 1)) <= 1 + 1e-9
+    for delta in (0.001, 0.01, 0.1, 0.5):
+        assert chance[values <= delta].sum() <= delta
+
+
+@given(st.one_of(st.integers(0, 500), st.integers(0, 10**9)), shares, shares)
+def test_critical_count_is_the_last_that_passes(n, alpha, delta):
+    k = pvalues.critical_count(n, alpha, delta)
+    assert k == -1 or pvalues.binomial(k, n, alpha) <= delta
+    assert pvalues.binomial(k + 1, n, alpha) > delta
+
+
+@pytest.mark.parametrize("kind", [BinomialTest, HoeffdingBentkusTest, BettingTest])
+@pytest.mark.parametrize("most_halts", [300, 50_000])
+def test_shortcuts_agree_with_the_pvalues(kind, most_halts):
+    rng, test = np.random.default_rng(0), kind(0.1, 0.05)
+    halts = rng.integers(most_halts, size=3000).astype(float)
+    losses = rng.binomial(halts.astype(int), 0.1 - 0.5 / most_halts**0.5).astype(float)
+    if kind is HoeffdingBentkusTest:
+        losses *= rng.uniform(0.99, 1, len(losses))
+    passes = test.passes(halts, losses, 0 * halts)
+    assert 0 < passes.mean() < 1
+    assert_array_equal(passes, test.pvalues(halts, losses, 0 * halts) <= 0.05)
+
+
+def test_broadcasting():
+    assert pvalues.binomial([[0], [1]], [10, 20, 30], 0.1).shape == (2, 3)
+    assert pvalues.hoeffding_bentkus(0.5, 10, [0.1, 0.2]).shape == (2,)
+    assert isinstance(pvalues.binomial(1, 10, 0.1), float)
+
+
+@pytest.mark.parametrize("function", [pvalues.binomial, pvalues.hoeffding_bentkus])
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ((np.nan, 10, 0.1), "loss_sum"),
+        ((-1, 10, 0.1), "loss_sum"),
+        ((11, 10, 0.1), "cannot exceed n"),
+        ((1, 10.5, 0.1), "n must be a whole"),
+        ((1, 10, 10), "alpha"),
+        (([1, 2], [3, 4, 5], 0.1), "broadcast"),
+    ],
+)
+def test_impossible_input(function, arguments, cause):
+    with pytest.raises(ValueError, match=cause):
+        function(*arguments)
+
+
+def test_binomial_refuses_a_fractional_count():
+    with pytest.raises(ValueError, match="hoeffding_bentkus"):
+        pvalues.binomial(0.5, 10, 0.1)
+
+
+@pytest.mark.parametrize(("k", "n"), [(0, 10), (3, 10), (10, 10), (70, 1000)])
+def test_intervals(k, n):
+    exact = stats.binomtest(k, n).proportion_ci(0.9)
+    assert _intervals.clopper_pearson(k, n, 0.9) == pytest.approx(tuple(exact))
+    low, high = _intervals.hoeffding(np.float64(k), np.float64(n), 0.9)
+    assert exact.low - 0.15 <= low <= exact.low + 1e-9
+    assert exact.high - 1e-9 <= high <= exact.high + 0.15
