@@ -1,0 +1,147 @@
+"""The laboratory refutes calibrators that are broken on purpose, and not their sound versions."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import etcstat
+from etcstat import StoppingRule, Traces, check_coverage, synthetic
+from etcstat._propose import paper
+from etcstat._sample import Sample
+from etcstat._significance import BettingTest, BinomialTest, HoeffdingBentkusTest
+
+PROMISE = {"alpha": 0.1, "delta": 0.01}
+
+
+def assert_caught_once_broken(population, break_it, **options):
+    options = PROMISE | options
+    assert not check_coverage(population, **options).refuted
+    break_it()
+    assert check_coverage(population, **options).refuted
+
+
+def test_no_test_at_all():
+    def screen_only(traces):
+        sample = Sample.of(traces, traces.losses())
+        return StoppingRule(paper.propose(sample, traces.n_steps, 0.1, paper.GRID)[0])
+
+    population = synthetic.well_calibrated()
+    result = check_coverage(population, n=500, trials=100, calibrator=screen_only, **PROMISE)
+    assert result.violation_rate > 0.5
+    assert result.refuted
+
+
+def test_keeping_the_earliest_of_many_rules_that_pass():
+    def earliest_that_passes(traces):
+        for start in range(traces.n_steps):
+            thresholds = np.where(np.arange(traces.n_steps) < start, np.inf, 0)
+            certificate = etcstat.certify([thresholds], traces, **PROMISE)
+            if certificate.n_passed:
+                return certificate
+
+    options = {"n": 300, "trials": 400, "calibrator": earliest_that_passes}
+    assert check_coverage(synthetic.no_slack(), **options, **PROMISE).refuted
+
+
+@pytest.mark.parametrize("method", ["paper", "auto"])
+def test_skipping_empty_steps(method, monkeypatch):
+    tested_steps = etcstat._certify.tested_steps
+
+    def skip_empty(candidates, control):
+        return tested_steps(candidates, control) & (candidates.halts > 0)
+
+    assert_caught_once_broken(
+        synthetic.rare_early_halts(rate=0.01),
+        lambda: monkeypatch.setattr(etcstat._certify, "tested_steps", skip_empty),
+        n=200,
+        method=method,
+    )
+
+
+@pytest.mark.parametrize("method", ["paper", "auto"])
+@pytest.mark.parametrize("control", ["conditional", "marginal"])
+def test_returning_the_first_failed_candidate(method, control):
+    def first_failed(traces):
+        certificate = etcstat.calibrate(traces, method=method, control=control, **PROMISE)
+        failed = certificate.first_failed
+        return certificate.rule if failed is None else StoppingRule(failed.thresholds)
+
+    options = {"n": 300, "trials": 100, "control": control, "calibrator": first_failed}
+    assert check_coverage(synthetic.no_slack(), **options, **PROMISE).refuted
+
+
+def test_a_critical_count_one_too_high(monkeypatch):
+    exact = etcstat._significance._critical_counts
+    assert_caught_once_broken(
+        synthetic.no_slack(),
+        lambda: monkeypatch.setattr(
+            etcstat._significance, "_critical_counts", lambda *given: exact(*given) + 1
+        ),
+        n=44,
+        control="marginal",
+    )
+
+
+def test_marginal_control_offered_as_conditional():
+    def marginal(traces):
+        return etcstat.calibrate(traces, control="marginal", **PROMISE)
+
+    population, options = synthetic.overconfident_early(), {"n": 1000, "trials": 100} | PROMISE
+    assert not check_coverage(population, control="marginal", **options).refuted
+    result = check_coverage(population, calibrator=marginal, **options)
+    assert result.refuted
+    assert result.violations_by_step.argmax() == 0
+
+
+def test_the_default_screening_on_its_test_rows(monkeypatch):
+    population = synthetic.no_slack(size=20_000)
+    noise = np.random.default_rng(1).random(population.confidence.shape)
+    assert_caught_once_broken(
+        population.with_confidence(noise),
+        lambda: monkeypatch.setattr(etcstat.calibration, "_split", lambda rows, *_: (rows, rows)),
+        n=2000,
+        trials=300,
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "test"),
+    [
+        ("no_slack", BinomialTest),
+        ("no_slack_net", BettingTest),
+        ("no_slack_two_point", HoeffdingBentkusTest),
+        ("no_slack_continuous", HoeffdingBentkusTest),
+    ],
+)
+@pytest.mark.parametrize("control", ["conditional", "marginal"])
+def test_each_risk_with_a_test_at_too_high_an_alpha(name, test, control, monkeypatch):
+    passes = test.passes
+    assert_caught_once_broken(
+        synthetic.by_name(name),
+        lambda: monkeypatch.setattr(
+            test, "passes", lambda self, *counts: passes(replace(self, alpha=0.2), *counts)
+        ),
+        n=1000,
+        trials=100,
+        control=control,
+        risk="net" if test is BettingTest else None,
+    )
+
+
+def test_counting_natural_ends_as_halts():
+    def diluted(traces):
+        padded = Traces.from_losses(traces.confidence, traces.losses() == 1)
+        return etcstat.calibrate(padded, **PROMISE)
+
+    options = {"n": 1000, "trials": 100, "calibrator": diluted}
+    assert check_coverage(synthetic.unequal_lengths(), **options, **PROMISE).refuted
+
+
+def test_ignoring_groups():
+    def by_rows(traces):
+        rows = Traces.from_losses(traces.confidence, traces.losses() == 1)
+        return etcstat.calibrate(rows, **PROMISE)
+
+    options = {"n": 200, "trials": 100, "calibrator": by_rows}
+    assert check_coverage(synthetic.grouped(), **options, **PROMISE).refuted

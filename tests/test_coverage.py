@@ -1,0 +1,135 @@
+import json
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+
+from etcstat import StoppingRule, Traces, check_coverage, evaluate, synthetic
+
+POPULATION = synthetic.well_calibrated(size=500)
+STUDY = {"n": 150, "alpha": 0.2, "delta": 0.3, "trials": 70, "seed": 3}
+
+
+def assert_matches_serial(executor):
+    spread = check_coverage(POPULATION, executor=executor, **STUDY)
+    serial = check_coverage(POPULATION, **STUDY)
+    assert len(set(serial.true_risks)) > 10
+    assert_array_equal(spread.true_risks, serial.true_risks)
+    assert spread.to_dict() == serial.to_dict()
+
+
+def test_threads():
+    with ThreadPoolExecutor(3) as executor:
+        assert_matches_serial(executor)
+
+
+def test_processes():
+    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as executor:
+        assert_matches_serial(executor)
+
+
+def test_a_dask_cluster():
+    distributed = pytest.importorskip("distributed")
+    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
+    with (
+        distributed.LocalCluster(host="127.0.0.1", **options) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        assert_matches_serial(client.get_executor())
+
+
+def test_the_number_of_batches_is_bounded():
+    class Counting(ThreadPoolExecutor):
+        batches = 0
+
+        def submit(self, *arguments):
+            self.batches += 1
+            return super().submit(*arguments)
+
+    rule = StoppingRule([0.9] * 10)
+    with Counting(1) as executor:
+        options = {"trials": 2000, "calibrator": lambda _: rule, "executor": executor}
+        check_coverage(POPULATION, n=5, alpha=0.1, **options)
+    assert 1 < executor.batches <= 64
+
+
+def test_a_longer_study_extends_a_shorter_one_and_seeds_differ():
+    short, long = (check_coverage(POPULATION, **STUDY | {"trials": n}) for n in (5, 9))
+    assert_array_equal(short.true_risks, long.true_risks[:5])
+    other = check_coverage(POPULATION, **STUDY | {"trials": 5, "seed": 4})
+    assert (other.true_risks != short.true_risks).any()
+
+
+@pytest.mark.parametrize("name", ["overconfident_early", "grouped", "unequal_lengths"])
+@pytest.mark.parametrize("control", ["conditional", "marginal"])
+def test_true_risks_are_those_of_the_whole_population(name, control):
+    population, rule = synthetic.by_name(name), StoppingRule([0.5 + 0.49 * ("early" in name)] * 10)
+    truth = evaluate(rule, population)
+    options = {"trials": 3, "control": control, "calibrator": lambda _: rule}
+    result = check_coverage(population, n=5, alpha=0.1, **options)
+    risks = truth.accumulated_risk if control == "conditional" else truth.accumulated_risk[-1:]
+    assert_allclose(result.true_risks, np.nanmax(risks))
+    assert_array_equal(result.violations_by_step[-len(risks) :], 3 * (risks > 0.1))
+    assert result.time_used == pytest.approx(truth.time_used)
+
+
+def test_a_risk_of_exactly_alpha_is_no_violation():
+    population = Traces.from_losses(np.ones((30, 2)), np.full((30, 2), [0.1, 0]))
+    options = {"n": 5, "trials": 2, "calibrator": lambda _: StoppingRule([0, 0])}
+    assert check_coverage(population, alpha=0.1, **options).violations == 0
+
+
+@pytest.mark.parametrize(("violations", "refuted"), [(20, False), (21, True)])
+def test_refutation_is_an_exact_binomial_test(violations, refuted):
+    rules = iter(StoppingRule([0 if i < violations else np.inf] * 10) for i in range(100))
+    options = {"n": 5, "trials": 100, "calibrator": lambda _: next(rules)}
+    result = check_coverage(synthetic.no_slack(), alpha=0.1, delta=0.1, **options)
+    exact = stats.binomtest(violations, 100, 0.1, alternative="greater")
+    assert result.pvalue == pytest.approx(exact.pvalue)
+    assert result.refuted is refuted
+    assert result.interval == pytest.approx(tuple(stats.binomtest(violations, 100).proportion_ci()))
+    assert json.loads(json.dumps(result.to_dict()))["violation_rate"] == violations / 100
+
+
+def test_whole_groups_are_drawn_and_repeats_count_apart():
+    def inspect(traces):
+        sizes = np.unique(traces.groups, return_counts=True)[1]
+        assert len(sizes) == 20
+        assert set(sizes) == {2, 3}
+        return StoppingRule([0, 0])
+
+    groups = ["a", "b", "a", "b", "b"]
+    population = Traces.from_losses(np.ones((5, 2)), np.zeros((5, 2)), groups=groups)
+    assert (
+        check_coverage(population, n=20, alpha=0.1, trials=3, calibrator=inspect).time_used == 0.5
+    )
+
+
+def test_progress_shows_only_on_long_runs(capsys, monkeypatch):
+    check_coverage(
+        POPULATION, **STUDY | {"trials": 1, "calibrator": lambda _: StoppingRule([1] * 10)}
+    )
+    assert capsys.readouterr().err == ""
+    monkeypatch.setattr("etcstat._progress.QUIET_SECONDS", 0)
+    check_coverage(POPULATION, **STUDY | {"trials": 1})
+    assert "Calibrating" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"n": 0}, "n must"),
+        ({"trials": 1.5}, "trials"),
+        ({"methd": "paper"}, "methd"),
+        ({"executor": 4}, "executor"),
+        ({"calibrator": lambda _: [0.5] * 10}, "result of calibrator"),
+        ({"calibrator": lambda _: StoppingRule([0.5])}, "10 steps"),
+        ({"calibrator": print, "method": "paper"}, "one or the other"),
+    ],
+)
+def test_bad_options(options, cause):
+    with pytest.raises((ValueError, TypeError), match=cause):
+        check_coverage(POPULATION, **STUDY | options)

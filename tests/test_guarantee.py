@@ -1,0 +1,147 @@
+"""Every way to calibrate keeps its promise.
+
+A simulation fails when an exact binomial test rejects "violation rate <= delta" at FALSE_ALARM.
+There are fewer than 200, so correct code fails this file for under 2 seeds in 10,000.
+"""
+
+import math
+from collections import Counter
+from itertools import combinations_with_replacement, product
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import stats
+
+import etcstat
+from etcstat import Traces, check_coverage, pvalues, synthetic
+from tests.strategies import generators
+
+FALSE_ALARM = 1e-6
+CONTROLS, METHODS = ["conditional", "marginal"], ["auto", "paper"]
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("control", CONTROLS)
+@pytest.mark.parametrize("name", synthetic.NAMES)
+def test_named_populations(name, control, method):
+    options = {"control": control, "method": method, "risk": "net" if "net" in name else None}
+    population = synthetic.by_name(name, alpha=0.2)
+    result = check_coverage(population, n=200, alpha=0.2, delta=0.2, trials=300, **options)
+    assert result.pvalue > FALSE_ALARM
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("control", CONTROLS)
+@pytest.mark.parametrize(
+    "variant", ["no labels", "hoeffding-bentkus", "grid", "screening", "cost", "ten rows"]
+)
+def test_options(variant, control, method):
+    population = synthetic.no_slack(0.3, size=1000)
+    options = {"n": 100, "alpha": 0.3, "delta": 0.3, "control": control, "method": method}
+    arrays = population.confidence, population.predictions
+    if variant == "no labels":
+        population = Traces(*arrays)
+    elif variant == "cost":
+        population = Traces(*arrays, population.labels, cost=np.arange(10) ** 2)
+    else:
+        options |= {
+            "hoeffding-bentkus": {"pvalue": "hoeffding-bentkus"},
+            "grid": {"grid": [0.2, 0.6]},
+            "screening": {"screening": synthetic.no_slack(0.1, size=100)},
+            "ten rows": {"n": 10},
+        }[variant]
+    result = check_coverage(population, trials=400, **options)
+    assert result.pvalue > FALSE_ALARM
+    assert result.time_used < 1
+
+
+@pytest.mark.parametrize("control", CONTROLS)
+def test_certify(control):
+    options = {"alpha": 0.2, "delta": 0.2, "control": control}
+    ladder = [[np.inf] * start + [0] * (10 - start) for start in range(8, -1, -1)]
+    result = check_coverage(
+        synthetic.no_slack(0.2),
+        n=100,
+        calibrator=lambda traces: etcstat.certify(ladder, traces, **options),
+        **options,
+    )
+    assert result.pvalue > FALSE_ALARM
+    assert result.violations > 0
+
+
+@st.composite
+def hard_problems(draw):
+    """A population whose risks lie around alpha, and a way to calibrate on it."""
+    rng, alpha = draw(generators), draw(st.sampled_from([0.05, 0.1, 0.3, 0.5]))
+    shape = 300, draw(st.integers(2, 6))
+    levels = rng.integers(draw(st.integers(1, 8)), size=shape)
+    chance = alpha * rng.uniform(0.6, 1.6, size=(8, shape[1]))[levels, np.arange(shape[1])]
+    lengths = rng.integers(1, shape[1] + 1, shape[0]) if draw(st.booleans()) else None
+    groups = rng.integers(150, size=shape[0]) if draw(st.booleans()) else None
+    can_lose = np.arange(1, shape[1] + 1) < (shape[1] if lengths is None else lengths[:, None])
+    wrong = (rng.random(shape) < chance) & can_lose
+
+    risk = draw(st.sampled_from(["gap", "net", "disagreement", "custom"]))
+    if risk == "custom":
+        losses = wrong * rng.uniform(0.8, 1, shape)
+        population = Traces.from_losses(levels / 8, losses, lengths=lengths, groups=groups)
+    else:
+        full_wrong = (rng.random((shape[0], 1)) < 0.05) & ~can_lose
+        population = Traces(
+            levels / 8, wrong | full_wrong, np.zeros(300, bool), lengths=lengths, groups=groups
+        )
+    return population, {
+        "n": draw(st.sampled_from([10, 30, 100, 400])),
+        "alpha": alpha,
+        "delta": draw(st.sampled_from([0.02, 0.1, 0.3])),
+        "risk": risk,
+        "control": draw(st.sampled_from(CONTROLS)),
+        "method": draw(st.sampled_from(METHODS)),
+    }
+
+
+@settings(max_examples=60)
+@given(hard_problems())
+def test_drawn_populations(problem):
+    population, options = problem
+    assert check_coverage(population, trials=150, **options).pvalue > FALSE_ALARM
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_without_slack_the_marginal_rate_is_the_binomial_law(method):
+    population, n = synthetic.no_slack(0.1, size=1000), 200
+    options = {"alpha": 0.1, "delta": 0.2, "control": "marginal", "method": method}
+    result = check_coverage(population, n=n, trials=3000, **options)
+    predicted = stats.binom.cdf(pvalues.critical_count(n, 0.1, 0.2), n, 0.101)
+    assert predicted > 0.1
+    assert stats.binomtest(result.violations, result.trials, predicted).pvalue > FALSE_ALARM
+
+
+def every_sample(n):
+    """Each multiset of n draws from three equally likely rows, with its probability."""
+    for rows in combinations_with_replacement(range(3), n):
+        orders = math.factorial(n) // math.prod(map(math.factorial, Counter(rows).values()))
+        yield list(rows), orders / 3**n
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("control", CONTROLS)
+def test_exact_violation_probability_on_a_tiny_population(control, method):
+    population = Traces.from_losses(
+        [[0.8, 0.3, 1], [0.8, 0.6, 1], [0.2, 0.6, 1]],
+        [[1, 1, 0], [0, 0, 0], [0, 0, 0]],
+        binary=True,
+    )
+    alpha, delta, total, violated = 0.33, 0.2, 0, 0
+    for (screening, p), (test, q) in product(every_sample(3), every_sample(9)):
+        options = {"control": control, "method": method, "screening": population[screening]}
+        rule = etcstat.calibrate(population[test], alpha=alpha, delta=delta, **options).rule
+        risks = etcstat.evaluate(rule, population).accumulated_risk
+        worst = risks[-1] if control == "marginal" else np.nanmax(risks)
+        total, violated = total + p * q, violated + p * q * (worst > alpha)
+    assert total == pytest.approx(1)
+    assert 0 < violated <= delta
+    if control == "marginal":
+        assert violated == pytest.approx(stats.binom.cdf(1, 9, 1 / 3))
