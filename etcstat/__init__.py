@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from etcstat import datasets, plot, pvalues, scores, synthetic  # noqa: F401
+    import etcstat.plot as plot  # noqa: F401
+    from etcstat import datasets, pvalues, scores, synthetic
     from etcstat.calibration import calibrate, certify
     from etcstat.certificate import Certificate, Evidence
     from etcstat.coverage import Coverage, check_coverage

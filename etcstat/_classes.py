@@ -19,10 +19,10 @@ ENOUGH_ROWS = 20
 
 def as_classes(values: Array, name: str, lengths: Array | None = None) -> Array:
     """An array that is all numbers or all text, with no missing value outside the padding."""
-    if values.dtype.kind == "S":
-        return np.char.decode(values, "utf-8", "surrogateescape")
     if values.dtype.kind in "OT":
         values = _from_objects(values.astype(object), name, lengths)
+    if values.dtype.kind == "S":
+        return np.char.decode(values, "utf-8", "surrogateescape")
     if values.dtype.kind not in "biufU":
         raise TypeError(f"{name} must hold strings, booleans or integers, not {values.dtype}.")
     if values.dtype.kind == "f":
@@ -44,7 +44,7 @@ def as_class_column(values: Any, name: str, n: int) -> Array:
 def _from_objects(values: Array, name: str, lengths: Array | None) -> Array:
     if lengths is not None:
         values = np.where(within(lengths, values.shape[1]), values, values[:1, :1])
-    kinds: list[Any] = [str, (Real, np.bool_)]
+    kinds: list[Any] = [str, bytes, (Real, np.bool_)]
     types = set(map(type, values.flat))
     if any(all(issubclass(found, kind) for found in types) for kind in kinds):
         return np.array(values.tolist())

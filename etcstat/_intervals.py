@@ -3,9 +3,9 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import special
 
 from etcstat._arrays import Array
+from etcstat._special import special
 from etcstat.pvalues import _hoeffding
 
 

@@ -7,10 +7,10 @@ from functools import lru_cache
 from typing import ClassVar
 
 import numpy as np
-from scipy import special
 
 from etcstat import pvalues
 from etcstat._arrays import Array
+from etcstat._special import special
 
 
 @dataclass(frozen=True)

@@ -3,38 +3,29 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Generator
-from concurrent.futures import Executor, as_completed
+from concurrent.futures import Executor
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from etcstat._arrays import Array, read_only
 from etcstat._checks import check_count, check_type, make_rng
-from etcstat._compatibility import check_rule_fits
-from etcstat._groups import Groups
 from etcstat._intervals import Interval, clopper_pearson
-from etcstat._outcomes import Outcomes, ratio
 from etcstat._progress import progress_bar
 from etcstat._report import plural, public_fields, report
 from etcstat._risks import RISKS, risk_of
-from etcstat._sample import Sample
+from etcstat._study import Calibrator, Study, spread
 from etcstat.calibration import calibrate
-from etcstat.certificate import Certificate
 from etcstat.pvalues import binomial
-from etcstat.rule import Control, Promise, RiskName, StoppingRule
+from etcstat.rule import Control, Promise, RiskName
 from etcstat.traces import Traces
 
 if TYPE_CHECKING:
     from etcstat._checks import Seed
 
-Calibrator = Callable[[Traces], StoppingRule | Certificate]
-
 REFUTATION_LEVEL = 0.001
-MAX_BATCHES = 64
-ROUNDING = 1e-12  # A risk of exactly alpha is no violation, however its sum was rounded.
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -160,11 +151,11 @@ def check_coverage(
     )
     _check_runner(calibrator, options, executor)
     entropy = int(make_rng(seed).integers(2**63))
-    study = _Study(population, n, promise, calibrator, options, entropy)
+    study = Study(population, n, promise, calibrator, options, entropy)
 
     true_risks, times_used = np.empty(trials), np.empty(trials)
-    by_step = np.zeros(population.n_steps, np.int64)
-    results = study.trials(range(trials)) if executor is None else _spread(study, trials, executor)
+    by_step, violations = np.zeros(population.n_steps, np.int64), 0
+    results = study.trials(range(trials)) if executor is None else spread(study, trials, executor)
     with (
         progress_bar(trials, "Calibrating", show=progress, unit=" trials") as bar,
         closing(results),
@@ -172,9 +163,9 @@ def check_coverage(
         for index, true_risk, time_used, violated in results:
             true_risks[index], times_used[index] = true_risk, time_used
             by_step[violated] += 1
+            violations += len(violated) > 0
             bar.update()
 
-    violations = int(np.count_nonzero(true_risks > promise.alpha + ROUNDING))
     # P(at least this many violations), as a lower tail so that it stays accurate.
     pvalue = float(binomial(trials - violations, trials, min(1 - promise.delta, 1 - 2**-53)))
     return Coverage(
@@ -208,79 +199,3 @@ def _check_runner(calibrator: Any, options: dict[str, Any], executor: Any) -> No
             f"executor must be a concurrent.futures.Executor, not {type(executor).__name__}. "
             "For a Dask client, pass client.get_executor()."
         )
-
-
-Trial = tuple[int, float, float, Array]  # Index, true risk, time used, violated columns.
-
-
-@dataclass
-class _Study:
-    """All that a worker needs to run any of the trials."""
-
-    population: Traces
-    n: int
-    promise: Promise
-    calibrator: Calibrator | None
-    options: dict[str, Any]
-    entropy: int
-    abandoned: bool = field(default=False, init=False)
-
-    def trials(self, indices: range) -> Generator[Trial, None, None]:
-        population, promise = self.population, self.promise
-        everyone = Sample.of(population, population.losses(promise.risk))
-        groups = None if population.groups is None else Groups(population.groups)
-        weights = None if groups is None else groups.weights()
-        for index in indices:
-            if self.abandoned:
-                return
-            rng = np.random.default_rng([self.entropy, index])
-            rule = self._calibrate(self._draw(groups, rng), rng)
-            outcomes = Outcomes.of(everyone, check_rule_fits(rule, population), weights)
-            risks = ratio(outcomes.accumulate(outcomes.losses), outcomes.accumulate())
-            if promise.control == "marginal":
-                risks[:-1] = np.nan
-            violated = np.flatnonzero(risks > promise.alpha + ROUNDING)
-            time_used = outcomes.mean(outcomes.halt_times / everyone.lengths)
-            yield index, np.nanmax(risks), time_used, violated
-
-    def _draw(self, groups: Groups | None, rng: np.random.Generator) -> Traces:
-        if groups is None:
-            return self.population[rng.integers(len(self.population), size=self.n)]
-        chosen = rng.integers(len(groups), size=self.n)
-        # A group that is drawn twice stands for two independent groups.
-        names = np.repeat(np.arange(self.n), groups.sizes[chosen])
-        return self.population[groups.rows_of(chosen)]._replace(groups=names)
-
-    def _calibrate(self, traces: Traces, rng: np.random.Generator) -> StoppingRule:
-        promise = self.promise
-        if self.calibrator is None:
-            return calibrate(
-                traces,
-                alpha=promise.alpha,
-                delta=promise.delta,
-                control=promise.control,
-                risk=promise.risk,
-                seed=rng,
-                **self.options,
-            ).rule
-        result = self.calibrator(traces)
-        rule = result.rule if isinstance(result, Certificate) else result
-        check_type(rule, "The result of calibrator", StoppingRule)
-        return rule
-
-
-def _run_batch(study: _Study, indices: range) -> list[Trial]:
-    return list(study.trials(indices))
-
-
-def _spread(study: _Study, trials: int, executor: Executor) -> Generator[Trial, None, None]:
-    size, futures = -(-trials // MAX_BATCHES), []
-    try:
-        for start in range(0, trials, size):
-            futures.append(executor.submit(_run_batch, study, range(trials)[start : start + size]))
-        for future in as_completed(futures):
-            yield from future.result()
-    finally:  # After an error or Ctrl-C, leave no work behind. Threads see the flag at once.
-        study.abandoned = True
-        for future in futures:
-            future.cancel()

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import special
 
 from etcstat._arrays import Array, as_floats
+from etcstat._special import special
 
 __all__ = ["betting", "binomial", "critical_count", "hoeffding_bentkus"]
 

@@ -10,10 +10,10 @@ import inspect
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy import special
 
 from etcstat._arrays import Array
 from etcstat._checks import check_choice, check_count, check_share, make_rng
+from etcstat._special import special
 from etcstat.traces import Traces
 
 if TYPE_CHECKING:

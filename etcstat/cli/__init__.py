@@ -37,9 +37,15 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _fail(message: str, status: int = 1) -> int:
-    print(f"etcstat: error: {message}", file=sys.stderr)
+    _say("error", message)
     return status
 
 
 def _show_warning(message: Warning | str, *details: Any, **named: Any) -> None:
-    print(f"etcstat: warning: {message}", file=sys.stderr)
+    _say("warning", str(message))
+
+
+def _say(kind: str, message: str) -> None:
+    if "columns=" in message:
+        message += " On the command line, that is --column ROLE=NAME, or ROLE= for None."
+    print(f"etcstat: {kind}: {message}", file=sys.stderr)
