@@ -26,6 +26,12 @@ def test_threads():
         assert_matches_serial(executor)
 
 
+def test_batches_that_run_out_of_time_are_resumed(monkeypatch):
+    monkeypatch.setattr("etcstat._study.BATCH_SECONDS", 0)
+    with ThreadPoolExecutor(2) as executor:
+        assert_matches_serial(executor)
+
+
 def test_processes():
     with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as executor:
         assert_matches_serial(executor)
@@ -41,7 +47,9 @@ def test_a_dask_cluster():
         assert_matches_serial(client.get_executor())
 
 
-def test_the_number_of_batches_is_bounded():
+def test_the_number_of_batches_is_bounded(monkeypatch):
+    monkeypatch.setattr("etcstat._study.BATCH_SECONDS", np.inf)
+
     class Counting(ThreadPoolExecutor):
         batches = 0
 

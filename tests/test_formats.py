@@ -1,0 +1,41 @@
+"""Files from every released format version still open, whole. Never rewrite the samples."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from etcstat import Monitor, Promise, StoppingRule, Traces
+
+V1 = Path(__file__).parent / "samples" / "v1"
+RULE = StoppingRule(
+    [np.inf, 0.7, -np.inf],
+    open_ended=True,
+    promise=Promise(alpha=0.1, delta=0.01, control="conditional", risk="net", grouped=True),
+    score="margin",
+    step_names=[3, 6, 9],
+)
+
+
+def test_rule_version_1():
+    assert StoppingRule.load(V1 / "rule.json") == RULE
+
+
+def test_traces_version_1():
+    traces = Traces.load(V1 / "traces.npz")
+    np.testing.assert_array_equal(traces.confidence, [[0.25, 0.75, 1], [0.5, 0.625, np.nan]])
+    assert traces.predictions[0].tolist() == ["a", "b", "é"]
+    assert (traces.labels.tolist(), traces.groups.tolist()) == (["é", "b"], [7, 8])
+    assert (traces.lengths.tolist(), traces.cost.tolist()) == ([3, 2], [1, 2, 4])
+    assert (traces.score, traces.step_names) == ("margin", (3, 6, 9))
+    own = Traces.load(V1 / "losses.npz")
+    assert (own.losses().tolist(), own.binary) == ([[0.5, 0]], False)
+
+
+def test_monitor_version_1():
+    monitor = Monitor.load(V1 / "monitor.json")
+    assert (monitor.rule, monitor.level, monitor.risk) == (RULE, 0.5, "net")
+    assert (monitor.n_sequences, monitor.alarm_step) == (12, 2)
+    assert monitor.e_value == pytest.approx(2.8079291248074942)
+    monitor.update(Traces.load(V1 / "traces.npz"))
+    assert monitor.e_value == pytest.approx(3.929137358871355)

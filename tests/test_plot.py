@@ -1,0 +1,61 @@
+import sys
+
+import numpy as np
+import pytest
+from matplotlib import pyplot
+from numpy.testing import assert_allclose, assert_array_equal
+
+from etcstat import StoppingRule, calibrate, check_coverage, evaluate, plot, synthetic
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    pyplot.close("all")
+
+
+def legend(ax):
+    return [text.get_text() for text in ax.get_legend().get_texts()]
+
+
+def test_accumulated_risk(fashion):
+    rule = calibrate(fashion[:3000], alpha=0.05, risk="net").rule
+    splits = [evaluate(rule, part) for part in fashion[3000:].split(0.5)]
+    given = pyplot.subplots()[1]
+    ax = plot.accumulated_risk({"both": splits, "one": splits[0]}, ax=given)
+    assert ax is given
+    assert legend(ax) == ["both", "one", "α = 0.05"]
+    assert ax.get_ylabel() == "Accumulated net drop"
+    steps, means = ax.lines[0].get_data()
+    assert (steps[0], steps[-1]) == (rule.first_step, 28)
+    assert means[-1] == pytest.approx((splits[0].risk + splits[1].risk) / 2)
+    assert len(ax.collections) == 2
+
+
+def test_thresholds_show_infinities_on_the_edges():
+    line, never, always = plot.thresholds(StoppingRule([np.inf, 0.8, -np.inf, 0.3])).lines
+    assert_array_equal(line.get_ydata(), [np.nan, 0.8, np.nan, np.nan])
+    assert (list(never.get_xdata()), list(always.get_xdata())) == ([1], [3, 4])
+
+
+def test_halt_times():
+    result = evaluate(StoppingRule([0.9] * 10), synthetic.well_calibrated())
+    outline = plot.halt_times(result).patches[0].get_xy()
+    assert_allclose(outline[1:21:2, 1], np.bincount(result.halt_times)[1:] / 10_000)
+
+
+@pytest.mark.parametrize(("threshold", "rate"), [(0, "100.0%"), (np.inf, "0.0%")])
+def test_true_risks_put_violations_right_of_alpha(threshold, rate):
+    options = {"trials": 5, "calibrator": lambda _: StoppingRule([threshold] * 10)}
+    ax = plot.true_risks(check_coverage(synthetic.no_slack(), n=5, alpha=0.1, **options))
+    assert legend(ax) == [f"{rate} violations", "α = 0.1"]
+    outline = ax.patches[0].get_xy()
+    assert set(outline[outline[:, 1] == 5, 0] > 0.1) == {threshold == 0}
+
+
+def test_bad_input_and_no_matplotlib(monkeypatch):
+    with pytest.raises(TypeError, match="evaluations must be"):
+        plot.accumulated_risk(StoppingRule([0.5]))
+    monkeypatch.setitem(sys.modules, "matplotlib.ticker", None)
+    with pytest.raises(ImportError, match="pip install matplotlib"):
+        plot.thresholds(StoppingRule([0.5]))

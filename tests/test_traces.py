@@ -1,0 +1,201 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+
+from etcstat import Traces, calibrate, scores
+
+CONFIDENCE = [[0.25, 0.5, 1.0], [0.5, 0.75, 0.5], [0.5, 0.5, 0.75]]
+PREDICTIONS, LABELS = [[0, 1, 1], [2, 0, 0], [1, 1, 1]], [1, 2, 1]
+NAN = np.nan
+
+
+class Tensor:
+    """Like a tensor that requires gradients: it must be detached before it is read."""
+
+    def __init__(self, values):
+        self.values = values
+
+    def detach(self):
+        return self.values
+
+
+def test_each_risk():
+    traces = Traces(CONFIDENCE, PREDICTIONS, LABELS)
+    assert_array_equal(traces.losses(), [[1, 0, 0], [0, 0, 0], [0, 0, 0]])
+    assert_array_equal(traces.losses("net"), [[1, 0, 0], [-1, 0, 0], [0, 0, 0]])
+    assert_array_equal(traces.losses("disagreement"), [[1, 0, 0], [1, 0, 0], [0, 0, 0]])
+    assert_array_equal(Traces(CONFIDENCE, PREDICTIONS).losses(), traces.losses("disagreement"))
+    with pytest.raises(ValueError, match="no labels"):
+        Traces(CONFIDENCE, PREDICTIONS).losses("gap")
+
+
+def memory_map(array, path):
+    np.save(path, array)
+    return np.load(path, mmap_mode="r")
+
+
+CONTAINERS = {
+    "list": lambda array, _: array.tolist(),
+    "Fortran": lambda array, _: np.asfortranarray(array),
+    "strided": lambda array, _: np.repeat(array, 2, axis=0)[::2],
+    "big-endian": lambda array, _: array.astype(array.dtype.newbyteorder(">")),
+    "float16": lambda array, _: array.astype(np.float16),
+    "object": lambda array, _: array.astype(object),
+    "masked": lambda array, _: np.ma.array(array, mask=False),
+    "memory map": memory_map,
+    "tensor": lambda array, _: Tensor(array),
+    "pandas": lambda array, _: pd.DataFrame(array) if array.ndim == 2 else pd.Series(array),
+    "Polars": lambda array, _: pl.DataFrame(array) if array.ndim == 2 else pl.Series(array),
+    "Polars lists": lambda array, _: pl.Series(array.tolist()),
+}
+
+
+@pytest.mark.parametrize("kind", CONTAINERS)
+def test_containers_give_the_rule_of_clean_arrays(fashion, kind, tmp_path):
+    part = fashion[:600]
+    arrays = part.confidence.astype(np.float16).astype(np.float32), part.predictions, part.labels
+    wrapped = [CONTAINERS[kind](array, tmp_path / f"{i}.npy") for i, array in enumerate(arrays)]
+    expected = calibrate(Traces(*arrays), alpha=0.1)
+    assert expected.stops_early
+    assert calibrate(Traces(*wrapped), alpha=0.1).rule == expected.rule
+
+
+@pytest.mark.parametrize(
+    "names", [["cat", "dog", "émeu"], [-1, 0, 2**40], [b"a", b"b", b"c"], [0.0, 1.0, 2.0]]
+)
+def test_classes_of_any_kind(names):
+    traces = Traces(CONFIDENCE, np.array(names)[PREDICTIONS], pd.Series(names)[LABELS])
+    assert_array_equal(traces.losses("net"), Traces(CONFIDENCE, PREDICTIONS, LABELS).losses("net"))
+
+
+def test_ragged_lists_end_at_their_own_last_step():
+    traces = Traces([[0.1, 0.2, 0.3], [0.4, 0.5]], [["a", "b", "b"], ["a", "c"]], ["b", "c"])
+    assert_array_equal(traces.lengths, [3, 2])
+    assert_array_equal(traces.losses(), [[1, 0, 0], [1, 0, 0]])
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"confidence": [0.5, 0.5, 0.5]}, r"confidence must have shape \(n, T\)"),
+        ({"confidence": np.ones((0, 3))}, "no rows"),
+        ({"confidence": np.ones((3, 3, 2))}, "from_probabilities"),
+        ({"confidence": [[1, 1, 1], [1, 1, NAN], [1, 1, 1]]}, "row 1, step 3"),
+        ({"confidence": np.ma.masked_equal(CONFIDENCE, 1)}, "row 0, step 3"),
+        ({"confidence": np.full((3, 3), "0.5")}, "not text"),
+        ({"predictions": np.ones((3, 2))}, "predictions must have the shape"),
+        ({"predictions": [[1, 1, 1], [1, 1], [1, 1, 1]]}, "2 steps in row 1"),
+        ({"predictions": CONFIDENCE}, "swapped"),
+        ({"labels": [1, 2]}, "labels must have shape"),
+        ({"labels": ["1", "2", "1"]}, "never equal"),
+        ({"labels": [1, "2", 1]}, "all strings or all numbers"),
+        ({"labels": [1, None, 1]}, "row 1"),
+        ({"labels": [1, NAN, 1]}, "missing"),
+        ({"predictions": [["cat"] * 3] * 3, "labels": ["Cat "] * 3}, "Spell"),
+        ({"lengths": [3, 0, 3]}, "row 1"),
+        ({"lengths": [3, 4, 3]}, "from 1 to 3"),
+        ({"groups": [1, 2]}, "groups"),
+        ({"cost": [1, 2]}, "cost must have shape"),
+        ({"cost": [3, 2, 1]}, "cumulative"),
+    ],
+)
+def test_bad_input(changes, cause):
+    arguments = {"confidence": CONFIDENCE, "predictions": PREDICTIONS, "labels": LABELS} | changes
+    with pytest.raises((ValueError, TypeError), match=cause):
+        Traces(**arguments)
+
+
+def test_misaligned_labels(fashion):
+    arrays = fashion.confidence, fashion.predictions
+    for labels in (np.roll(fashion.labels, 1), fashion.labels + 1):
+        with pytest.warns(UserWarning, match="certificate would be false") as caught:
+            Traces(*arrays, labels)
+        assert caught[0].filename == __file__
+    with pytest.raises(ValueError, match="no class in common"):
+        Traces(*arrays, fashion.labels + 100)
+
+
+def test_own_losses_are_binary_only_when_declared():
+    losses = np.array([[1, 0, 0]] * 3)
+    assert not Traces.from_losses(CONFIDENCE, losses).binary
+    assert Traces.from_losses(CONFIDENCE, losses, binary=True).binary
+    assert Traces.from_losses(CONFIDENCE, losses == 1).binary
+
+
+@pytest.mark.parametrize(
+    ("row", "options", "cause"),
+    [
+        ([5, 0, 0], {}, "divide the losses and alpha"),
+        ([-0.1, 0, 0], {}, "outside"),
+        ([NAN, 0, 0], {}, "NaN"),
+        ([0, 0, 0.2], {}, r"max\(0, loss - loss at the last step\)"),
+        ([0, 0.2, 0], {"lengths": [3, 2, 3]}, "last step of row 1"),
+        ([0.5, 0, 0], {"binary": True}, "only 0 and 1"),
+    ],
+)
+def test_bad_losses(row, options, cause):
+    with pytest.raises(ValueError, match=cause):
+        Traces.from_losses(CONFIDENCE, [row] * 3, **options)
+
+
+@pytest.mark.parametrize("name", scores.__all__)
+def test_scores_are_the_same_in_calibration_and_live(name):
+    probabilities = np.random.default_rng(0).dirichlet(np.ones(20), (30, 4)).astype(np.float32)
+    score, classes = getattr(scores, name), np.array([f"class {i}" for i in range(20)])
+    traces = Traces.from_probabilities(
+        np.asfortranarray(probabilities), score=score, classes=classes
+    )
+    assert_array_equal(traces.confidence, [[score(p) for p in row] for row in probabilities])
+    assert_array_equal(traces.predictions, classes[probabilities.argmax(axis=2)])
+    assert calibrate(traces, alpha=0.1).rule.score == name
+    assert traces.with_confidence(traces.confidence**2).score is None
+    ordered = np.sort(probabilities)
+    definitions = {
+        "top_probability": ordered[..., -1],
+        "margin": ordered[..., -1] - ordered[..., -2],
+        "negative_entropy": -stats.entropy(probabilities, axis=2),
+    }
+    assert_allclose(traces.confidence, definitions[name], atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("probabilities", "options", "cause"),
+    [
+        (np.full((2, 3), 0.5), {}, r"\(n, T, K\)"),
+        (np.full((2, 3, 2), -2.0), {}, "softmax"),
+        (np.full((2, 2, 3), 0.5), {}, "last axis"),
+        (np.full((2, 3, 2), 0.5), {"labels": [1, 2]}, "classes="),
+        (np.full((2, 3, 2), 0.5), {"classes": ["a"]}, "each of the 2 columns"),
+        (np.full((2, 3, 2), 0.5), {"score": np.max}, "score must turn"),
+    ],
+)
+def test_bad_probabilities(probabilities, options, cause):
+    with pytest.raises(ValueError, match=cause):
+        Traces.from_probabilities(probabilities, **options)
+
+
+def test_split_keeps_groups_whole_and_rows_aligned():
+    rows = np.arange(60)
+    table = rows[:, None] + np.arange(3)
+    traces = Traces(table, table, groups=rows % 12, cost=table, lengths=rows % 3 + 1)
+    first, second = traces.split(0.25, seed=1)
+    assert (len(first), len(second)) == (15, 45)
+    assert not set(first.groups) & set(second.groups)
+    assert sorted([*first.confidence[:, 0], *second.confidence[:, 0]]) == rows.tolist()
+    assert_array_equal(first.cost, first.predictions)
+    assert_array_equal(first.lengths, first.confidence[:, 0] % 3 + 1)
+    assert_array_equal(first.groups, traces.split(0.25, seed=1)[0].groups)
+
+
+def test_indexing():
+    traces = Traces(CONFIDENCE, PREDICTIONS, LABELS, cost=[1, 2, 3])
+    for rows in (1, [1], slice(1, 2), [False, True, False]):
+        assert traces[rows].labels.tolist() == [2]
+        assert traces[rows].cost.tolist() == [1, 2, 3]
+    with pytest.raises(TypeError, match="rows only"):
+        traces[:, :2]
+    with pytest.raises(ValueError, match="no rows"):
+        traces[[]]
