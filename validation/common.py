@@ -19,14 +19,15 @@ def make_parser(description: str | None, *, folder: bool = False) -> argparse.Ar
             type=Path,
             help="a folder of .npz traces (default: the bundled set)",
         )
+        parser.add_argument("--sets", nargs="+", metavar="NAME", help="only these files of it")
     parser.add_argument("--out", type=Path, default=RESULTS, help="the folder for the results")
     return parser
 
 
-def load_folder(folder: Path | None) -> dict[str, etcstat.Traces]:
+def load_folder(folder: Path | None, names: Sequence[str] | None = None) -> dict[str, etcstat.Traces]:
     if folder is None:
         return {"Fashion-MNIST": etcstat.datasets.fashion_mnist()}
-    paths = sorted(folder.glob("*.npz"))
+    paths = [folder / f"{name}.npz" for name in names] if names else sorted(folder.glob("*.npz"))
     if not paths:
         raise SystemExit(f"{folder} holds no .npz file. Write some with Traces.save.")
     return {path.stem: etcstat.Traces.load(path) for path in paths}
