@@ -1,7 +1,7 @@
 """Count the halts and losses of whole families of candidates, lazily and in order."""
 
 from collections.abc import Iterator
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from etcstat._sample import Sample
 from etcstat.rule import unreachable_as_nan
 
 BATCH = 32
+SUFFIX_BATCH_CELLS = 2**14
 SINGLE_THRESHOLD_BATCH = 8192
 
 
@@ -25,31 +26,29 @@ def count_each(sample: Sample, candidates: Array) -> Iterator[Counted]:
     for start in range(0, len(candidates), BATCH):
         batch = candidates[start : start + BATCH]
         by_step = np.ascontiguousarray(unreachable_as_nan(batch).T)
-        yield _accumulated(batch, np.sum(sample.in_parts(partial(tally, by_step)), axis=0))
+        yield _accumulated(batch, reduce(np.add, sample.in_parts(partial(tally, by_step))))
 
 
 def count_suffixes(sample: Sample, thresholds: Array, starts: range) -> Iterator[Counted]:
     """For each index in `starts`, which falls by ones, `thresholds` with inf before that index.
 
-    Each suffix is counted as a change to the one before it, so all of them cost O(nT + T^2).
+    All of them together cost O(nT + T^2).
     """
     width, bars = len(thresholds), unreachable_as_nan(thresholds)
-    halts = np.full(len(sample), width - 1)
-    tally = np.zeros((1, width, 3))
-    tally[0, -1, counting.HALTS] = len(sample)
+    halts, batch = np.full(len(sample), width - 1), max(BATCH, SUFFIX_BATCH_CELLS // width)
 
-    def extend(start: int, stop: int, part: slice) -> Array:
+    def tally(start: int, stop: int, part: slice) -> Array:
         arrays = sample.confidence, sample.losses, sample.lengths, sample.rows[part]
-        return counting.extend_suffix(*arrays, halts[part], bars, start, stop)
+        return counting.tally_suffixes(*arrays, halts[part], bars, start, stop)
 
-    for stop in range(width - 1, starts.stop + 1, -BATCH):
-        start = max(stop - BATCH, starts.stop + 1)
-        changes = np.sum(sample.in_parts(partial(extend, start, stop)), axis=0)
-        tally = tally[-1] + changes.cumsum(axis=0)
-        firsts = np.arange(stop - 1, start - 1, -1)
-        wanted = firsts <= starts.start
-        suffixes = np.where(np.arange(width) >= firsts[wanted, None], thresholds, np.inf)
-        yield _accumulated(suffixes, tally[wanted])
+    for stop in range(width - 1, starts.stop + 1, -batch):
+        start = max(stop - batch, starts.stop + 1)
+        tallies = reduce(np.add, sample.in_parts(partial(tally, start, stop))).cumsum(axis=0)
+        firsts = np.arange(min(stop - 1, starts.start), start - 1, -1)
+        in_suffix = np.arange(width) >= firsts[:, None]
+        tallies = tallies[firsts - start]
+        tallies[~in_suffix] = 0
+        yield _accumulated(np.where(in_suffix, thresholds, np.inf), tallies)
 
 
 def count_single_thresholds(sample: Sample, grid: Array | None) -> Iterator[Counted]:
@@ -87,13 +86,10 @@ def _loss_changes(sample: Sample) -> tuple[Array, Array, Array]:
             for chunk in chunks
         ]
 
-    values, old, new = np.concatenate([c for part in sample.in_parts(find) for c in part]).T
-    order = np.argsort(values)
-    losses, gains = (
-        np.append(0, (np.maximum(sign * new, 0) - np.maximum(sign * old, 0))[order[::-1]]).cumsum()
-        for sign in (1, -1)
-    )
-    return values[order], losses, gains
+    changes = np.concatenate([chunk for part in sample.in_parts(find) for chunk in part])
+    values, old, new = changes.take(np.argsort(changes[:, 0]), axis=0).T
+    losses = np.append(0, (np.maximum(new, 0) - np.maximum(old, 0))[::-1]).cumsum()
+    return values.copy(), losses, losses - np.append(0, (new - old)[::-1]).cumsum()
 
 
 def _accumulated(thresholds: Array, tally: Array) -> Counted:

@@ -7,7 +7,9 @@ from etcstat._checks import check_flag
 
 
 def at_last_step(values: Array, lengths: Array | None) -> Array:
-    return values[:, -1] if lengths is None else values[np.arange(len(values)), lengths - 1]
+    if lengths is None:
+        return values[:, -1].copy()
+    return values[np.arange(len(values)), lengths - 1]
 
 
 def disagreement(predictions: Array, final: Array, labels: Array | None) -> Array:
@@ -18,7 +20,7 @@ def disagreement(predictions: Array, final: Array, labels: Array | None) -> Arra
 def gap(predictions: Array, final: Array, labels: Array | None) -> Array:
     """1 where the full input's answer is right and the early one is wrong."""
     losses = disagreement(predictions, final, labels)
-    losses[final != labels] = 0
+    losses[np.flatnonzero(final != labels)] = 0
     return losses
 
 

@@ -195,7 +195,8 @@ def _as_grid(grid: ArrayLike | None, method: Method, traces: Traces) -> Array | 
 def _split(sample: Sample, size: int, rng: np.random.Generator) -> tuple[Sample, Sample]:
     screens = np.zeros(len(sample), bool)
     screens[rng.choice(len(sample), size, replace=False, shuffle=False)] = True
-    return replace(sample, rows=sample.rows[screens]), replace(sample, rows=sample.rows[~screens])
+    screened, tested = (sample.rows.compress(mask) for mask in (screens, ~screens))
+    return replace(sample, rows=screened), replace(sample, rows=tested)
 
 
 def _counted_proposals(

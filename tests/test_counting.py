@@ -1,6 +1,7 @@
 """The counting and screening kernels, and each shortcut, against counting one by one."""
 
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 from hypothesis import given
@@ -8,7 +9,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from etcstat import StoppingRule, _count
-from etcstat._kernels import counting, screening
+from etcstat._kernels import counting
+from etcstat._propose import paper
 from etcstat._sample import Sample, exactly_summable
 from tests import naive
 from tests.strategies import SCORES, generators, samples
@@ -50,7 +52,8 @@ def test_count_suffixes(sample, rng):
     assert assert_counted(sample, _count.count_suffixes(sample, thresholds, starts)) == expected
 
 
-def test_count_suffixes_across_batches():
+def test_count_suffixes_across_batches(monkeypatch):
+    monkeypatch.setattr(_count, "SUFFIX_BATCH_CELLS", 0)
     rng, width = np.random.default_rng(0), 2 * _count.BATCH + 5
     losses = (rng.random((9, width)) < 0.3).astype(np.int8)
     losses[:, -1] = 0
@@ -84,17 +87,35 @@ def test_next_score_above(sample, value):
     assert_array_equal(found, min((s for s in usable if s > value), default=np.nan))
 
 
-@given(st.lists(st.sampled_from(SCORES), min_size=1, unique=True), st.sampled_from(SCORES))
-def test_count_reached(grid, score):
-    assert screening.count_reached(np.sort(grid), score) == sum(value <= score for value in grid)
+@given(
+    samples(),
+    st.lists(st.sampled_from(SCORES[:-1]) | st.floats(max_value=1e308), min_size=1, unique=True),
+    st.integers(0, 3),
+)
+def test_bins_by_step(sample, grid, first):
+    steps = np.arange(first, sample.confidence.shape[1] - 1)
+    bins, losses = sample.by_step(np.sort(grid), range(first, first + len(steps)))
+    cells, can_stop = np.ix_(sample.rows, steps), steps < sample.lengths[sample.rows, None] - 1
+    reached = (sample.confidence[cells][..., None] >= np.array(grid)).sum(axis=2)
+    assert_array_equal(bins.T, reached * can_stop)
+    assert_array_equal(losses.T, sample.losses[cells])
 
 
-@given(samples(), st.sampled_from([0.1, 0.25, 0.5]), st.integers(0, 6))
-def test_screen(sample, alpha, lowest):
-    grid = SCORES[lowest:-1].copy()
-    grid.flags.writeable = False
-    arrays = sample.confidence, sample.losses, sample.lengths, sample.rows
-    assert_array_equal(screening.screen(*arrays, grid, alpha), naive.screen(sample, grid, alpha))
+def test_bins_at_and_beside_each_value_of_a_large_grid():
+    grid = np.arange(1001) / 1000
+    scores = np.array([np.nextafter(grid, -1), grid, np.nextafter(grid, 2), grid]).T.copy()
+    sample = Sample(
+        scores, np.zeros(scores.shape, np.int8), np.full(1001, 4), None, np.arange(1001)
+    )
+    assert_array_equal(sample.by_step(grid, range(3))[0], np.arange(1001) + np.c_[[0, 1, 1]])
+
+
+@given(samples(), st.sampled_from([0.1, 0.25, 0.5]), st.integers(0, 6), st.sampled_from([2, 48]))
+def test_screen(sample, alpha, lowest, steps_at_once):
+    grid = SCORES[lowest:-1]
+    with patch.object(paper, "STEPS_AT_ONCE", steps_at_once):
+        screened, _ = paper.propose(sample, sample.confidence.shape[1], alpha, grid)
+    assert_array_equal(screened, naive.screen(sample, grid, alpha))
 
 
 def test_fractional_losses_round_up_and_sum_alike_in_any_order():

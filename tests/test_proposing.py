@@ -11,7 +11,7 @@ import etcstat
 from etcstat._kernels import proposing
 from etcstat._propose.spacing import between, quantile_grid
 from tests import naive
-from tests.strategies import SCORES, generators, samples
+from tests.strategies import generators
 
 NEVER = 4
 forecasts = st.builds(
@@ -34,16 +34,6 @@ def problems(draw):
 def test_safety(halts, mean, forecast):
     expected = naive.safety(halts, mean * halts, forecast)
     assert proposing.safety(float(halts), mean * halts, forecast) == pytest.approx(expected)
-
-
-@given(samples())
-def test_bin_scores(sample):
-    grid, width = SCORES[1:-1].copy(), sample.confidence.shape[1] - 1
-    bins = np.zeros((width, len(sample)), np.uint8)
-    proposing.bin_scores(sample.confidence, sample.lengths, sample.rows, grid, bins)
-    reached = (sample.confidence[sample.rows, :width, None] >= grid).sum(axis=2)
-    can_stop = np.arange(1, width + 1) < sample.lengths[sample.rows, None]
-    assert_array_equal(bins.T, reached * can_stop)
 
 
 @given(problems())
@@ -80,20 +70,17 @@ def test_raise_until_safe(problem, least, forecast):
     assert_array_equal(cuts, expected)
 
 
-@given(problems(), forecasts)
-def test_score_suffixes(problem, forecast):
+@given(problems(), forecasts, st.integers(1, 2))
+def test_score_suffixes(problem, forecast, stride):
     bins, losses, savings, cuts = problem
-    scores = np.full((len(bins), 2), np.nan)
-    proposing.score_suffixes(bins, losses, savings, cuts, forecast, scores)
-    expected, last = np.full(scores.shape, np.nan), 1
-    for start in reversed(range(len(bins))):
+    starts = np.arange(0, len(bins), stride)[::-1].copy()
+    scores = proposing.score_suffixes(bins, losses, savings, cuts, starts, forecast)
+    for start, (least, spent) in zip(starts, scores, strict=True):
         suffix = np.where(np.arange(len(bins)) >= start, cuts, NEVER)
-        spent = 1 - sum(s for _, s in naive.outcomes(bins, suffix, savings)) / bins.shape[1]
-        if spent < last:
-            steps = range(start, len(bins))
-            least = min(naive.safety_by(step, bins, losses, suffix, forecast) for step in steps)
-            expected[start], last = (least, spent), spent
-    assert_allclose(scores, expected, atol=1e-12)
+        steps, stopped = range(start, len(bins)), naive.outcomes(bins, suffix, savings)
+        safeties = [naive.safety_by(step, bins, losses, suffix, forecast) for step in steps]
+        assert least == pytest.approx(min(safeties))
+        assert spent == pytest.approx(1 - sum(saved for _, saved in stopped) / bins.shape[1])
 
 
 @given(st.lists(st.floats(allow_nan=False), min_size=2, max_size=2, unique=True))

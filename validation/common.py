@@ -24,7 +24,9 @@ def make_parser(description: str | None, *, folder: bool = False) -> argparse.Ar
     return parser
 
 
-def load_folder(folder: Path | None, names: Sequence[str] | None = None) -> dict[str, etcstat.Traces]:
+def load_folder(
+    folder: Path | None, names: Sequence[str] | None = None
+) -> dict[str, etcstat.Traces]:
     if folder is None:
         return {"Fashion-MNIST": etcstat.datasets.fashion_mnist()}
     paths = [folder / f"{name}.npz" for name in names] if names else sorted(folder.glob("*.npz"))

@@ -12,25 +12,26 @@ from etcstat._kernels.jit import kernel
 
 HALTS, LOSSES, GAINS = 0, 1, 2
 
+Index = int | np.uint64  # An unsigned index needs no check for wrapping around.
+
 
 @kernel
 def halt_times(confidence: Array, lengths: Array, rows: Array, thresholds: Array) -> Array:
     """The step, from 1, at which each row stops."""
     times = np.empty(len(rows), np.int64)
     for i, row in enumerate(rows):
-        times[i] = lengths[row]
-        for step in range(min(lengths[row] - 1, len(thresholds))):
-            if confidence[row, step] >= thresholds[step]:
-                times[i] = step + 1
-                break
+        length = time = lengths[row]
+        for step in range(min(length - 1, len(thresholds))):  # No early exit, so it vectorises.
+            time = min(time, step + 1 if confidence[row, step] >= thresholds[step] else length)
+        times[i] = time
     return times
 
 
 @kernel
-def _add(tally: Array, candidate: int, step: int, loss: float, sign: float) -> None:
-    tally[candidate, step, HALTS] += sign
-    tally[candidate, step, LOSSES] += sign * max(loss, 0.0)
-    tally[candidate, step, GAINS] += sign * max(-loss, 0.0)
+def _add(tally: Array, candidate: Index, step: Index, loss: float) -> None:
+    tally[candidate, step, HALTS] += 1.0
+    if loss != 0:
+        tally[candidate, step, LOSSES if loss > 0 else GAINS] += abs(loss)
 
 
 @kernel
@@ -56,12 +57,12 @@ def tally_candidates(
                 break
         for candidate in range(n_candidates):
             step = halts[candidate]
-            _add(tally, candidate, step, float(losses[row, step]) if step < end else 0.0, 1.0)
+            _add(tally, candidate, step, float(losses[row, step]) if step < end else 0.0)
     return tally
 
 
 @kernel
-def extend_suffix(
+def tally_suffixes(
     confidence: Array,
     losses: Array,
     lengths: Array,
@@ -71,22 +72,27 @@ def extend_suffix(
     start: int,
     stop: int,
 ) -> Array:
-    """Switch on the thresholds at steps stop - 1, ..., start, and tally the change each makes.
+    """Tally the suffixes that start at steps start, ..., stop - 1, in one pass.
 
-    `halts` holds each row's column under the thresholds from `stop` on, and is kept up to date.
+    A cell that reaches its threshold is the row's halt under every suffix that starts after the
+    last such cell, up to its own step. It is tallied once, under the first of them.
+
+    `halts` holds each row's column under the suffix from `stop`, and is moved on to `start`.
     """
-    end = len(thresholds) - 1
-    changes = np.zeros((stop - start, len(thresholds), 3))
+    end, bars = len(thresholds) - 1, thresholds[start:stop]
+    tally = np.zeros((stop - start, end + 1, 3))
     for i, row in enumerate(rows):
-        halt = halts[i]
-        loss = float(losses[row, halt]) if halt < end else 0.0
-        for step in range(min(stop, lengths[row] - 1) - 1, start - 1, -1):
-            if confidence[row, step] >= thresholds[step]:
-                _add(changes, stop - 1 - step, halt, loss, -1.0)
-                halt, loss = step, float(losses[row, step])
-                _add(changes, stop - 1 - step, halt, loss, 1.0)
-        halts[i] = halt
-    return changes
+        usable = slice(start, min(stop, lengths[row] - 1))
+        scores, lost = confidence[row, usable], losses[row, usable]
+        first, earliest = np.uint64(0), halts[i]
+        for step in range(len(scores)):
+            if scores[step] >= bars[step]:
+                _add(tally, first, np.uint64(start + step), float(lost[step]))
+                first, earliest = np.uint64(step + 1), min(earliest, start + step)
+        if first < stop - start:
+            _add(tally, first, halts[i], float(losses[row, halts[i]]) if halts[i] < end else 0.0)
+        halts[i] = earliest
+    return tally
 
 
 @kernel
@@ -98,19 +104,25 @@ def loss_changes(confidence: Array, losses: Array, lengths: Array, rows: Array) 
     changes = np.empty((len(rows) * confidence.shape[1], 3))
     count = 0
     for row in rows:
-        if lengths[row] == 1:
+        scores, lost = confidence[row], losses[row]
+        settled = 0  # From this step on the loss is 0, as it is at the last step.
+        for step in range(lengths[row] - 1):
+            settled = max(settled, step + 1 if lost[step] != 0 else 0)
+        if settled == 0:
             continue
-        record, loss = float(confidence[row, 0]), float(losses[row, 0])
+        record, loss = float(scores[0]), float(lost[0])
         for step in range(1, lengths[row]):
-            is_last = step == lengths[row] - 1
-            if is_last or confidence[row, step] > record:
-                later_loss = float(losses[row, step])
-                if later_loss != loss:
-                    changes[count, 0] = record
-                    changes[count, 1] = later_loss
-                    changes[count, 2] = loss
+            if scores[step] > record or step == lengths[row] - 1:
+                if lost[step] != loss:
+                    changes[count, 0], changes[count, 1], changes[count, 2] = (
+                        record,
+                        lost[step],
+                        loss,
+                    )
                     count += 1
-                record, loss = float(confidence[row, step]), later_loss
+                record, loss = float(scores[step]), float(lost[step])
+                if step >= settled:
+                    break
     return changes[:count].copy()
 
 

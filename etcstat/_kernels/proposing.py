@@ -1,9 +1,4 @@
-"""The kernels of the default proposer.
-
-They read (step, row) arrays over all steps but the last. A cell's *bin* is the number of grid
-values that its confidence reaches, or 0 where the row cannot be cut short. A *cut* is an index into
-the grid. It stops the rows whose bin is larger, so `never`, the size of the grid, stops none.
-"""
+"""The kernels of the default proposer. `screening` explains their bins and cuts."""
 
 from typing import NamedTuple
 
@@ -11,11 +6,6 @@ import numpy as np
 
 from etcstat._arrays import Array
 from etcstat._kernels.jit import kernel
-from etcstat._kernels.screening import count_reached
-
-# A suffix is scored only if it is this much cheaper than the last, which bounds the work for long
-# sequences.
-LEAST_SCORED_GAIN = 0.002
 
 
 class Forecast(NamedTuple):
@@ -37,14 +27,6 @@ def safety(halts: float, losses: float, forecast: Forecast) -> float:
     allowed = np.sqrt(ratio * (alpha + spread) * halts)
     expected = np.sqrt(ratio * max(losses + spread * halts, 0.0) + 1)
     return (2 * (allowed - expected) / np.sqrt(1 - alpha) - sigmas) / np.sqrt(1 + ratio)
-
-
-@kernel
-def bin_scores(confidence: Array, lengths: Array, rows: Array, grid: Array, bins: Array) -> None:
-    """Fill `bins`, which starts as zeros."""
-    for i, row in enumerate(rows):
-        for step in range(lengths[row] - 1):
-            bins[step, i] = count_reached(grid, float(confidence[row, step]))
 
 
 @kernel
@@ -76,12 +58,15 @@ def cheapest_cuts(
     Backward induction: each step weighs stopping a row against what the later cuts do with it.
     """
     n_steps, n_rows = bins.shape
-    later_gain, later_loss = np.zeros(n_rows), np.zeros(n_rows)
+    gain, later_gain, later_loss = np.zeros((3, n_rows), np.float32)
+    by_bin = np.zeros(never + 1)
     for step in range(n_steps - 1, -1, -1):
-        by_bin = np.zeros(never + 1)
+        bin_of, loss, saving = bins[step], losses[step], savings[step]
         for row in range(n_rows):
-            gain = savings[step, row] - price * losses[step, row]
-            by_bin[bins[step, row]] += gain - later_gain[row]
+            gain[row] = saving[row] - np.float32(price) * loss[row] - later_gain[row]
+        by_bin[:] = 0.0
+        for row in range(n_rows):
+            by_bin[bin_of[row]] += gain[row]
 
         chosen, best, total = never, 0.0, 0.0
         for cut in range(never - 1, -1, -1):
@@ -90,11 +75,14 @@ def cheapest_cuts(
                 chosen, best = cut, total
         cuts[step] = chosen
 
-        for row in range(n_rows):
-            stops, gain = bins[step, row] > chosen, savings[step, row] - price * losses[step, row]
-            later_gain[row] = gain if stops else later_gain[row]
-            later_loss[row] = losses[step, row] if stops else later_loss[row]
-    return later_loss.sum()
+        for row in range(n_rows):  # Products, not branches, so that it vectorises.
+            stops = np.float32(bin_of[row] > cuts[step])
+            later_gain[row] += stops * gain[row]
+            later_loss[row] += stops * (loss[row] - later_loss[row])
+    lost = 0.0
+    for row in range(n_rows):
+        lost += float(later_loss[row])
+    return lost
 
 
 @kernel
@@ -103,61 +91,60 @@ def raise_until_safe(
 ) -> None:
     """At each step in turn, raise the cut until the rows stopped so far are safe enough."""
     n_running = bins.shape[1]
-    running = np.arange(n_running)
-    halts, lost = 0.0, 0.0
+    running, above = np.zeros((2, n_running), np.uint32)
+    for row in range(n_running):
+        running[row] = row
+    halts, lost, by_bin = 0.0, 0.0, np.zeros((never + 1, 2))
     for step in range(len(bins)):
-        halts_by_bin, losses_by_bin = np.zeros(never + 1), np.zeros(never + 1)
-        for i in range(n_running):
-            row = np.uint64(running[i])  # An unsigned index needs no check for wrapping around.
-            halts_by_bin[bins[step, row]] += 1.0
-            losses_by_bin[bins[step, row]] += losses[step, row]
+        bin_of, loss, cut = bins[step], losses[step], int(cuts[step])
+        n_above, n_kept = 0, 0
+        for i in range(n_running):  # Written to both lists and kept in one, to avoid a branch.
+            row = running[i]
+            above[np.uint64(n_above)] = running[np.uint64(n_kept)] = row
+            n_above += 1 if bin_of[row] > cut else 0
+            n_kept = i + 1 - n_above
 
-        cut = int(cuts[step])
-        for index in range(cut + 1, never + 1):
-            halts, lost = halts + halts_by_bin[index], lost + losses_by_bin[index]
+        by_bin[:] = 0.0
+        for row in above[:n_above]:
+            by_bin[bin_of[row], 0] += 1.0
+            by_bin[bin_of[row], 1] += loss[row]
+            halts, lost = halts + 1, lost + float(loss[row])
         while cut < never and safety(halts, lost, forecast) < least_safety:
             cut += 1
-            halts, lost = halts - halts_by_bin[cut], lost - losses_by_bin[cut]
-        cuts[step] = cut
+            halts, lost = halts - by_bin[cut, 0], lost - by_bin[cut, 1]
 
-        kept = 0
-        for i in range(n_running):
-            running[np.uint64(kept)] = running[i]
-            kept += 1 if bins[step, np.uint64(running[i])] <= cut else 0
-        n_running = kept
+        if cut > cuts[step]:
+            for row in above[:n_above]:
+                running[np.uint64(n_kept)] = row
+                n_kept += 1 if bin_of[row] <= cut else 0
+        cuts[step], n_running = cut, n_kept
 
 
 @kernel
 def score_suffixes(
-    bins: Array, losses: Array, savings: Array, cuts: Array, forecast: Forecast, scores: Array
-) -> None:
-    """Fill row s of `scores` with the least safety and the share spent, using cuts from s on."""
+    bins: Array, losses: Array, savings: Array, cuts: Array, starts: Array, forecast: Forecast
+) -> Array:
+    """For the cuts from each of the falling `starts` on, the least safety and the share spent."""
     n_steps, n_rows = bins.shape
-    halts, stopped = np.full(n_rows, n_steps), np.arange(n_rows)
-    row_losses, row_savings = np.zeros(n_rows), np.zeros(n_rows)
-    halts_by_step, losses_by_step = np.zeros(n_steps + 1), np.zeros(n_steps + 1)
-    spent, last_scored = float(n_rows), float(n_rows)
-    for start in range(n_steps - 1, -1, -1):
-        count, cut = 0, cuts[start]
+    scores, applied = np.zeros((len(starts), 2)), n_steps
+    halts = np.zeros(n_rows, np.uint32)  # Counted back from the end, so 0 is "not cut short".
+    for index, start in enumerate(starts):
+        for step in range(applied - 1, start - 1, -1):
+            bin_of, cut, back = bins[step], cuts[step], np.uint32(n_steps - step)
+            for row in range(n_rows):
+                halts[row] = max(halts[row], back if bin_of[row] > cut else np.uint32(0))
+        applied = start
+
+        tally, saved = np.zeros((n_steps, 2)), 0.0
         for row in range(n_rows):
-            stopped[np.uint64(count)] = row
-            count += 1 if bins[start, row] > cut else 0
-
-        lost = 0.0
-        for i in range(count):
-            moved = np.uint64(stopped[i])
-            halts_by_step[halts[moved]] -= 1.0
-            losses_by_step[halts[moved]] -= row_losses[moved]
-            spent -= savings[start, moved] - row_savings[moved]
-            halts[moved] = start
-            row_losses[moved], row_savings[moved] = losses[start, moved], savings[start, moved]
-            lost += losses[start, moved]
-        halts_by_step[start], losses_by_step[start] = count, lost
-
-        if spent < last_scored * (1 - LEAST_SCORED_GAIN):
-            least, halted, lost = np.inf, 0.0, 0.0
-            for step in range(start, n_steps):
-                if halts_by_step[step] > 0:
-                    halted, lost = halted + halts_by_step[step], lost + losses_by_step[step]
-                    least = min(least, safety(halted, lost, forecast))
-            scores[start, 0], scores[start, 1], last_scored = least, spent / n_rows, spent
+            if halts[row] > 0:
+                halt = np.uint64(n_steps - halts[row])
+                tally[halt, 0] += 1.0
+                tally[halt, 1] += losses[halt, row]
+                saved += float(savings[halt, row])
+        least, halted, lost = np.inf, 0.0, 0.0
+        for step in range(start, n_steps):
+            halted, lost = halted + tally[step, 0], lost + tally[step, 1]
+            least = min(least, safety(halted, lost, forecast))
+        scores[index, 0], scores[index, 1] = least, 1 - saved / n_rows
+    return scores

@@ -1,52 +1,85 @@
-"""The kernel of the paper's screening stage."""
+"""The kernel of the paper's screening stage, and the binning that both proposers use.
+
+Both read (step, row) arrays. A cell's *bin* is the number of grid values that its confidence
+reaches, or 0 where the row cannot be cut short. A *cut* is an index into the grid. It stops the
+rows whose bin is larger, so `never`, the size of the grid, stops none.
+"""
 
 import numpy as np
 
 from etcstat._arrays import Array
 from etcstat._kernels.jit import kernel
 
+BUCKETS_PER_VALUE = 32
+
 
 @kernel
-def count_reached(grid: Array, score: float) -> int:
-    """How many values of the sorted grid the score reaches, by a search without branches."""
-    low, size = 0, len(grid)
-    while size > 1:
-        half = size >> 1
-        low += half if grid[low + half] <= score else 0
-        size -= half
-    return low + (1 if grid[low] <= score else 0)
+def fill_by_step(
+    source: tuple[Array, Array, Array, Array],
+    grid: Array,
+    first_step: int,
+    part: tuple[int, int],
+    bins: Array,
+    losses_by_step: Array,
+) -> None:
+    """Fill `part` of the columns of two arrays of zeros, for the steps from `first_step` on.
+
+    `source` is the confidence, losses, lengths and rows. Bisection mispredicts at every cell, so
+    the search starts from a table over evenly spaced buckets, and is mostly over at once.
+    """
+    confidence, losses, lengths, rows = source
+    lowest = float(grid[1] if grid[0] == -np.inf and len(grid) > 1 else grid[0])
+    last = float(BUCKETS_PER_VALUE * len(grid))
+    lowest = max(lowest, -1e300)
+    scale = last / min(max(float(grid[-1]) - lowest, 1e-300), 1e300)
+    reached_below = np.zeros(int(last) + 2, np.uint32)
+    for value in grid:
+        reached_below[int(min(max((float(value) - lowest) * scale, 0.0), last)) + 1] += 1
+    for bucket in range(1, len(reached_below)):
+        reached_below[bucket] += reached_below[bucket - 1]
+
+    for i in range(part[0], part[1]):
+        row, column = rows[i], np.uint64(i)
+        stop = min(lengths[row] - 1, first_step + len(bins))
+        scores, lost = confidence[row, first_step:stop], losses[row, first_step:stop]
+        for step in range(len(scores)):
+            score = float(scores[step])
+            count = np.uint64(
+                reached_below[np.uint32(min(max((score - lowest) * scale, 0.0), last))]
+            )
+            while count < len(grid) and grid[count] <= score:
+                count += np.uint64(1)
+            bins[step, column], losses_by_step[step, column] = count, lost[step]
 
 
 @kernel
 def screen(
-    confidence: Array, losses: Array, lengths: Array, rows: Array, grid: Array, alpha: float
+    bins: Array, losses: Array, alpha: float, never: int, totals: Array, cuts: Array
 ) -> Array:
-    """At each step in turn, the lowest grid value that keeps the accumulated risk within alpha."""
-    thresholds = np.full(confidence.shape[1], np.inf)
-    running, n_running = rows.copy(), len(rows)
-    bins = np.empty(len(rows), np.int32)
-    halted, lost = 0.0, 0.0
-    for step in range(len(thresholds) - 1):
-        histogram = np.zeros((len(grid) + 1, 2))
-        for i in range(n_running):
-            row = running[i]
-            bins[i] = 0
-            if step < lengths[row] - 1:
-                bins[i] = count_reached(grid, float(confidence[row, step]))
-                histogram[bins[i], 0] += 1.0
-                histogram[bins[i], 1] += float(losses[row, step])
+    """Fill `cuts` with the lowest that keeps the accumulated risk within alpha, step by step.
 
-        chosen, halts, loss_sum = len(grid), halted, lost
-        for index in range(len(grid) - 1, -1, -1):
-            halts += histogram[index + 1, 0]
-            loss_sum += histogram[index + 1, 1]
-            if halts > 0 and loss_sum / halts <= alpha:
-                chosen, halted, lost = index, halts, loss_sum
-                thresholds[step] = grid[index]
+    `totals` holds the halts and losses so far, and is kept up to date. Returns the rows left.
+    """
+    n_running = bins.shape[1]
+    running = np.empty(n_running, np.uint32)  # Unsigned indices need no check for wrapping around.
+    for row in range(n_running):
+        running[row] = row
+    for step in range(len(bins)):
+        histogram = np.zeros((never + 1, 2))
+        for i in range(n_running):
+            histogram[bins[step, running[i]], 0] += 1.0
+            histogram[bins[step, running[i]], 1] += float(losses[step, running[i]])
+
+        chosen, halts, lost = never, totals[0], totals[1]
+        for cut in range(never - 1, -1, -1):
+            halts, lost = halts + histogram[cut + 1, 0], lost + histogram[cut + 1, 1]
+            if halts > 0 and lost / halts <= alpha:
+                chosen, totals[0], totals[1] = cut, halts, lost
+        cuts[step] = chosen
 
         kept = 0
         for i in range(n_running):
-            running[kept] = running[i]
-            kept += 1 if bins[i] <= chosen else 0
+            running[np.uint64(kept)] = running[i]
+            kept += 1 if bins[step, running[i]] <= chosen else 0
         n_running = kept
-    return thresholds
+    return running[:n_running]

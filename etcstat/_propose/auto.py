@@ -20,8 +20,11 @@ MAX_SCREENING_ROWS = 20_000
 LOG2_PRICE_RANGE, PRICE_BISECTIONS = (-10.0, 6.0), 6
 PRICE_FACTORS = np.array([0, 0.55, 0.75, 0.95, 1.25, 2.2])
 SAFETIES = (-np.inf, -1.0, -0.4, 0.2, 0.8, 1.4, 2.2)
+# How many of a vector's first thresholds its suffixes leave out: ..., 9, 6, 4, 3, 2, 1, 0.
+SUFFIX_OFFSETS = np.unique((1.4 ** np.arange(36)).astype(np.int64) - 1)[::-1]
 # Each candidate is one more chance to end the walk, so it must be this much cheaper than the last.
 LEAST_GAIN = 0.005
+SURE, LEAST_GAIN_BEFORE_SURE = 4.0, 0.15
 
 
 def screening_size(n: int) -> int:
@@ -70,17 +73,27 @@ def _raised(data: Binned, floor: Array, safety: float, forecast: Forecast) -> Ar
 
 
 def _best_suffixes(data: Binned, vectors: Array, forecast: Forecast) -> Array:
-    """Of all suffixes of the vectors, safest first, those cheaper than every safer one."""
-    scores = np.full((*vectors.shape, 2), np.nan)
-    for cuts, table in zip(vectors, scores, strict=True):
-        proposing.score_suffixes(data.bins, data.losses, data.savings, cuts, forecast, table)
-    vector, start = np.nonzero(~np.isnan(scores[..., 0]))
-    safety, spent = scores[vector, start].T
+    """Suffixes of the vectors, safest first, each cheaper than those before it."""
+    n_steps = vectors.shape[1]
+    suffixes, scores = [], []
+    for index, cuts in enumerate(vectors):
+        can_stop = np.flatnonzero(cuts < data.never)
+        starts = can_stop[SUFFIX_OFFSETS[len(can_stop) > SUFFIX_OFFSETS]]
+        suffixes += [(index, start) for start in starts.tolist()]
+        arrays = data.bins, data.losses, data.savings
+        scores.append(proposing.score_suffixes(*arrays, cuts, starts, forecast))
+    kept = _frontier(*np.concatenate(scores).T)
+    vector, start = np.array(suffixes, int).reshape(-1, 2)[kept].T
+    return np.where(np.arange(n_steps) >= start[:, None], vectors[vector], data.never)
 
+
+def _frontier(safety: Array, spent: Array) -> list[int]:
     order = np.lexsort((spent, -safety))
+    order = order[spent[order] < np.minimum.accumulate(np.append(1, spent[order]))[:-1]]
+    # Before a candidate that is all but sure to pass, a coarse ladder of fallbacks will do.
+    gains = np.where(np.append(safety[order][1:], 0) > SURE, LEAST_GAIN_BEFORE_SURE, LEAST_GAIN)
     kept: list[int] = []
-    for index in order[spent[order] <= np.minimum.accumulate(spent[order])]:
-        if not kept or spent[index] < spent[kept[-1]] * (1 - LEAST_GAIN):
+    for index, gain in zip(order.tolist(), gains.tolist(), strict=True):
+        if not kept or spent[index] < spent[kept[-1]] * (1 - gain):
             kept.append(index)
-    in_suffix = np.arange(vectors.shape[1]) >= start[kept, None]
-    return np.where(in_suffix, vectors[vector[kept]], data.never)
+    return kept

@@ -21,7 +21,7 @@ BIN_WIDTH, STEP_WIDTH = 0.07, 0.04  # The reach of "nearby", as shares of all bi
 
 @dataclass(frozen=True)
 class Binned:
-    """Arrays of shape (T - 1, n), in the terms of `_kernels.proposing`."""
+    """Arrays of shape (T - 1, n), in the terms of `_kernels.screening`."""
 
     grid: Array
     bins: Array
@@ -31,14 +31,12 @@ class Binned:
 
     @classmethod
     def of(cls, sample: Sample, allowed: Array | None) -> "Binned":
-        rows, lengths = sample.rows, sample.lengths[sample.rows]
+        lengths = sample.lengths[sample.rows]
         n_steps = int(lengths.max()) - 1
         grid = quantile_grid(_some_scores(sample), GRID_SIZE, allowed)
-        bins = np.zeros((n_steps, len(rows)), np.uint8)
-        proposing.bin_scores(sample.confidence, sample.lengths, rows, grid, bins)
-
-        losses = np.ascontiguousarray(sample.losses[rows, :n_steps].T, np.float32)
+        bins, losses = sample.by_step(grid, range(n_steps))
         gain_rate = np.count_nonzero(losses < 0) / np.sum(lengths - 1)
+        losses = losses.astype(np.float32, copy=False)
         _smooth(losses, bins, len(grid) + 1)
         return cls(grid, bins, losses, _savings(sample, n_steps), float(gain_rate))
 

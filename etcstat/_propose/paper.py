@@ -1,5 +1,7 @@
 """The proposer of Ringel et al.: one vector of thresholds, and its suffixes from the shortest."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from etcstat._arrays import Array, read_only
@@ -7,6 +9,7 @@ from etcstat._kernels.screening import screen
 from etcstat._sample import Sample
 
 GRID = read_only(np.arange(101) / 100)  # arange(0, 1, 0.01) drifts off these values.
+STEPS_AT_ONCE = 48  # Bounds the memory, and spares the later steps of rows that have halted.
 
 
 def screening_size(n: int) -> int:
@@ -15,8 +18,12 @@ def screening_size(n: int) -> int:
 
 def propose(sample: Sample, horizon: int, alpha: float, grid: Array) -> tuple[Array, range]:
     """The screened thresholds, and the indices at which the suffixes to be tested start."""
-    screened = screen(sample.confidence, sample.losses, sample.lengths, sample.rows, grid, alpha)
-    thresholds = np.append(screened[: horizon - 1], np.inf)
+    cuts, totals, running = np.full(horizon, len(grid)), np.zeros(2), sample
+    for start in range(0, horizon - 1, STEPS_AT_ONCE):
+        steps = range(start, min(start + STEPS_AT_ONCE, horizon - 1))
+        left = screen(*running.by_step(grid, steps), alpha, len(grid), totals, cuts[start:])
+        running = replace(running, rows=running.rows[left])
+    thresholds = np.append(grid, np.inf)[cuts]
 
     # With equal lengths this is step T - 1. With unequal ones, a shorter suffix could cut short
     # only the few longest sequences, and would end the walk for want of halts.
