@@ -5,7 +5,13 @@ from dataclasses import dataclass
 
 from etcstat import _intervals
 from etcstat._arrays import Array
-from etcstat._significance import BettingTest, BinomialTest, HoeffdingBentkusTest, RiskTest
+from etcstat._significance import (
+    BettingTest,
+    BinomialTest,
+    HoeffdingBentkusTest,
+    RiskTest,
+    TrinomialTest,
+)
 from etcstat.rule import RiskName
 from etcstat.traces import Traces
 
@@ -33,7 +39,7 @@ def _mean_interval(halts: Array, losses: Array, gains: Array, level: float) -> _
 
 
 BINARY = LossRange("0 or 1", 0, (BinomialTest, HoeffdingBentkusTest), _share_interval)
-SIGNED = LossRange("-1, 0 or 1", -1, (BettingTest,), _net_interval)
+SIGNED = LossRange("-1, 0 or 1", -1, (TrinomialTest, BettingTest), _net_interval)
 BOUNDED = LossRange("in [0, 1]", 0, (HoeffdingBentkusTest,), _mean_interval)
 
 

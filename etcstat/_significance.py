@@ -11,6 +11,7 @@ import numpy as np
 from etcstat import pvalues
 from etcstat._arrays import Array
 from etcstat._special import special
+from etcstat._trinomial import trinomial_pvalues
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,20 @@ class HoeffdingBentkusTest(RiskTest):
     @property
     def sigmas(self) -> float:
         return float(-special.ndtri(self.delta / np.e))
+
+
+class TrinomialTest(RiskTest):
+    name = "trinomial"
+
+    def pvalues(self, halts: Array, losses: Array, gains: Array) -> Array:
+        return trinomial_pvalues(losses, gains, halts, self.alpha)
+
+    def passes(self, halts: Array, losses: Array, gains: Array) -> Array:
+        return trinomial_pvalues(losses, gains, halts, self.alpha, self.delta) <= self.delta
+
+    @property
+    def sigmas(self) -> float:
+        return float(-special.ndtri(self.delta / 2))
 
 
 class BettingTest(RiskTest):

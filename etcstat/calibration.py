@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from etcstat._checks import Seed
 
 Method: TypeAlias = Literal["auto", "paper"]
-PValue: TypeAlias = Literal["binomial", "hoeffding-bentkus", "betting"]
+PValue: TypeAlias = Literal["binomial", "hoeffding-bentkus", "trinomial", "betting"]
 METHODS: tuple[Method, ...] = get_args(Method)
 
 
@@ -71,7 +71,7 @@ def calibrate(
     grid : array_like, optional
         The values that thresholds may take, chosen without looking at `traces`. By default
         0, 0.01, ..., 1 for "paper", and any number for "auto".
-    pvalue : {"binomial", "hoeffding-bentkus", "betting"}, optional
+    pvalue : {"binomial", "hoeffding-bentkus", "trinomial", "betting"}, optional
         By default, the most powerful test that is valid for the risk.
     seed : int or Generator, default 0
         For the split, and the draw from each group. Keeping the best of several seeds voids the

@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike
 
 from etcstat._arrays import Array, as_floats
 from etcstat._special import special
+from etcstat._trinomial import trinomial_pvalues
 
-__all__ = ["betting", "binomial", "critical_count", "hoeffding_bentkus"]
+__all__ = ["betting", "binomial", "critical_count", "hoeffding_bentkus", "trinomial"]
 
 # Shares of the largest bet that cannot go bankrupt, 1 / (1 - alpha).
 _BETS = np.array([0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.7, 0.9])
@@ -66,8 +67,8 @@ def hoeffding_bentkus(loss_sum: ArrayLike, n: ArrayLike, alpha: ArrayLike) -> An
     return np.minimum(_hoeffding(loss_sum, n, alpha), bentkus)[()]
 
 
-def betting(losses: ArrayLike, gains: ArrayLike, n: ArrayLike, alpha: ArrayLike) -> Any:
-    """A p-value for losses in {-1, 0, 1}: the reciprocal of the mean wealth of fixed bets.
+def trinomial(losses: ArrayLike, gains: ArrayLike, n: ArrayLike, alpha: ArrayLike) -> Any:
+    """A p-value for losses in {-1, 0, 1}, from exact binomial tails of the gains and the losses.
 
     Parameters
     ----------
@@ -79,17 +80,24 @@ def betting(losses: ArrayLike, gains: ArrayLike, n: ArrayLike, alpha: ArrayLike)
     Examples
     --------
     >>> from etcstat import pvalues
-    >>> print(pvalues.betting(30, 25, 300, 0.1) < 0.05)
-    True
+    >>> print(pvalues.trinomial(35, 20, 300, 0.1).round(3))
+    0.055
     """
-    losses, gains, n, alpha = _broadcast(
-        losses=_amount(losses, "losses"),
-        gains=_amount(gains, "gains"),
-        n=_amount(n, "n"),
-        alpha=_share(alpha, "alpha"),
-    )
-    _check_at_most_n(losses + gains, n, "losses + gains")
-    return _betting(losses, gains, n, alpha)[()]
+    return trinomial_pvalues(*_signed_counts(losses, gains, n, alpha))[()]
+
+
+def betting(losses: ArrayLike, gains: ArrayLike, n: ArrayLike, alpha: ArrayLike) -> Any:
+    """A p-value for losses in {-1, 0, 1}: the reciprocal of the mean wealth of fixed bets.
+
+    The parameters are those of `trinomial`, which is slower and nearly always smaller.
+
+    Examples
+    --------
+    >>> from etcstat import pvalues
+    >>> print(pvalues.betting(35, 20, 300, 0.1).round(3))
+    0.432
+    """
+    return _betting(*_signed_counts(losses, gains, n, alpha))[()]
 
 
 def critical_count(n: ArrayLike, alpha: ArrayLike, delta: ArrayLike) -> Any:
@@ -143,6 +151,19 @@ def _betting(losses: Array, gains: Array, n: Array, alpha: Array | float) -> Arr
     best = log_wealth.max(axis=0)
     log_mean = best + np.log(np.exp(log_wealth - best).mean(axis=0))
     return np.exp(-np.maximum(log_mean, 0))
+
+
+def _signed_counts(
+    losses: ArrayLike, gains: ArrayLike, n: ArrayLike, alpha: ArrayLike
+) -> tuple[Array, Array, Array, Array]:
+    losses, gains, n, alpha = _broadcast(
+        losses=_amount(losses, "losses"),
+        gains=_amount(gains, "gains"),
+        n=_amount(n, "n"),
+        alpha=_share(alpha, "alpha"),
+    )
+    _check_at_most_n(losses + gains, n, "losses + gains")
+    return losses, gains, n, alpha
 
 
 def _amount(values: ArrayLike, name: str, *, whole: bool = True) -> Array:

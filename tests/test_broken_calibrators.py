@@ -9,7 +9,7 @@ import etcstat
 from etcstat import StoppingRule, Traces, check_coverage, synthetic
 from etcstat._propose import paper
 from etcstat._sample import Sample
-from etcstat._significance import BettingTest, BinomialTest, HoeffdingBentkusTest
+from etcstat._significance import BettingTest, BinomialTest, HoeffdingBentkusTest, TrinomialTest
 
 PROMISE = {"alpha": 0.1, "delta": 0.01}
 
@@ -109,6 +109,7 @@ def test_the_default_screening_on_its_test_rows(monkeypatch):
     ("name", "test"),
     [
         ("no_slack", BinomialTest),
+        ("no_slack_net", TrinomialTest),
         ("no_slack_net", BettingTest),
         ("no_slack_two_point", HoeffdingBentkusTest),
         ("no_slack_continuous", HoeffdingBentkusTest),
@@ -125,7 +126,8 @@ def test_each_risk_with_a_test_at_too_high_an_alpha(name, test, control, monkeyp
         n=1000,
         trials=100,
         control=control,
-        risk="net" if test is BettingTest else None,
+        risk="net" if "net" in name else None,
+        pvalue=test.name,
     )
 
 

@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 from scipy import stats
 
 from etcstat import _intervals, pvalues
-from etcstat._significance import BettingTest, BinomialTest, HoeffdingBentkusTest
+from etcstat._significance import BinomialTest, HoeffdingBentkusTest, TrinomialTest
 
 shares = st.sampled_from([0.001, 0.01, 0.05, 0.1, 0.25, 0.5, 0.9])
 
@@ -56,18 +56,31 @@ def test_hoeffding_bentkus_matches_its_definition(n, share, alpha):
     assert pvalues.hoeffding_bentkus(total, n, alpha) == pytest.approx(min(bounds), rel=1e-9)
 
 
+@pytest.mark.parametrize("function", [pvalues.trinomial, pvalues.betting])
 @pytest.mark.parametrize("alpha", [0.02, 0.1, 0.4])
-@pytest.mark.parametrize("gain_rate", [0, 0.02, 0.1, 0.3])
-def test_betting_is_valid_by_exact_enumeration(alpha, gain_rate):
-    n = 120
+@pytest.mark.parametrize("n", [1, 7, 90])
+def test_signed_pvalues_are_valid_by_exact_enumeration(function, alpha, n):
     losses, gains = np.array([(a, b) for a in range(n + 1) for b in range(n + 1 - a)]).T
-    given_losses = stats.binom.pmf(gains, n - losses, min(gain_rate / (1 - alpha - gain_rate), 1))
-    chance = stats.binom.pmf(losses, n, alpha + gain_rate) * given_losses
-    values = pvalues.betting(losses, gains, n, alpha)
-    assert chance.sum() == pytest.approx(1)
-    assert chance @ (1 / values - (values == 1)) <= 1 + 1e-9
-    for delta in (0.001, 0.01, 0.1, 0.5):
-        assert chance[values <= delta].sum() <= delta
+    values = function(losses, gains, n, alpha)
+    order = np.argsort(values)
+    for gain_rate in np.linspace(0, np.sqrt((1 - alpha) / 2), 40) ** 2:
+        given_losses = stats.binom.pmf(
+            gains, n - losses, min(gain_rate / (1 - alpha - gain_rate), 1)
+        )
+        chance = stats.binom.pmf(losses, n, alpha + gain_rate) * given_losses
+        assert chance.sum() == pytest.approx(1)
+        assert (chance[order].cumsum() <= values[order] * (1 + 1e-9)).all()
+
+
+@given(st.integers(1, 3000), st.floats(0, 1), st.floats(0, 1), shares)
+def test_trinomial_matches_a_search_over_the_rate_of_gains(n, gain_share, loss_share, alpha):
+    gains = round(n * gain_share**2)
+    losses = min(int(loss_share**0.2 * (gains + alpha * n - 1e-6)), n - gains)
+    rates = np.linspace(0, np.sqrt((1 - alpha) / 2), 20_000) ** 2
+    of_losses = stats.binom.cdf(losses, n - gains, np.minimum((alpha + rates) / (1 - rates), 1))
+    x = max(np.max(np.sqrt(stats.binom.sf(gains - 1, n, rates)) * of_losses), 1e-100)
+    found = pvalues.trinomial(losses, gains, n, alpha)
+    assert x * (2 - x) * (1 - 1e-9) <= found <= x * (2 - x) * 1.05
 
 
 @given(st.one_of(st.integers(0, 500), st.integers(0, 10**9)), shares, shares)
@@ -77,7 +90,7 @@ def test_critical_count_is_the_last_that_passes(n, alpha, delta):
     assert pvalues.binomial(k + 1, n, alpha) > delta
 
 
-@pytest.mark.parametrize("kind", [BinomialTest, HoeffdingBentkusTest, BettingTest])
+@pytest.mark.parametrize("kind", [BinomialTest, HoeffdingBentkusTest, TrinomialTest])
 @pytest.mark.parametrize("most_halts", [300, 50_000])
 def test_shortcuts_agree_with_the_pvalues(kind, most_halts):
     rng, test = np.random.default_rng(0), kind(0.1, 0.05)
@@ -85,9 +98,11 @@ def test_shortcuts_agree_with_the_pvalues(kind, most_halts):
     losses = rng.binomial(halts.astype(int), 0.1 - 0.5 / most_halts**0.5).astype(float)
     if kind is HoeffdingBentkusTest:
         losses *= rng.uniform(0.99, 1, len(losses))
-    passes = test.passes(halts, losses, 0 * halts)
+    gains = rng.binomial(halts.astype(int), 0.1 * (kind is TrinomialTest)).astype(float)
+    losses += gains
+    passes = test.passes(halts, losses, gains)
     assert 0 < passes.mean() < 1
-    assert_array_equal(passes, test.pvalues(halts, losses, 0 * halts) <= 0.05)
+    assert_array_equal(passes, test.pvalues(halts, losses, gains) <= 0.05)
 
 
 def test_broadcasting():

@@ -85,7 +85,7 @@ def _add_promise(add: Any) -> None:
     )
     add(
         "--pvalue",
-        choices=("binomial", "hoeffding-bentkus", "betting"),
+        choices=("binomial", "hoeffding-bentkus", "trinomial", "betting"),
         help="default: the most powerful that is valid for the risk",
     )
     add("--seed", type=int, default=0, help="for the random draws (default: 0)")
