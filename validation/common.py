@@ -20,6 +20,7 @@ def make_parser(description: str | None, *, folder: bool = False) -> argparse.Ar
             help="a folder of .npz traces (default: the bundled set)",
         )
         parser.add_argument("--sets", nargs="+", metavar="NAME", help="only these files of it")
+        parser.add_argument("--splits", type=int, default=100, help="random splits of each set")
     parser.add_argument("--out", type=Path, default=RESULTS, help="the folder for the results")
     return parser
 
@@ -33,6 +34,18 @@ def load_folder(
     if not paths:
         raise SystemExit(f"{folder} holds no .npz file. Write some with Traces.save.")
     return {path.stem: etcstat.Traces.load(path) for path in paths}
+
+
+def held_out_results(
+    traces: etcstat.Traces, splits: int, *, n_rows: int | None = None, **options: Any
+) -> list[etcstat.Evaluation]:
+    """For each split, calibrate on two thirds (or `n_rows` of them) and evaluate on the rest."""
+    results = []
+    for seed in range(splits):
+        calibration, held_out = traces.split(2 / 3, seed=seed)
+        rule = etcstat.calibrate(calibration[:n_rows], seed=seed, **options).rule
+        results.append(etcstat.evaluate(rule, held_out))
+    return results
 
 
 def markdown_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

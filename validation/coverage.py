@@ -1,0 +1,108 @@
+"""The violation rate of every method on every synthetic population, at several n and delta.
+
+Exits with status 1 if any cell exceeds delta beyond simulation error.
+"""
+
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from itertools import product
+
+import numpy as np
+from matplotlib import pyplot
+from scipy import stats
+from tqdm import tqdm
+
+import etcstat
+from etcstat import pvalues, synthetic
+from validation.common import make_parser, markdown_table, write_figure, write_table
+
+SETTINGS = [(10, 0.3, 0.2), (100, 0.1, 0.1), (300, 0.1, 0.01), (1000, 0.1, 0.05)]  # n, alpha, delta
+WAYS = list(product(["conditional", "marginal"], ["auto", "paper"]))
+FAMILY_LEVEL = 0.001  # For all cells together.
+
+
+def run_cell(cell: tuple, trials: int) -> etcstat.Coverage:
+    name, (n, alpha, delta), (control, method) = cell
+    return etcstat.check_coverage(
+        synthetic.by_name(name, alpha=alpha),
+        n=n,
+        alpha=alpha,
+        delta=delta,
+        trials=trials,
+        control=control,
+        method=method,
+        risk="net" if name == "no_slack_net" else None,
+        progress=False,
+    )
+
+
+def every_cell(results: dict) -> str:
+    header = ["Population", "n", "α", "δ", "Control", "Method", "Rate", "95% interval", "Time used"]
+    rows = [
+        (
+            name,
+            *setting,
+            *way,
+            f"{result.violation_rate:.4f}",
+            "{:.4f} to {:.4f}".format(*result.interval),
+            f"{result.time_used:.3f}",
+        )
+        for (name, setting, way), result in results.items()
+    ]
+    return markdown_table(header, rows)
+
+
+def summary(results: dict) -> str:
+    """The worst population for each way to calibrate, beside the law for no slack."""
+    rows = []
+    for setting in SETTINGS:
+        n, alpha, delta = setting
+        worst = [
+            max(results[name, setting, way].violation_rate for name in synthetic.NAMES)
+            for way in WAYS
+        ]
+        true_gap = synthetic.no_slack(alpha).losses()[:, 0].mean()
+        law = stats.binom.cdf(pvalues.critical_count(n, alpha, delta), n, true_gap)
+        no_slack = results["no_slack", setting, ("marginal", "auto")]
+        measured = "{:.4f} to {:.4f}".format(*no_slack.interval)
+        rows.append((*setting, *(f"{rate:.4f}" for rate in worst), measured, f"{law:.4f}"))
+    ways = [f"{control}, {method}" for control, method in WAYS]
+    return markdown_table(["n", "α", "δ", *ways, "`no_slack`, marginal", "Binomial law"], rows)
+
+
+def draw(results: dict) -> pyplot.Figure:
+    figure, axes = pyplot.subplots(1, 4, figsize=(12, 5), sharey=True, layout="constrained")
+    places = np.arange(len(synthetic.NAMES))
+    for ax, setting in zip(axes, SETTINGS, strict=True):
+        for index, way in enumerate(WAYS):
+            cells = [results[name, setting, way] for name in synthetic.NAMES]
+            rates = np.array([cell.violation_rate for cell in cells])
+            errors = abs(np.array([cell.interval for cell in cells]).T - rates)
+            at = places + 0.18 * (index - 1.5)
+            ax.errorbar(rates, at, xerr=errors, fmt=".", label=", ".join(way))
+        ax.axvline(setting[2], color="black", linestyle="--", linewidth=1, label="δ")
+        ax.set(title="n = {}, α = {}, δ = {}".format(*setting), xlabel="Violation rate")
+    axes[0].set_yticks(places, synthetic.NAMES)
+    axes[0].invert_yaxis()
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=5)
+    return figure
+
+
+def main() -> int:
+    parser = make_parser(__doc__)
+    parser.add_argument("--trials", type=int, default=10_000, help="for each cell")
+    options = parser.parse_args()
+    cells = list(product(synthetic.NAMES, SETTINGS, WAYS))
+    with ProcessPoolExecutor() as executor:
+        done = executor.map(run_cell, cells, [options.trials] * len(cells))
+        results = dict(zip(cells, tqdm(done, total=len(cells), unit=" cells"), strict=True))
+    write_table(options.out, "coverage_cells", every_cell(results))
+    write_table(options.out, "coverage", summary(results))
+    write_figure(options.out, "coverage", draw(results))
+    least = min(result.pvalue for result in results.values())
+    print(f"The least p-value for 'rate <= delta' among {len(cells)} cells is {least:.3g}.")
+    return int(least <= FAMILY_LEVEL / len(cells))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

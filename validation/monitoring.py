@@ -1,0 +1,88 @@
+"""How soon the monitor notices a shift, and how often it raises a false alarm."""
+
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from itertools import product
+
+import numpy as np
+from matplotlib import pyplot
+from scipy import stats
+
+import etcstat
+from validation.common import make_parser, markdown_table, write_figure, write_table
+
+STEPS, BATCH, LEVEL = 20, 50, 0.01
+RULE = etcstat.StoppingRule([0.5] * (STEPS + 1))  # Every sequence halts at one of the first STEPS.
+FALSE_ALARM_UPDATES, FALSE_ALARM_BATCH = 100, 200
+
+
+def audit(rng, size: int, mean: float, risk: str, *, is_sorted: bool = False) -> etcstat.Traces:
+    """Sequences whose halts are spread evenly, with this mean loss at every step."""
+    gains = 0.2 if risk == "net" else 0
+    if risk == "custom":
+        losses = rng.beta(mean, 1 - mean, size)
+    else:
+        losses = rng.choice([1, -1, 0], size, p=[mean + gains, gains, 1 - mean - 2 * gains])
+    losses = (-np.sort(-losses) if is_sorted else losses)[:, None]
+    confidence = np.arange(STEPS + 1) == rng.integers(STEPS, size=(size, 1))
+    early = np.arange(STEPS + 1) < STEPS
+    if risk == "custom":
+        return etcstat.Traces.from_losses(confidence, losses * early)
+    return etcstat.Traces(confidence, np.where(early, losses > 0, losses < 0), np.zeros(size, bool))
+
+
+def delay(seed: int, history: int, control: str) -> int:
+    """The sequences from a shift to a gap of 0.15 until the alarm."""
+    rng = np.random.default_rng([history, seed])
+    monitor = etcstat.Monitor(RULE, alpha=0.1, level=LEVEL, control=control)
+    while not monitor.alarm:
+        monitor.update(audit(rng, BATCH, 0.07 if monitor.n_sequences < history else 0.15, "gap"))
+    return monitor.n_sequences - history
+
+
+def raises_false_alarm(seed: int, alpha: float, risk: str, control: str) -> bool:
+    rng = np.random.default_rng([round(1000 * alpha), len(risk), seed])
+    monitor = etcstat.Monitor(RULE, alpha=alpha, level=LEVEL, risk=risk, control=control)
+    return any(
+        monitor.update(audit(rng, FALSE_ALARM_BATCH, alpha, risk, is_sorted=True))
+        for _ in range(FALSE_ALARM_UPDATES)
+    )
+
+
+def main() -> None:
+    parser = make_parser(__doc__)
+    parser.add_argument("--runs", type=int, default=1000, help="for each false-alarm rate")
+    options = parser.parse_args()
+    figure, ax = pyplot.subplots(layout="constrained")
+    delay_rows, alarm_rows, alphas = [], [], (0.01, 0.1, 0.3)
+    with ProcessPoolExecutor() as executor:
+
+        def run(function, runs, **arguments):
+            return list(executor.map(partial(function, **arguments), range(runs), chunksize=20))
+
+        for history, control in product((0, 50_000), ("conditional", "marginal")):
+            delays = run(delay, options.runs // 4, history=history, control=control)
+            quantiles = np.percentile(delays, [50, 90])
+            delay_rows.append([f"{history:,}", control, *map("{:,.0f}".format, quantiles)])
+            ax.ecdf(delays, label=f"{control}, after {history:,} sequences at 0.07")
+        for risk in ("gap", "disagreement", "net", "custom"):
+            for control in ("conditional", "marginal"):
+                counts = [
+                    sum(run(raises_false_alarm, options.runs, alpha=a, risk=risk, control=control))
+                    for a in alphas
+                ]
+                alarm_rows.append([risk, control, *(f"{k / options.runs:.3f}" for k in counts)])
+                test = stats.binomtest(max(counts), options.runs, LEVEL, alternative="greater")
+                assert test.pvalue > 1e-5, f"Too many false alarms: {alarm_rows[-1]}"
+
+    header = ["Earlier sequences", "Control", "Median delay", "90th percentile"]
+    write_table(options.out, "monitor_delays", markdown_table(header, delay_rows))
+    header = ["Risk", "Control", *(f"α = {alpha}" for alpha in alphas)]
+    write_table(options.out, "monitor_false_alarms", markdown_table(header, alarm_rows))
+    ax.set(xlabel="Sequences since the gap rose to 0.15", ylabel="Share of runs with an alarm")
+    ax.legend()
+    write_figure(options.out, "monitor_delays", figure)
+
+
+if __name__ == "__main__":
+    main()
