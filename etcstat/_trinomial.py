@@ -43,7 +43,7 @@ def trinomial_pvalues(
 
 def _combined(of_gains: Array, of_losses: Array) -> Array:
     """P(sqrt(U) * V <= x) for independent uniform U and V, at the x that the two tails give."""
-    x = np.maximum(np.sqrt(of_gains) * of_losses, FLOOR)
+    x = np.maximum(np.sqrt(np.maximum(of_gains, FLOOR**2)) * np.maximum(of_losses, FLOOR), FLOOR)
     return x * (2 - x)
 
 
@@ -54,7 +54,8 @@ def _tails(
     zeros, loss_rate = n - gains - losses, np.minimum((alpha + rate) / (1 - rate), 1)
     of_gains, gains_slope = _beta_cdf(gains, n - gains + 1, rate)
     of_losses, losses_slope = _beta_cdf(zeros, losses + 1, 1 - loss_rate)
-    return of_gains, of_losses, gains_slope * (1 - rate) ** 2 / (2 + 2 * alpha) > losses_slope
+    with np.errstate(under="ignore"):
+        return of_gains, of_losses, gains_slope * (1 - rate) ** 2 / (2 + 2 * alpha) > losses_slope
 
 
 def _beta_cdf(a: Array, b: Array, x: Array) -> tuple[Array, Array]:

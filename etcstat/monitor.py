@@ -121,12 +121,13 @@ class Monitor:
         # New bets start only between updates, so the order of the rows cannot help them.
         seen = self.n_sequences + len(traces)
         fresh = self._log_stakes(_unstaked(self.n_sequences) - _unstaked(seen))
-        log_wealth = np.logaddexp(self._log_wealth + growth[:, self._columns], fresh)
+        with np.errstate(under="ignore"):
+            log_wealth = np.logaddexp(self._log_wealth + growth[:, self._columns], fresh)
         self._log_wealth, self.n_sequences, self.risk = log_wealth, seen, risk.name
 
         if not self.alarm and self.e_value >= 1 / self.level:
-            # Bet for bet, the step that gained the most, whatever its share of the stakes.
-            by_column = np.logaddexp.reduce(log_wealth) - np.logaddexp.reduce(self._log_stakes(1))
+            # The step whose best bet grew the most, whatever its share of the stakes.
+            by_column = (log_wealth - self._log_stakes(1)).max(axis=0)
             self._alarm_column = int(self._columns[by_column.argmax()])
         return self.alarm
 

@@ -63,7 +63,8 @@ def hoeffding_bentkus(loss_sum: ArrayLike, n: ArrayLike, alpha: ArrayLike) -> An
         alpha=_share(alpha, "alpha"),
     )
     _check_at_most_n(loss_sum, n, "loss_sum")
-    bentkus = np.e * _binomial_cdf(np.ceil(loss_sum), n, alpha)
+    with np.errstate(under="ignore"):
+        bentkus = np.e * _binomial_cdf(np.ceil(loss_sum), n, alpha)
     return np.minimum(_hoeffding(loss_sum, n, alpha), bentkus)[()]
 
 
@@ -138,7 +139,8 @@ def _binomial_cdf(k: Array, n: Array, p: Array | float) -> Array:
 def _hoeffding(loss_sum: Array, n: Array, alpha: Array | float) -> Array:
     mean = np.minimum(loss_sum / np.maximum(n, 1), alpha)
     rest = special.xlog1py(1 - mean, (alpha - mean) / (1 - alpha))
-    return np.exp(-n * np.maximum(special.rel_entr(mean, alpha) + rest, 0))
+    with np.errstate(under="ignore"):
+        return np.exp(-n * np.maximum(special.rel_entr(mean, alpha) + rest, 0))
 
 
 def _betting(losses: Array, gains: Array, n: Array, alpha: Array | float) -> Array:
@@ -149,8 +151,9 @@ def _betting(losses: Array, gains: Array, n: Array, alpha: Array | float) -> Arr
         + (n - losses - gains) * np.log1p(bets * alpha)
     )
     best = log_wealth.max(axis=0)
-    log_mean = best + np.log(np.exp(log_wealth - best).mean(axis=0))
-    return np.exp(-np.maximum(log_mean, 0))
+    with np.errstate(under="ignore"):
+        log_mean = best + np.log(np.exp(log_wealth - best).mean(axis=0))
+        return np.exp(-np.maximum(log_mean, 0))
 
 
 def _signed_counts(

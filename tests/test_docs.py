@@ -53,7 +53,9 @@ def test_every_public_name_is_in_the_reference():
 
 
 def test_imports_point_down_the_documented_layers():
-    rows = re.findall(r"^\| [\w ]+ \| (`.*`) \|$", read(ROOT / "docs/contributing.md"), re.MULTILINE)
+    rows = re.findall(
+        r"^\| [\w ]+ \| (`.*`) \|$", read(ROOT / "docs/contributing.md"), re.MULTILINE
+    )
     depth = {name: i for i, row in enumerate(rows) for name in re.findall(r"`(\w+)`", row)}
     only_home = {"numba": "_kernels", "scipy": "_special"}
     for path in set(ROOT.glob("etcstat/**/*.py")) - {ROOT / "etcstat" / "__init__.py"}:

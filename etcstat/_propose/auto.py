@@ -91,7 +91,7 @@ def _frontier(safety: Array, spent: Array) -> list[int]:
     order = np.lexsort((spent, -safety))
     order = order[spent[order] < np.minimum.accumulate(np.append(1, spent[order]))[:-1]]
     # Before a candidate that is all but sure to pass, a coarse ladder of fallbacks will do.
-    gains = np.where(np.append(safety[order][1:], 0) > SURE, LEAST_GAIN_BEFORE_SURE, LEAST_GAIN)
+    gains = np.where(np.append(safety[order], 0)[1:] > SURE, LEAST_GAIN_BEFORE_SURE, LEAST_GAIN)
     kept: list[int] = []
     for index, gain in zip(order.tolist(), gains.tolist(), strict=True):
         if not kept or spent[index] < spent[kept[-1]] * (1 - gain):
