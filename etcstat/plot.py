@@ -72,8 +72,9 @@ def thresholds(rules: StoppingRule | Mapping[str, StoppingRule], *, ax: Axes | N
             (line,) = ax.plot(steps, np.where(finite, values, np.nan), marker=".", label=label)
             for infinity, edge, marker in ((np.inf, 1, "^"), (-np.inf, 0, "v")):
                 at = steps[values == infinity]
-                style: dict[str, Any] = {"color": line.get_color(), "clip_on": False}
-                ax.plot(at, [edge] * len(at), marker, transform=ax.get_xaxis_transform(), **style)
+                style: Any = {"color": line.get_color(), "transform": ax.get_xaxis_transform()}
+                # An empty, unclipped line would make the layout shrink the axes to nothing.
+                ax.plot(at, [edge] * len(at), marker, clip_on=False, in_layout=False, **style)
     return _finish(ax, "Step", "Threshold")
 
 

@@ -38,6 +38,12 @@ def test_thresholds_show_infinities_on_the_edges():
     assert (list(never.get_xdata()), list(always.get_xdata())) == ([1], [3, 4])
 
 
+def test_a_rule_without_infinities_keeps_its_room():
+    left, right = pyplot.subplots(1, 2, layout="constrained")[1]
+    plot.thresholds(StoppingRule([0.8, 0.3]), ax=right).figure.canvas.draw()
+    assert left.get_position().width > 0.3
+
+
 def test_halt_times():
     result = evaluate(StoppingRule([0.9] * 10), synthetic.well_calibrated())
     outline = plot.halt_times(result).patches[0].get_xy()
