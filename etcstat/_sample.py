@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from etcstat._arrays import Array, read_only, row_chunks
-from etcstat._kernels import counting, screening
+from etcstat._kernels import counting
 from etcstat.rule import unreachable_as_nan
 from etcstat.traces import Traces
 
@@ -57,19 +57,6 @@ class Sample:
             lambda part: counting.halt_times(self.confidence, self.lengths, self.rows[part], bars)
         )
         return np.concatenate(parts)
-
-    def by_step(self, grid: Array, steps: range) -> tuple[Array, Array]:
-        """The bins and losses at these indices, as `_kernels.screening` describes them."""
-        shape = len(steps), len(self)
-        bins = np.zeros(shape, np.min_scalar_type(len(grid)))
-        losses = np.zeros(shape, self.losses.dtype)
-        source, values = (self.confidence, self.losses, self.lengths, self.rows), read_only(grid)
-        self.in_parts(
-            lambda part: screening.fill_by_step(
-                source, values, steps.start, part.indices(len(self))[:2], bins, losses
-            )
-        )
-        return bins, losses
 
     def time_and_cost(self, times: Array, weights: Array | None = None) -> tuple[float, float]:
         """The mean share of its steps that a row reads, and the share of the total cost spent."""

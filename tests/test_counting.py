@@ -94,7 +94,7 @@ def test_next_score_above(sample, value):
 )
 def test_bins_by_step(sample, grid, first):
     steps = np.arange(first, sample.confidence.shape[1] - 1)
-    bins, losses = sample.by_step(np.sort(grid), range(first, first + len(steps)))
+    bins, losses = paper.by_step(sample, np.sort(grid), range(first, first + len(steps)))
     cells, can_stop = np.ix_(sample.rows, steps), steps < sample.lengths[sample.rows, None] - 1
     reached = (sample.confidence[cells][..., None] >= np.array(grid)).sum(axis=2)
     assert_array_equal(bins.T, reached * can_stop)
@@ -107,7 +107,7 @@ def test_bins_at_and_beside_each_value_of_a_large_grid():
     sample = Sample(
         scores, np.zeros(scores.shape, np.int8), np.full(1001, 4), None, np.arange(1001)
     )
-    assert_array_equal(sample.by_step(grid, range(3))[0], np.arange(1001) + np.c_[[0, 1, 1]])
+    assert_array_equal(paper.by_step(sample, grid, range(3))[0], np.arange(1001) + np.c_[[0, 1, 1]])
 
 
 @given(samples(), st.sampled_from([0.1, 0.25, 0.5]), st.integers(0, 6), st.sampled_from([2, 48]))

@@ -9,9 +9,10 @@ from scipy.special import logit
 
 import etcstat
 from etcstat._kernels import proposing
-from etcstat._propose.spacing import between, quantile_grid
+from etcstat._propose.binned import Binned
+from etcstat._propose.spacing import between
 from tests import naive
-from tests.strategies import generators
+from tests.strategies import SCORES, generators, samples
 
 NEVER = 4
 forecasts = st.builds(
@@ -46,12 +47,39 @@ def test_add_by_bin(problem):
     assert_array_equal(sums, (member * losses[..., None]).sum(axis=1))
 
 
-@given(generators, st.integers(1, 7), st.floats(0, 0.99))
-def test_blur(rng, size, decay):
-    table = rng.random((size, 3))
-    expected = decay ** abs(np.arange(size) - np.arange(size)[:, None]) @ table
-    proposing.blur(table, decay)
+@given(generators, st.integers(1, 7))
+def test_blur(rng, size):
+    table, decays = rng.random((size, 3)), rng.random(size - 1)
+    weights = [[decays[min(i, j) : max(i, j)].prod() for j in range(size)] for i in range(size)]
+    expected = weights @ table
+    proposing.blur(table, decays)
     assert_allclose(table, expected)
+
+
+@given(generators, st.integers(1, 14), st.integers(1, 8))
+def test_bin_by_rank(rng, n, n_cuts):
+    scores, bins = rng.choice([*SCORES, np.nan], (3, n)), np.zeros((3, n), np.uint8)
+    lower, upper = np.full((2, 3, n_cuts), np.nan)
+    proposing.bin_by_rank(scores, np.argsort(scores), bins, lower, upper)
+    for step, row in enumerate(scores):
+        ordered = np.sort(row[~np.isnan(row)])
+        ends = np.append(np.unique(ordered, return_index=True)[1], len(ordered))
+        nearest = [ends[abs(ends * n_cuts - k * len(ordered)).argmin()] for k in range(n_cuts)]
+        padded = np.array([np.nan, *ordered, np.nan])
+        assert_array_equal(upper[step], padded[1:][nearest])
+        assert_array_equal(lower[step], np.where(np.isnan(upper[step]), np.nan, padded[nearest]))
+        assert_array_equal(bins[step], (row[:, None] >= upper[step]).sum(axis=1))
+
+
+@given(samples(least_steps=2), st.sampled_from([None, SCORES[:-1], SCORES[3:5]]))
+def test_a_cut_stops_the_rows_that_its_threshold_stops(sample, allowed):
+    data = Binned.of(sample, allowed)
+    steps = np.arange(len(data.bins))[:, None]
+    scores = np.where(steps < sample.lengths - 1, sample.confidence[:, :-1].T, np.nan)[
+        :, sample.rows
+    ]
+    bars = np.where(data.grids == np.inf, np.nan, data.grids)
+    assert_array_equal(data.bins[..., None] > np.arange(129), scores[..., None] >= bars[:, None])
 
 
 @given(problems(), st.sampled_from([0.0, 0.5, 2.0]))
@@ -91,13 +119,6 @@ def test_between_separates_any_two_scores(pair):
         assert between(lower, upper) < np.inf
 
 
-def test_quantile_grid_cuts_on_both_sides_of_a_block_of_ties():
-    scores = np.concatenate([np.linspace(0, 0.4, 100), np.full(800, 0.5), np.linspace(0.6, 1, 100)])
-    grid = quantile_grid(scores, 16, None)
-    assert grid[0] == -np.inf
-    assert ((grid > 0.4) & (grid < 0.5)).sum() == ((grid > 0.5) & (grid < 0.6)).sum() == 1
-
-
 def time_used(traces, **options):
     return etcstat.evaluate(etcstat.calibrate(traces, alpha=0.1, **options).rule, traces).time_used
 
@@ -110,6 +131,11 @@ def test_the_scale_of_the_score_does_not_matter(fashion, control, change):
     rescaled = fashion.with_confidence(change(fashion.confidence.astype(float)))
     expected = time_used(fashion, control=control)
     assert time_used(rescaled, control=control) == pytest.approx(expected, rel=0.01)
+
+
+def test_each_step_may_have_its_own_scale(fashion):
+    rescaled = fashion.with_confidence(fashion.confidence + 10.0 * np.arange(28))
+    assert time_used(rescaled) == pytest.approx(time_used(fashion), rel=0.01)
 
 
 @pytest.mark.parametrize("control", ["conditional", "marginal"])

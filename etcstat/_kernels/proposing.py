@@ -30,6 +30,32 @@ def safety(halts: float, losses: float, forecast: Forecast) -> float:
 
 
 @kernel
+def bin_by_rank(scores: Array, order: Array, bins: Array, lower: Array, upper: Array) -> None:
+    """Cut each step's scores into parts of about equal size; `order` sorts them, with NaN last.
+
+    Fills the `bins` of the scores that are not NaN, and for each cut the scores on either side of
+    it, where there are any. A cut within a block of ties moves to the nearer end of the block.
+    """
+    n_cuts = lower.shape[1]
+    for step in range(len(scores)):
+        values, rows = scores[step], order[step]
+        n_scores = len(rows)
+        while n_scores > 0 and np.isnan(values[rows[n_scores - 1]]):
+            n_scores -= 1
+        cut, first, previous = 0, 0, np.nan
+        for past in range(1, n_scores + 1):
+            value = values[rows[past - 1]]
+            if past < n_scores and values[rows[past]] == value:
+                continue
+            while cut < n_cuts and 2 * cut * n_scores <= (first + past) * n_cuts:
+                lower[step, cut], upper[step, cut] = previous, value
+                cut += 1
+            for rank in range(first, past):
+                bins[step, rows[rank]] = cut
+            first, previous = past, value
+
+
+@kernel
 def add_by_bin(bins: Array, losses: Array, counts: Array, sums: Array) -> None:
     """Add each cell that can stop to two (step, bin) tables."""
     for step in range(len(bins)):
@@ -40,13 +66,14 @@ def add_by_bin(bins: Array, losses: Array, counts: Array, sums: Array) -> None:
 
 
 @kernel
-def blur(table: Array, decay: float) -> None:
-    """Replace each entry by a sum over its column, with weights decay ** distance."""
-    for column in range(table.shape[1]):
-        for i in range(1, len(table)):
-            table[i, column] += decay * table[i - 1, column]
-        for i in range(len(table) - 2, -1, -1):
-            table[i, column] = (1 - decay**2) * table[i, column] + decay * table[i + 1, column]
+def blur(table: Array, decays: Array) -> None:
+    """Replace each row by a sum of all rows, weighted by the product of the decays between them."""
+    for i in range(len(table) - 1):
+        for column in range(table.shape[1]):
+            table[i + 1, column] += decays[i] * table[i, column]
+    for i in range(len(table) - 2, -1, -1):
+        for column in range(table.shape[1]):
+            table[i, column] += decays[i] * (table[i + 1, column] - decays[i] * table[i, column])
 
 
 @kernel

@@ -1,6 +1,6 @@
-"""The kernel of the paper's screening stage, and the binning that both proposers use.
+"""The kernels of the paper's screening stage.
 
-Both read (step, row) arrays. A cell's *bin* is the number of grid values that its confidence
+Screening reads (step, row) arrays. A cell's *bin* is the number of grid values that its confidence
 reaches, or 0 where the row cannot be cut short. A *cut* is an index into the grid. It stops the
 rows whose bin is larger, so `never`, the size of the grid, stops none.
 """

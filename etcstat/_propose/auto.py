@@ -1,6 +1,6 @@
 """The default proposer: rules that spend losses where they save the most, safest first.
 
-docs/earliness.md explains each stage. They use only the ranks of the confidences.
+docs/earliness.md explains each stage. They use only the ranks of the confidences within each step.
 """
 
 from dataclasses import replace
@@ -10,7 +10,7 @@ import numpy as np
 from etcstat._arrays import Array
 from etcstat._kernels import proposing
 from etcstat._kernels.proposing import Forecast
-from etcstat._propose.binned import Binned
+from etcstat._propose.binned import NEVER, Binned
 from etcstat._sample import Sample
 from etcstat._significance import RiskTest
 
@@ -51,7 +51,7 @@ def propose(sample: Sample, grid: Array | None, test: RiskTest, n_test: int) -> 
 def _floor(data: Binned, price: float) -> tuple[Array, float]:
     """The cuts that are best when a loss has this price, and the total loss under them."""
     cuts = np.empty(len(data.bins), np.uint8)
-    lost = proposing.cheapest_cuts(data.bins, data.losses, data.savings, price, data.never, cuts)
+    lost = proposing.cheapest_cuts(data.bins, data.losses, data.savings, price, NEVER, cuts)
     return cuts, lost
 
 
@@ -68,7 +68,7 @@ def _balancing_price(data: Binned, forecast: Forecast) -> float:
 
 def _raised(data: Binned, floor: Array, safety: float, forecast: Forecast) -> Array:
     cuts = floor.copy()
-    proposing.raise_until_safe(data.bins, data.losses, safety, forecast, data.never, cuts)
+    proposing.raise_until_safe(data.bins, data.losses, safety, forecast, NEVER, cuts)
     return cuts
 
 
@@ -77,14 +77,14 @@ def _best_suffixes(data: Binned, vectors: Array, forecast: Forecast) -> Array:
     n_steps = vectors.shape[1]
     suffixes, scores = [], []
     for index, cuts in enumerate(vectors):
-        can_stop = np.flatnonzero(cuts < data.never)
+        can_stop = np.flatnonzero(cuts < NEVER)
         starts = can_stop[SUFFIX_OFFSETS[len(can_stop) > SUFFIX_OFFSETS]]
         suffixes += [(index, start) for start in starts.tolist()]
         arrays = data.bins, data.losses, data.savings
         scores.append(proposing.score_suffixes(*arrays, cuts, starts, forecast))
     kept = _frontier(*np.concatenate(scores).T)
     vector, start = np.array(suffixes, int).reshape(-1, 2)[kept].T
-    return np.where(np.arange(n_steps) >= start[:, None], vectors[vector], data.never)
+    return np.where(np.arange(n_steps) >= start[:, None], vectors[vector], NEVER)
 
 
 def _frontier(safety: Array, spent: Array) -> list[int]:

@@ -6,24 +6,24 @@ import numpy as np
 
 from etcstat._arrays import Array, row_chunks
 from etcstat._kernels import proposing
-from etcstat._propose.spacing import quantile_grid
+from etcstat._propose.spacing import between
 from etcstat._sample import Sample
 
-GRID_SIZE = 128
-SAMPLED_SCORES = 8192
-GOLDEN_RATIO = (1 + 5**0.5) / 2  # Its multiples spread evenly, with no period to match the steps'.
+NEVER = 128  # The size of each step's grid, and so the cut that stops no row.
+OFF_CENTRE = 0.4871  # Between scores of 0.3 and 0.5 there may be unseen ones of exactly 0.4.
 
 # Each loss is pulled towards the loss rate of nearby cells: halfway with this many rows, and less
 # with more, when the bias would outweigh the noise.
 SMOOTHING_ROWS = 3000
-BIN_WIDTH, STEP_WIDTH = 0.07, 0.04  # The reach of "nearby", as shares of all bins and steps.
+# The reach of "nearby", as shares of all bins and of the steps read so far.
+BIN_WIDTH, STEP_WIDTH = 0.07, 0.12
 
 
 @dataclass(frozen=True)
 class Binned:
     """Arrays of shape (T - 1, n), in the terms of `_kernels.screening`."""
 
-    grid: Array
+    grids: Array  # For each step, the threshold at each cut.
     bins: Array
     losses: Array
     savings: Array  # What stopping there saves, where a mean row costs 1 to read whole.
@@ -33,37 +33,41 @@ class Binned:
     def of(cls, sample: Sample, allowed: Array | None) -> "Binned":
         lengths = sample.lengths[sample.rows]
         n_steps = int(lengths.max()) - 1
-        grid = quantile_grid(_some_scores(sample), GRID_SIZE, allowed)
-        bins, losses = sample.by_step(grid, range(n_steps))
-        gain_rate = np.count_nonzero(losses < 0) / np.sum(lengths - 1)
-        losses = losses.astype(np.float32, copy=False)
-        _smooth(losses, bins, len(grid) + 1)
-        return cls(grid, bins, losses, _savings(sample, n_steps), float(gain_rate))
+        bins = np.zeros((n_steps, len(sample)), np.uint8)
+        grids = np.full((n_steps, NEVER + 1), np.inf)
+        for steps in row_chunks(bins):
+            scores = sample.confidence[:, :n_steps][sample.rows, steps].T.copy()
+            scores[np.arange(1, n_steps + 1)[steps, None] >= lengths] = np.nan
+            grids[steps, :NEVER] = _cut_at_quantiles(scores, allowed, bins[steps])
 
-    @property
-    def never(self) -> int:
-        return len(self.grid)
+        losses = np.ascontiguousarray(sample.losses[sample.rows, :n_steps].T, np.float32)
+        gain_rate = np.count_nonzero(losses < 0) / np.sum(lengths - 1)
+        _smooth(losses, bins)
+        return cls(grids, bins, losses, _savings(sample, n_steps), float(gain_rate))
 
     def thresholds(self, cuts: Array) -> Array:
         """For each row of cuts, a threshold for every step, the last included."""
         thresholds = np.full((len(cuts), cuts.shape[1] + 1), np.inf)
-        thresholds[:, :-1] = np.append(self.grid, np.inf)[cuts]
+        thresholds[:, :-1] = self.grids[np.arange(cuts.shape[1]), cuts]
         return thresholds
 
 
-def _some_scores(sample: Sample) -> Array:
-    """Confidences from all over the cells at which a row can be cut short."""
-    usable = sample.lengths[sample.rows] - 1
-    ends = np.cumsum(usable)
-    cells = np.arange(min(ends[-1], SAMPLED_SCORES))
-    if ends[-1] > SAMPLED_SCORES:
-        cells = np.sort(cells * GOLDEN_RATIO % 1 * ends[-1]).astype(np.int64)
-    index = np.searchsorted(ends, cells, side="right")
-    return sample.confidence[sample.rows[index], cells - (ends - usable)[index]]
+def _cut_at_quantiles(scores: Array, allowed: Array | None, bins: Array) -> Array:
+    """Fill `bins`, and return each step's grid: clear of the scores, or of `allowed` values."""
+    if allowed is not None:
+        n_reached = np.where(np.isnan(scores), 0, np.searchsorted(allowed, scores, side="right"))
+        scores = np.append(np.nan, allowed)[n_reached]
+    lower, upper = np.full((2, len(scores), NEVER), np.nan)
+    proposing.bin_by_rank(scores, np.argsort(scores, axis=1), bins, lower, upper)
+    if allowed is None:
+        grids = np.where(np.isnan(lower), -np.inf, between(lower, upper, OFF_CENTRE))
+    else:
+        grids = np.where(np.isnan(lower), allowed[0], upper)
+    return np.where(np.isnan(upper), np.inf, grids)
 
 
-def _smooth(losses: Array, bins: Array, n_bins: int) -> None:
-    counts, sums = np.zeros((2, len(bins), n_bins))
+def _smooth(losses: Array, bins: Array) -> None:
+    counts, sums = np.zeros((2, len(bins), NEVER + 1))
     proposing.add_by_bin(bins, losses, counts, sums)
     rates = _blurred(sums) / np.maximum(_blurred(counts), np.finfo(float).tiny)
     pull = SMOOTHING_ROWS / (SMOOTHING_ROWS + bins.shape[1])
@@ -74,10 +78,11 @@ def _smooth(losses: Array, bins: Array, n_bins: int) -> None:
 
 
 def _blurred(table: Array) -> Array:
-    for width in (STEP_WIDTH, BIN_WIDTH):
-        proposing.blur(table, np.exp(-1 / (width * len(table))))
-        table = table.T.copy()
-    return table
+    steps = np.arange(1, len(table))
+    proposing.blur(table, (steps / (steps + 1)) ** (1 / STEP_WIDTH))
+    table = table.T.copy()
+    proposing.blur(table, np.full(NEVER, np.exp(-1 / (BIN_WIDTH * NEVER))))
+    return table.T
 
 
 def _savings(sample: Sample, n_steps: int) -> Array:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from etcstat._arrays import Array, read_only
-from etcstat._kernels.screening import screen
+from etcstat._kernels.screening import fill_by_step, screen
 from etcstat._sample import Sample
 
 GRID = read_only(np.arange(101) / 100)  # arange(0, 1, 0.01) drifts off these values.
@@ -21,7 +21,7 @@ def propose(sample: Sample, horizon: int, alpha: float, grid: Array) -> tuple[Ar
     cuts, totals, running = np.full(horizon, len(grid)), np.zeros(2), sample
     for start in range(0, horizon - 1, STEPS_AT_ONCE):
         steps = range(start, min(start + STEPS_AT_ONCE, horizon - 1))
-        left = screen(*running.by_step(grid, steps), alpha, len(grid), totals, cuts[start:])
+        left = screen(*by_step(running, grid, steps), alpha, len(grid), totals, cuts[start:])
         running = replace(running, rows=running.rows[left])
     thresholds = np.append(grid, np.inf)[cuts]
 
@@ -32,3 +32,16 @@ def propose(sample: Sample, horizon: int, alpha: float, grid: Array) -> tuple[Ar
     # As in the authors' code, a step without a threshold ends the walk.
     blocked = np.flatnonzero(thresholds[: first + 1] == np.inf)
     return thresholds, range(first, blocked.max(initial=-1), -1)
+
+
+def by_step(sample: Sample, grid: Array, steps: range) -> tuple[Array, Array]:
+    """The bins and losses at these indices, as `_kernels.screening` describes them."""
+    bins = np.zeros((len(steps), len(sample)), np.min_scalar_type(len(grid)))
+    losses = np.zeros(bins.shape, sample.losses.dtype)
+    source = sample.confidence, sample.losses, sample.lengths, sample.rows
+
+    def fill(part: slice) -> None:
+        fill_by_step(source, grid, steps.start, part.indices(len(sample))[:2], bins, losses)
+
+    sample.in_parts(fill)
+    return bins, losses
