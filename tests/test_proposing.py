@@ -153,7 +153,7 @@ def test_tied_float32_scores_survive_a_trip_through_text(fashion, control, decim
 def test_the_default_saves_more_than_the_paper(name):
     population = etcstat.synthetic.by_name(name)
     auto, paper = (
-        etcstat.check_coverage(population, n=1000, alpha=0.1, trials=60, method=method).time_used
+        etcstat.check_coverage(population, n=1000, alpha=0.1, trials=200, method=method).time_used
         for method in ("auto", "paper")
     )
     assert 1 - auto > 1.02 * (1 - paper)

@@ -16,7 +16,7 @@ OFF_CENTRE = 0.4871  # Between scores of 0.3 and 0.5 there may be unseen ones of
 # with more, when the bias would outweigh the noise.
 SMOOTHING_ROWS = 3000
 # The reach of "nearby", as shares of all bins and of the steps read so far.
-BIN_WIDTH, STEP_WIDTH = 0.07, 0.12
+BIN_WIDTH, STEP_WIDTH = 0.08, 0.2
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,9 @@ def _cut_at_quantiles(scores: Array, allowed: Array | None, bins: Array) -> Arra
 def _smooth(losses: Array, bins: Array) -> None:
     counts, sums = np.zeros((2, len(bins), NEVER + 1))
     proposing.add_by_bin(bins, losses, counts, sums)
-    rates = _blurred(sums) / np.maximum(_blurred(counts), np.finfo(float).tiny)
+    # Steps lend each other only the shape over ranks. Their levels can fall steeply.
+    levels = ((abs(losses).sum(axis=1) + 1) / (counts.sum(axis=1) + 1))[:, None]
+    rates = levels * _blurred(sums) / np.maximum(_blurred(counts * levels), np.finfo(float).tiny)
     pull = SMOOTHING_ROWS / (SMOOTHING_ROWS + bins.shape[1])
     rates = (pull * rates).astype(np.float32)
     losses *= 1 - pull
