@@ -19,14 +19,14 @@ SINGLE_THRESHOLD_BATCH = 8192
 def count_each(sample: Sample, candidates: Array) -> Iterator[Counted]:
     """Any candidates, one in each row."""
 
-    def tally(by_step: Array, part: slice) -> Array:
+    def tally(bars: Array, part: slice) -> Array:
         arrays = sample.confidence, sample.losses, sample.lengths, sample.rows[part]
-        return counting.tally_candidates(*arrays, by_step, by_step.max(axis=1))
+        return counting.tally_candidates(*arrays, bars, np.fmin.accumulate(bars))
 
     for start in range(0, len(candidates), BATCH):
         batch = candidates[start : start + BATCH]
-        by_step = np.ascontiguousarray(unreachable_as_nan(batch).T)
-        yield _accumulated(batch, reduce(np.add, sample.in_parts(partial(tally, by_step))))
+        parts = sample.in_parts(partial(tally, unreachable_as_nan(batch)))
+        yield _accumulated(batch, reduce(np.add, parts))
 
 
 def count_suffixes(sample: Sample, thresholds: Array, starts: range) -> Iterator[Counted]:

@@ -36,28 +36,34 @@ def _add(tally: Array, candidate: Index, step: Index, loss: float) -> None:
 
 @kernel
 def tally_candidates(
-    confidence: Array, losses: Array, lengths: Array, rows: Array, by_step: Array, strictest: Array
+    confidence: Array, losses: Array, lengths: Array, rows: Array, candidates: Array, lowest: Array
 ) -> Array:
-    """Tally the candidates in the columns of `by_step`, reading each row once for all of them.
+    """Tally the candidates, reading each row once for all of them.
 
-    `strictest` is the largest threshold at each step, or NaN if some candidate cannot stop there.
+    Row j of `lowest` is the least threshold of candidates 0 to j at each step. Later candidates are
+    mostly bolder and halt first, so one comparison passes over most cells.
     """
-    width, n_candidates = by_step.shape
-    end = width - 1
-    tally = np.zeros((n_candidates, width, 3))
-    halts = np.empty(n_candidates, np.int64)
+    n_candidates, width = candidates.shape
+    tally, waiting = np.zeros((n_candidates, width, 3)), np.empty(n_candidates, np.uint64)
     for row in rows:
-        halts[:] = end
-        for step in range(min(lengths[row] - 1, end)):
+        n_waiting = n_candidates
+        for index in range(n_candidates):
+            waiting[index] = index
+        for step in range(min(lengths[row], width) - 1):
             score = confidence[row, step]
-            for candidate in range(n_candidates):  # Free of branches, so that it vectorises.
-                reached = score >= by_step[step, candidate]
-                halts[candidate] = min(halts[candidate], step if reached else end)
-            if score >= strictest[step]:
-                break
-        for candidate in range(n_candidates):
-            step = halts[candidate]
-            _add(tally, candidate, step, float(losses[row, step]) if step < end else 0.0)
+            if score >= lowest[waiting[n_waiting - 1], step]:
+                kept = 0
+                for index in range(n_waiting):
+                    if score >= candidates[waiting[index], step]:
+                        _add(tally, waiting[index], step, float(losses[row, step]))
+                    else:
+                        waiting[kept] = waiting[index]
+                        kept += 1
+                n_waiting = kept
+                if n_waiting == 0:
+                    break
+        for index in range(n_waiting):
+            tally[waiting[index], width - 1, HALTS] += 1.0
     return tally
 
 
