@@ -1,4 +1,4 @@
-"""`scipy.special`, without the warning filter that importing it would add to the host program."""
+"""`scipy.special`, without the warning filters that importing SciPy adds to the host program."""
 
 import warnings
 
@@ -6,8 +6,8 @@ __all__ = ["special"]
 
 _filters = list(warnings.filters)
 
-from scipy import special  # noqa: E402
+# Numba would import linalg at the first call, which in some releases adds a filter too.
+from scipy import linalg, special  # noqa: E402, F401
 
-for _entry in list(warnings.filters):
-    if _entry[2] is special.SpecialFunctionWarning and _entry not in _filters:
-        warnings.filters.remove(_entry)  # type: ignore[attr-defined]
+for _entry in [entry for entry in warnings.filters if entry not in _filters]:
+    warnings.filters.remove(_entry)  # type: ignore[attr-defined]
