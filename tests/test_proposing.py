@@ -149,6 +149,15 @@ def test_tied_float32_scores_survive_a_trip_through_text(fashion, control, decim
     assert_array_equal(rule.halt_times(originals), rule.halt_times(as_text.confidence))
 
 
+def test_saturated_float32_scores_survive_a_trip_through_text(fashion):
+    """Here the test rows hold many scores that lie between those of the screening rows."""
+    originals = (1 - 1e-4 * (1 - fashion.confidence.astype(float))).astype(np.float32)
+    as_text = fashion.with_confidence(originals.astype(str).astype(float))
+    rule = etcstat.calibrate(as_text[:1000], alpha=0.1).rule
+    assert rule.first_step is not None
+    assert_array_equal(rule.halt_times(originals), rule.halt_times(as_text.confidence))
+
+
 @pytest.mark.parametrize("name", ["well_calibrated", "overconfident_early", "long_document"])
 def test_the_default_saves_more_than_the_paper(name):
     population = etcstat.synthetic.by_name(name)

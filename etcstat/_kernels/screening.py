@@ -11,6 +11,7 @@ from etcstat._arrays import Array
 from etcstat._kernels.jit import kernel
 
 BUCKETS_PER_VALUE = 32
+HUGE = 1e290  # Keeps the buckets' scale finite and positive.
 
 
 @kernel
@@ -28,13 +29,16 @@ def fill_by_step(
     the search starts from a table over evenly spaced buckets, and is mostly over at once.
     """
     confidence, losses, lengths, rows = source
-    lowest = float(grid[1] if grid[0] == -np.inf and len(grid) > 1 else grid[0])
     last = float(BUCKETS_PER_VALUE * len(grid))
-    lowest = max(lowest, -1e300)
-    scale = last / min(max(float(grid[-1]) - lowest, 1e-300), 1e300)
+    lowest = max(float(grid[min(1, len(grid) - 1)]), -HUGE)  # The first value may be -inf.
+    scale = last / min(max(float(grid[-1]) - lowest, 1 / HUGE), HUGE)
+
+    def bucket_of(value: float) -> np.uint32:
+        return np.uint32(min(max((value - lowest) * scale, 0.0), last))
+
     reached_below = np.zeros(int(last) + 2, np.uint32)
     for value in grid:
-        reached_below[int(min(max((float(value) - lowest) * scale, 0.0), last)) + 1] += 1
+        reached_below[bucket_of(float(value)) + 1] += 1
     for bucket in range(1, len(reached_below)):
         reached_below[bucket] += reached_below[bucket - 1]
 
@@ -44,9 +48,7 @@ def fill_by_step(
         scores, lost = confidence[row, first_step:stop], losses[row, first_step:stop]
         for step in range(len(scores)):
             score = float(scores[step])
-            count = np.uint64(
-                reached_below[np.uint32(min(max((score - lowest) * scale, 0.0), last))]
-            )
+            count = np.uint64(reached_below[bucket_of(score)])
             while count < len(grid) and grid[count] <= score:
                 count += np.uint64(1)
             bins[step, column], losses_by_step[step, column] = count, lost[step]

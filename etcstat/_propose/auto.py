@@ -18,7 +18,9 @@ SCREENING_SHARE = 0.3
 MAX_SCREENING_ROWS = 20_000
 
 LOG2_PRICE_RANGE, PRICE_BISECTIONS = (-10.0, 6.0), 6
+# Each multiple of the balancing price gives a floor: the lowest cuts that are worth their losses.
 PRICE_FACTORS = np.array([0, 0.55, 0.75, 0.95, 1.25, 2.2])
+# Each floor is raised until it has each of these safeties.
 SAFETIES = (-np.inf, -1.0, -0.4, 0.2, 0.8, 1.4, 2.2)
 # How many of a vector's first thresholds its suffixes leave out: ..., 9, 6, 4, 3, 2, 1, 0.
 SUFFIX_OFFSETS = np.unique((1.4 ** np.arange(36)).astype(np.int64) - 1)[::-1]

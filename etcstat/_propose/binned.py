@@ -6,11 +6,10 @@ import numpy as np
 
 from etcstat._arrays import Array, row_chunks
 from etcstat._kernels import proposing
-from etcstat._propose.spacing import between
+from etcstat._propose.spacing import clear_of_unseen
 from etcstat._sample import Sample
 
 NEVER = 128  # The size of each step's grid, and so the cut that stops no row.
-OFF_CENTRE = 0.4871  # Between scores of 0.3 and 0.5 there may be unseen ones of exactly 0.4.
 
 # Each loss is pulled towards the loss rate of nearby cells: halfway with this many rows, and less
 # with more, when the bias would outweigh the noise.
@@ -60,7 +59,7 @@ def _cut_at_quantiles(scores: Array, allowed: Array | None, bins: Array) -> Arra
     lower, upper = np.full((2, len(scores), NEVER), np.nan)
     proposing.bin_by_rank(scores, np.argsort(scores, axis=1), bins, lower, upper)
     if allowed is None:
-        grids = np.where(np.isnan(lower), -np.inf, between(lower, upper, OFF_CENTRE))
+        grids = np.where(np.isnan(lower), -np.inf, clear_of_unseen(lower, upper))
     else:
         grids = np.where(np.isnan(lower), allowed[0], upper)
     return np.where(np.isnan(upper), np.inf, grids)

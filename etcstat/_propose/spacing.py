@@ -6,6 +6,7 @@ from numpy.typing import ArrayLike
 from etcstat._arrays import Array
 
 LARGEST = np.finfo(np.float64).max
+OFF_CENTRE = 0.4871  # Between scores of 0.3 and 0.5 there may be unseen ones of exactly 0.4.
 
 
 def between(lower: ArrayLike, upper: ArrayLike, share: float = 0.5) -> Array:
@@ -21,3 +22,18 @@ def between(lower: ArrayLike, upper: ArrayLike, share: float = 0.5) -> Array:
         threshold = np.where(low == -np.inf, high - np.maximum(1, abs(high)), threshold)
         threshold = np.where(np.isinf(low) & np.isinf(high), 0.0, threshold)
         return np.clip(threshold, np.nextafter(low, np.inf), np.minimum(high, LARGEST))
+
+
+def clear_of_unseen(lower: Array, upper: Array) -> Array:
+    """As `between`, where other scores may lie between the two.
+
+    The threshold goes on the border between two float32 values, if there is room. Any float32 and
+    the text that reads back as it are then on the same side.
+    """
+    threshold = between(lower, upper, OFF_CENTRE)
+    with np.errstate(over="ignore", under="ignore", invalid="ignore"):
+        nearest = threshold.astype(np.float32)
+        for direction in np.array([-np.inf, np.inf], np.float32):
+            border = (nearest.astype(np.float64) + np.nextafter(nearest, direction)) / 2
+            threshold = np.where((lower < border) & (border < upper), border, threshold)
+    return threshold
