@@ -8,6 +8,7 @@ import numpy as np
 from etcstat._arrays import CHUNK_CELLS, Array
 from etcstat._certify import Counted
 from etcstat._kernels import counting
+from etcstat._propose.spacing import LARGEST
 from etcstat._sample import Sample
 from etcstat.rule import unreachable_as_nan
 
@@ -60,7 +61,7 @@ def count_single_thresholds(sample: Sample, grid: Array | None) -> Iterator[Coun
     values, losses, gains = _loss_changes(sample)
     if grid is None:
         # An infinite confidence reaches every threshold but infinity itself.
-        finite = np.minimum(values, np.finfo(float).max)
+        finite = np.minimum(values, LARGEST)
         thresholds = np.append(np.inf, np.unique(finite)[::-1])
     else:
         thresholds = grid[::-1]

@@ -14,7 +14,7 @@ from etcstat._risks import Risk, risk_of
 from etcstat._sample import Sample, exactly_summable
 from etcstat._significance import RiskTest
 from etcstat.certificate import Certificate, Evidence
-from etcstat.rule import Control, Promise, RiskName, StoppingRule
+from etcstat.rule import Control, Promise, PValue, RiskName, StoppingRule
 from etcstat.traces import Traces
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ class Job:
         delta: float,
         control: Control,
         risk: RiskName | None,
-        pvalue: str | None,
+        pvalue: PValue | None,
         seed: Seed,
         workers: int,
     ) -> Job:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,21 +17,17 @@ from etcstat._job import Job
 from etcstat._kernels.counting import next_score_above
 from etcstat._overlap import check_disjoint
 from etcstat._propose import auto, paper
-from etcstat._propose.spacing import between
+from etcstat._propose.spacing import LARGEST, between
 from etcstat._sample import Sample
 from etcstat._significance import RiskTest
 from etcstat.certificate import Certificate
-from etcstat.rule import Control, RiskName, StoppingRule
+from etcstat.rule import METHODS, Control, Method, PValue, RiskName, StoppingRule
 from etcstat.traces import Traces
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from etcstat._checks import Seed
-
-Method: TypeAlias = Literal["auto", "paper"]
-PValue: TypeAlias = Literal["binomial", "hoeffding-bentkus", "trinomial", "betting"]
-METHODS: tuple[Method, ...] = get_args(Method)
 
 
 def calibrate(
@@ -225,8 +221,9 @@ def _clear_of_scores(verdict: Verdict, tested: Sample) -> Verdict:
     if verdict.first_failed is not None:
         failed = verdict.first_failed.thresholds[0, 0]
         above = next_score_above(tested.confidence, tested.lengths, tested.rows, failed)
-        is_last_float = failed == np.finfo(float).max
-        threshold = np.inf if np.isnan(above) or is_last_float else float(between(failed, above))
+        threshold = (
+            np.inf if np.isnan(above) or failed == LARGEST else float(between(failed, above))
+        )
     thresholds = np.full(verdict.last_passed.thresholds.shape, threshold)
     return verdict._replace(last_passed=verdict.last_passed._replace(thresholds=thresholds))
 

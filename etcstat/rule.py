@@ -17,8 +17,12 @@ if TYPE_CHECKING:
 
 Control: TypeAlias = Literal["conditional", "marginal"]
 RiskName: TypeAlias = Literal["gap", "net", "disagreement", "custom"]
+Method: TypeAlias = Literal["auto", "paper"]
+PValue: TypeAlias = Literal["binomial", "hoeffding-bentkus", "trinomial", "betting"]
 CONTROLS: tuple[Control, ...] = get_args(Control)
 RISK_NAMES: tuple[RiskName, ...] = get_args(RiskName)
+METHODS: tuple[Method, ...] = get_args(Method)
+PVALUES: tuple[PValue, ...] = get_args(PValue)
 
 _FORMAT, _VERSION = "etcstat-rule", 1
 

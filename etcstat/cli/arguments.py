@@ -4,7 +4,7 @@ from argparse import ArgumentParser, ArgumentTypeError
 from typing import Any
 
 from etcstat import __version__
-from etcstat.rule import CONTROLS, RISK_NAMES
+from etcstat.rule import CONTROLS, METHODS, PVALUES, RISK_NAMES
 
 _TRACES = (
     "a .npz file, or a CSV, TSV or JSON Lines table with a row for each step of each sequence and "
@@ -77,7 +77,7 @@ def _add_promise(add: Any) -> None:
         help="bound the risk among the sequences stopped by each step (the default), or only "
         "over all sequences",
     )
-    add("--method", choices=("auto", "paper"), default="auto", help="default: auto")
+    add("--method", choices=METHODS, default="auto", help="default: auto")
     add(
         "--risk",
         choices=RISK_NAMES,
@@ -85,7 +85,7 @@ def _add_promise(add: Any) -> None:
     )
     add(
         "--pvalue",
-        choices=("binomial", "hoeffding-bentkus", "trinomial", "betting"),
+        choices=PVALUES,
         help="default: the most powerful that is valid for the risk",
     )
     add("--seed", type=int, default=0, help="for the random draws (default: 0)")
