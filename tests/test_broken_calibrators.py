@@ -21,6 +21,13 @@ def assert_caught_once_broken(population, break_it, **options):
     assert check_coverage(population, **options).refuted
 
 
+def doubled_alpha(test, monkeypatch):
+    passes = test.passes
+    return lambda: monkeypatch.setattr(
+        test, "passes", lambda self, *counts: passes(replace(self, alpha=0.2), *counts)
+    )
+
+
 def test_no_test_at_all():
     def screen_only(traces):
         sample = Sample.of(traces, traces.losses())
@@ -109,6 +116,7 @@ def test_the_default_screening_on_its_test_rows(monkeypatch):
     ("name", "test"),
     [
         ("no_slack", BinomialTest),
+        ("no_slack", HoeffdingBentkusTest),
         ("no_slack_net", TrinomialTest),
         ("no_slack_net", BettingTest),
         ("no_slack_two_point", HoeffdingBentkusTest),
@@ -117,12 +125,9 @@ def test_the_default_screening_on_its_test_rows(monkeypatch):
 )
 @pytest.mark.parametrize("control", ["conditional", "marginal"])
 def test_each_risk_with_a_test_at_too_high_an_alpha(name, test, control, monkeypatch):
-    passes = test.passes
     assert_caught_once_broken(
         synthetic.by_name(name),
-        lambda: monkeypatch.setattr(
-            test, "passes", lambda self, *counts: passes(replace(self, alpha=0.2), *counts)
-        ),
+        doubled_alpha(test, monkeypatch),
         n=1000,
         trials=100,
         control=control,
@@ -131,19 +136,27 @@ def test_each_risk_with_a_test_at_too_high_an_alpha(name, test, control, monkeyp
     )
 
 
-def test_counting_natural_ends_as_halts():
-    def diluted(traces):
-        padded = Traces.from_losses(traces.confidence, traces.losses() == 1)
-        return etcstat.calibrate(padded, **PROMISE)
+@pytest.mark.parametrize("way", ["no labels", "own binary", "cost", "grid", "screening", "certify"])
+def test_each_other_way_with_a_test_at_too_high_an_alpha(way, monkeypatch):
+    base = synthetic.no_slack()
+    arrays, stop_at_once = (base.confidence, base.predictions), [[0] * 10]
+    population, options = {
+        "no labels": (Traces(*arrays), {}),
+        "own binary": (Traces.from_losses(base.confidence, base.losses() == 1), {}),
+        "cost": (Traces(*arrays, base.labels, cost=np.arange(10) ** 2), {}),
+        "grid": (base, {"grid": [0.2, 0.6]}),
+        "screening": (base, {"screening": synthetic.no_slack(0.05, size=100)}),
+        "certify": (base, {"calibrator": lambda t: etcstat.certify(stop_at_once, t, **PROMISE)}),
+    }[way]
+    break_it = doubled_alpha(BinomialTest, monkeypatch)
+    assert_caught_once_broken(population, break_it, n=1000, trials=100, **options)
 
-    options = {"n": 1000, "trials": 100, "calibrator": diluted}
-    assert check_coverage(synthetic.unequal_lengths(), **options, **PROMISE).refuted
 
-
-def test_ignoring_groups():
-    def by_rows(traces):
+@pytest.mark.parametrize(("name", "n"), [("unequal_lengths", 1000), ("grouped", 200)])
+def test_ignoring_lengths_or_groups(name, n):
+    def by_plain_rows(traces):
         rows = Traces.from_losses(traces.confidence, traces.losses() == 1)
         return etcstat.calibrate(rows, **PROMISE)
 
-    options = {"n": 200, "trials": 100, "calibrator": by_rows}
-    assert check_coverage(synthetic.grouped(), **options, **PROMISE).refuted
+    options = {"n": n, "trials": 100, "calibrator": by_plain_rows}
+    assert check_coverage(synthetic.by_name(name), **options, **PROMISE).refuted
