@@ -8,26 +8,28 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from etcstat import _count
-from etcstat._arrays import Array, as_floats, read_only
-from etcstat._certify import Counted, Verdict, walk
-from etcstat._checks import check_choice, check_type, warn
-from etcstat._compatibility import check_alike, check_rule_fits
-from etcstat._job import Job
-from etcstat._kernels.counting import next_score_above
-from etcstat._overlap import check_disjoint
+from etcstat._base.arrays import Array, read_only
+from etcstat._base.checks import check_choice, check_type, warn
+from etcstat._base.options import METHODS, Control, Method, PValue, RiskName
+from etcstat._data.convert import as_floats
+from etcstat._guarantee import counting
+from etcstat._guarantee.kernels import next_score_above
+from etcstat._guarantee.overlap import check_disjoint
+from etcstat._guarantee.sample import Sample
+from etcstat._guarantee.significance import RiskTest
+from etcstat._guarantee.walk import Counted, Verdict, walk
+from etcstat._jobs.compatibility import check_alike, check_rule_fits
+from etcstat._jobs.job import Job
 from etcstat._propose import auto, paper
 from etcstat._propose.spacing import LARGEST, between
-from etcstat._sample import Sample
-from etcstat._significance import RiskTest
 from etcstat.certificate import Certificate
-from etcstat.rule import METHODS, Control, Method, PValue, RiskName, StoppingRule
+from etcstat.rule import StoppingRule
 from etcstat.traces import Traces
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-    from etcstat._checks import Seed
+    from etcstat._base.checks import Seed
 
 
 def calibrate(
@@ -102,7 +104,7 @@ def calibrate(
 
     tested = job.sample(traces)
     if control == "marginal":
-        verdict = walk(_count.count_single_thresholds(tested, values), job.test, control)
+        verdict = walk(counting.count_single_thresholds(tested, values), job.test, control)
         verdict = _clear_of_scores(verdict, tested) if values is None else verdict
         rule = _last_passed_rule(verdict, traces.n_steps, traces.lengths is not None)
         return job.certificate(rule, verdict, method, tested)
@@ -165,7 +167,7 @@ def certify(
     def counted() -> Iterator[Counted]:
         for index, candidate in enumerate(candidates):
             rules.append(_as_rule(candidate, traces, f"candidates[{index}]"))
-            yield from _count.count_each(tested, _spelled_out(rules[-1], traces)[None])
+            yield from counting.count_each(tested, _spelled_out(rules[-1], traces)[None])
 
     verdict = walk(counted(), job.test, control)
     return job.certificate(rules[verdict.n_passed], verdict, "given", tested)
@@ -208,9 +210,9 @@ def _counted_proposals(
         return []
     if method == "paper":
         assert grid is not None
-        return _count.count_suffixes(tested, *paper.propose(screened, horizon, test.alpha, grid))
+        return counting.count_suffixes(tested, *paper.propose(screened, horizon, test.alpha, grid))
 
-    return _count.count_each(tested, auto.propose(screened, grid, test, len(tested)))
+    return counting.count_each(tested, auto.propose(screened, grid, test, len(tested)))
 
 
 def _clear_of_scores(verdict: Verdict, tested: Sample) -> Verdict:

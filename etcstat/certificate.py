@@ -5,12 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from etcstat._arrays import Array, read_only
-from etcstat._certify import Counted, tested_steps
-from etcstat._report import jsonable, plural, public_fields, report
-from etcstat._risks import Risk
-from etcstat._significance import RiskTest
-from etcstat.rule import Control, Promise, RiskName, StoppingRule
+from etcstat._base.arrays import Array, read_only
+from etcstat._base.options import Control, RiskName
+from etcstat._guarantee.counts import Counts
+from etcstat._guarantee.promise import Promise
+from etcstat._guarantee.risks import Risk
+from etcstat._guarantee.significance import RiskTest
+from etcstat._guarantee.walk import Counted, tested_steps
+from etcstat._text.layout import jsonable, plural, public_fields, report
+from etcstat.rule import StoppingRule
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +53,9 @@ class Evidence:
     @property
     def pvalues(self) -> Array:
         """The p-value at each tested step."""
-        return read_only(self._test.pvalues(self.halts, self.losses, self.gains))
+        return read_only(
+            self._test.pvalues(Counts.of_whole_losses(self.halts, self.losses, self.gains))
+        )
 
     @property
     def pvalue(self) -> float:

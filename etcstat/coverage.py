@@ -10,20 +10,21 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from etcstat._arrays import Array, read_only
-from etcstat._checks import check_count, check_type, make_rng
-from etcstat._intervals import Interval, clopper_pearson
-from etcstat._progress import progress_bar
-from etcstat._report import plural, public_fields, report
-from etcstat._risks import RISKS, risk_of
-from etcstat._study import Calibrator, Study, spread
+from etcstat._base.arrays import Array, read_only
+from etcstat._base.checks import check_count, check_type, make_rng
+from etcstat._base.options import Control, RiskName
+from etcstat._base.progress import progress_bar
+from etcstat._guarantee.intervals import Interval, clopper_pearson
+from etcstat._guarantee.promise import Promise
+from etcstat._guarantee.risks import RISKS, risk_of
+from etcstat._jobs.study import Calibrator, Study, spread
+from etcstat._text.layout import plural, public_fields, report
 from etcstat.calibration import calibrate
 from etcstat.pvalues import binomial
-from etcstat.rule import Control, Promise, RiskName
 from etcstat.traces import Traces
 
 if TYPE_CHECKING:
-    from etcstat._checks import Seed
+    from etcstat._base.checks import Seed
 
 REFUTATION_LEVEL = 0.001
 

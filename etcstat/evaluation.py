@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from etcstat._arrays import Array, read_only
-from etcstat._checks import check_share
-from etcstat._compatibility import check_rule_fits
-from etcstat._intervals import Interval, clopper_pearson
-from etcstat._losses import at_last_step
-from etcstat._outcomes import Outcomes, group_weights, ratio
-from etcstat._report import plural, public_fields, report
-from etcstat._risks import RISKS, risk_of
-from etcstat._sample import Sample
-from etcstat.rule import RiskName, StoppingRule
+from etcstat._base.arrays import Array, at_last_step, read_only
+from etcstat._base.checks import check_share
+from etcstat._base.options import RiskName
+from etcstat._guarantee.intervals import Interval, clopper_pearson
+from etcstat._guarantee.outcomes import Outcomes, group_weights, ratio
+from etcstat._guarantee.risks import RISKS, risk_of
+from etcstat._guarantee.sample import Sample
+from etcstat._jobs.compatibility import check_rule_fits
+from etcstat._text.layout import plural, public_fields, report
+from etcstat.rule import StoppingRule
 from etcstat.traces import Traces
 
 REPORTED_SHARES = (0.2, 0.5)

@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from etcstat import _io
-from etcstat._arrays import Array
-from etcstat._checks import check_choice, check_count, check_share, check_type
-from etcstat._compatibility import check_rule_fits
-from etcstat._outcomes import Outcomes, group_weights
-from etcstat._report import plural, report
-from etcstat._risks import RISKS, risk_of
-from etcstat._sample import Sample
-from etcstat.rule import CONTROLS, RISK_NAMES, Control, RiskName, StoppingRule
+from etcstat._base import files
+from etcstat._base.arrays import Array
+from etcstat._base.checks import check_choice, check_count, check_share, check_type
+from etcstat._base.options import CONTROLS, RISK_NAMES, Control, RiskName
+from etcstat._guarantee.outcomes import Outcomes, group_weights
+from etcstat._guarantee.risks import RISKS, risk_of
+from etcstat._guarantee.sample import Sample
+from etcstat._jobs.compatibility import check_rule_fits
+from etcstat._text.layout import plural, report
+from etcstat.rule import StoppingRule
 from etcstat.traces import Traces
 
 _FORMAT, _VERSION = "etcstat-monitor", 1
@@ -138,7 +139,7 @@ class Monitor:
         by_column[-1] = max(len(by_column) - 1, 1)
         return np.log(total * np.outer(by_bet / by_bet.sum(), by_column / by_column.sum()))
 
-    def save(self, path: _io.FilePath) -> None:
+    def save(self, path: files.FilePath) -> None:
         """Write the rule and the whole state as JSON. A failed write leaves the old file whole."""
         document = {
             "format": _FORMAT,
@@ -149,21 +150,21 @@ class Monitor:
             "alarm_column": self._alarm_column,
             "log_wealth": self._log_wealth.ravel().tolist(),
         }
-        _io.write_document(path, document)
+        files.write_document(path, document)
 
     @classmethod
-    def load(cls, path: _io.FilePath) -> Monitor:
+    def load(cls, path: files.FilePath) -> Monitor:
         """Carry on from a file that `save` wrote, in this release or an earlier one."""
-        with _io.reading(path, "monitor"):
-            document = _io.read_document(path)
-            _io.check_document(document, _FORMAT, _VERSION)
+        with files.reading(path, "monitor"):
+            document = files.read_document(path)
+            files.check_document(document, _FORMAT, _VERSION)
             options = {name: document[name] for name in ("alpha", "level", "control", "risk")}
             monitor = cls(StoppingRule.from_dict(document["rule"]), **options)
             monitor._restore(document)
             return monitor
 
     def _restore(self, document: dict[str, Any]) -> None:
-        log_wealth = np.array(_io.decode_floats(document["log_wealth"], "log_wealth"))
+        log_wealth = np.array(files.decode_floats(document["log_wealth"], "log_wealth"))
         if log_wealth.size != self._log_wealth.size or not np.isfinite(log_wealth).all():
             raise ValueError(f"log_wealth must hold {self._log_wealth.size} finite numbers.")
         column = document["alarm_column"]

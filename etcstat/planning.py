@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections.abc import Callable
 from itertools import count
 
-from etcstat._checks import check_share
+from etcstat._base.checks import check_share
 from etcstat.pvalues import binomial, critical_count
 
 MOST_HALTS = 2**40

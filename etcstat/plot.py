@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from etcstat._checks import check_share, check_type
-from etcstat._risks import RISKS
+from etcstat._base.checks import check_share, check_type
+from etcstat._guarantee.risks import RISKS
 from etcstat.coverage import Coverage
 from etcstat.evaluation import Evaluation
 from etcstat.rule import StoppingRule

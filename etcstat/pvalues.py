@@ -7,14 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from etcstat._arrays import Array, as_floats
-from etcstat._special import special
-from etcstat._trinomial import trinomial_pvalues
+from etcstat._base.arrays import Array
+from etcstat._data.convert import as_floats
+from etcstat._guarantee import tails
+from etcstat._guarantee.trinomial import trinomial_pvalues
 
 __all__ = ["betting", "binomial", "critical_count", "hoeffding_bentkus", "trinomial"]
-
-# Shares of the largest bet that cannot go bankrupt, 1 / (1 - alpha).
-_BETS = np.array([0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.7, 0.9])
 
 
 def binomial(loss_sum: ArrayLike, n: ArrayLike, alpha: ArrayLike) -> Any:
@@ -39,7 +37,7 @@ def binomial(loss_sum: ArrayLike, n: ArrayLike, alpha: ArrayLike) -> Any:
         loss_sum=_amount(loss_sum, "loss_sum"), n=_amount(n, "n"), alpha=_share(alpha, "alpha")
     )
     _check_at_most_n(loss_sum, n, "loss_sum")
-    return _binomial_cdf(loss_sum, n, alpha)[()]
+    return tails.binomial_cdf(loss_sum, n, alpha)[()]
 
 
 def hoeffding_bentkus(loss_sum: ArrayLike, n: ArrayLike, alpha: ArrayLike) -> Any:
@@ -63,9 +61,7 @@ def hoeffding_bentkus(loss_sum: ArrayLike, n: ArrayLike, alpha: ArrayLike) -> An
         alpha=_share(alpha, "alpha"),
     )
     _check_at_most_n(loss_sum, n, "loss_sum")
-    with np.errstate(under="ignore"):
-        bentkus = np.e * _binomial_cdf(np.ceil(loss_sum), n, alpha)
-    return np.minimum(_hoeffding(loss_sum, n, alpha), bentkus)[()]
+    return tails.hoeffding_bentkus(loss_sum, n, alpha)[()]
 
 
 def trinomial(losses: ArrayLike, gains: ArrayLike, n: ArrayLike, alpha: ArrayLike) -> Any:
@@ -98,7 +94,7 @@ def betting(losses: ArrayLike, gains: ArrayLike, n: ArrayLike, alpha: ArrayLike)
     >>> print(pvalues.betting(35, 20, 300, 0.1).round(3))
     0.432
     """
-    return _betting(*_signed_counts(losses, gains, n, alpha))[()]
+    return tails.betting(*_signed_counts(losses, gains, n, alpha))[()]
 
 
 def critical_count(n: ArrayLike, alpha: ArrayLike, delta: ArrayLike) -> Any:
@@ -113,47 +109,7 @@ def critical_count(n: ArrayLike, alpha: ArrayLike, delta: ArrayLike) -> Any:
     n, alpha, delta = _broadcast(
         n=_amount(n, "n"), alpha=_share(alpha, "alpha"), delta=_share(delta, "delta")
     )
-    z = special.ndtri(delta)
-    skew = (1 - 2 * alpha) * (z**2 - 1) / 6
-    guess = np.floor(n * alpha + z * np.sqrt(n * alpha * (1 - alpha)) + skew - 0.5)
-
-    # Bisection on exact p-values. The normal approximation only chooses the first probes.
-    passing, failing, probes = np.full(n.shape, -1.0), n.copy(), 0
-    while (unsettled := failing - passing > 1).any():
-        aim = guess if probes < 3 else (passing + failing) // 2
-        probe = np.clip(aim, passing + 1, failing - 1)
-        passes = np.zeros(n.shape, bool)
-        pvalue = _binomial_cdf(probe[unsettled], n[unsettled], alpha[unsettled])
-        passes[unsettled] = pvalue <= delta[unsettled]
-        passing = np.where(passes, probe, passing)
-        failing = np.where(unsettled & ~passes, probe, failing)
-        probes += 1
-    return passing.astype(np.int64)[()]
-
-
-def _binomial_cdf(k: Array, n: Array, p: Array | float) -> Array:
-    # special.bdtr and stats.binom.cdf lose accuracy at large n and far into the tail.
-    return np.where(k < n, special.betaincc(k + 1, np.maximum(n - k, 1), p), 1.0)
-
-
-def _hoeffding(loss_sum: Array, n: Array, alpha: Array | float) -> Array:
-    mean = np.minimum(loss_sum / np.maximum(n, 1), alpha)
-    rest = special.xlog1py(1 - mean, (alpha - mean) / (1 - alpha))
-    with np.errstate(under="ignore"):
-        return np.exp(-n * np.maximum(special.rel_entr(mean, alpha) + rest, 0))
-
-
-def _betting(losses: Array, gains: Array, n: Array, alpha: Array | float) -> Array:
-    bets = _BETS.reshape(-1, *[1] * n.ndim) / (1 - alpha)
-    log_wealth = (
-        losses * np.log1p(bets * (alpha - 1))
-        + gains * np.log1p(bets * (alpha + 1))
-        + (n - losses - gains) * np.log1p(bets * alpha)
-    )
-    best = log_wealth.max(axis=0)
-    with np.errstate(under="ignore"):
-        log_mean = best + np.log(np.exp(log_wealth - best).mean(axis=0))
-        return np.exp(-np.maximum(log_mean, 0))
+    return tails.critical_count(n, alpha, delta)[()]
 
 
 def _signed_counts(

@@ -3,60 +3,47 @@
 from __future__ import annotations
 
 from dataclasses import asdict, dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args, overload
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
-from etcstat import _io
-from etcstat._arrays import Array, as_confidence, as_floats, as_integers, read_only, row_chunks
-from etcstat._checks import check_choice, check_flag, check_share, check_type
-from etcstat._limits import check_steps
+from etcstat._base import files
+from etcstat._base.arrays import Array, read_only, row_chunks, unreachable_as_nan
+from etcstat._base.checks import check_flag, check_type
+from etcstat._base.limits import check_steps
+from etcstat._base.options import (
+    CONTROLS,
+    METHODS,
+    PVALUES,
+    RISK_NAMES,
+    Control,
+    Method,
+    PValue,
+    RiskName,
+)
+from etcstat._data.convert import as_confidence, as_floats, as_integers, as_step_names
+from etcstat._guarantee.promise import Promise
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-Control: TypeAlias = Literal["conditional", "marginal"]
-RiskName: TypeAlias = Literal["gap", "net", "disagreement", "custom"]
-Method: TypeAlias = Literal["auto", "paper"]
-PValue: TypeAlias = Literal["binomial", "hoeffding-bentkus", "trinomial", "betting"]
-CONTROLS: tuple[Control, ...] = get_args(Control)
-RISK_NAMES: tuple[RiskName, ...] = get_args(RiskName)
-METHODS: tuple[Method, ...] = get_args(Method)
-PVALUES: tuple[PValue, ...] = get_args(PValue)
+# The names of the options stay importable from here.
+__all__ = [
+    "CONTROLS",
+    "METHODS",
+    "PVALUES",
+    "RISK_NAMES",
+    "Control",
+    "Method",
+    "PValue",
+    "Promise",
+    "RiskName",
+    "StoppingRule",
+    "as_step_names",
+    "unreachable_as_nan",
+]
 
 _FORMAT, _VERSION = "etcstat-rule", 1
-
-
-@dataclass(frozen=True, kw_only=True)
-class Promise:
-    """What a calibrated rule guarantees.
-
-    Attributes
-    ----------
-    alpha, delta : float
-        The risk is at most `alpha`, with probability 1 - `delta` over the calibration data.
-    control : {"conditional", "marginal"}
-        Whether that holds among the sequences stopped by each step, or only over all of them.
-    risk : {"gap", "net", "disagreement", "custom"}
-        The kind of risk.
-    grouped : bool
-        Whether the promise is for a random sequence of a new group.
-    """
-
-    alpha: float
-    delta: float
-    control: Control
-    risk: RiskName
-    grouped: bool = False
-
-    def __post_init__(self) -> None:
-        vars(self).update(
-            alpha=check_share(self.alpha, "alpha"),
-            delta=check_share(self.delta, "delta"),
-            control=check_choice(self.control, "control", CONTROLS),
-            risk=check_choice(self.risk, "risk", RISK_NAMES),
-            grouped=check_flag(self.grouped, "grouped"),
-        )
 
 
 @dataclass(frozen=True, init=False, eq=False)
@@ -208,31 +195,31 @@ class StoppingRule:
             "promise": None if self.promise is None else asdict(self.promise),
             "score": self.score,
             "step_names": None if self.step_names is None else list(self.step_names),
-            "thresholds": [_io.encode_float(value) for value in self.thresholds.tolist()],
+            "thresholds": [files.encode_float(value) for value in self.thresholds.tolist()],
         }
 
     @classmethod
     def from_dict(cls, document: dict[str, Any]) -> StoppingRule:
         """The inverse of `to_dict`."""
-        _io.check_document(document, _FORMAT, _VERSION)
+        files.check_document(document, _FORMAT, _VERSION)
         promise = document["promise"]
         return cls(
-            _io.decode_floats(document["thresholds"], "thresholds"),
+            files.decode_floats(document["thresholds"], "thresholds"),
             open_ended=document["open_ended"],
             promise=None if promise is None else Promise(**promise),
             score=document["score"],
             step_names=document["step_names"],
         )
 
-    def save(self, path: _io.FilePath) -> None:
+    def save(self, path: files.FilePath) -> None:
         """Write the rule as JSON, exact to the bit. A failed write leaves the old file whole."""
-        _io.write_document(path, self.to_dict())
+        files.write_document(path, self.to_dict())
 
     @classmethod
-    def load(cls, path: _io.FilePath) -> StoppingRule:
+    def load(cls, path: files.FilePath) -> StoppingRule:
         """Read a rule that `save` wrote, in this release or an earlier one."""
-        with _io.reading(path, "rule"):
-            return cls.from_dict(_io.read_document(path))
+        with files.reading(path, "rule"):
+            return cls.from_dict(files.read_document(path))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, StoppingRule) and self.to_dict() == other.to_dict()
@@ -245,17 +232,3 @@ class StoppingRule:
 
 
 _SCALARS = (float, np.floating)
-
-
-def unreachable_as_nan(thresholds: Array) -> Array:
-    """Replace inf by NaN, so that a plain `>=` is false even for an infinite confidence."""
-    return np.where(thresholds == np.inf, np.nan, thresholds)
-
-
-def as_step_names(names: ArrayLike | None) -> tuple[float, ...] | None:
-    if names is None:
-        return None
-    values = as_floats(names, "step_names")
-    if values.ndim != 1 or not np.isfinite(values).all() or (np.diff(values) < 0).any():
-        raise ValueError("step_names must be a list of increasing numbers, one for each step.")
-    return tuple(int(name) if name == int(name) else name for name in np.asarray(names).tolist())

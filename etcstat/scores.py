@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from etcstat._arrays import Array, as_floats
+from etcstat._base.arrays import Array
+from etcstat._data.convert import as_floats
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike

@@ -10,14 +10,15 @@ import inspect
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy import special
 
-from etcstat._arrays import Array
-from etcstat._checks import check_choice, check_count, check_share, make_rng
-from etcstat._special import special
+from etcstat._base.arrays import Array
+from etcstat._base.checks import check_choice, check_count, check_share, make_rng
+from etcstat._base.record import replaced
 from etcstat.traces import Traces
 
 if TYPE_CHECKING:
-    from etcstat._checks import Seed
+    from etcstat._base.checks import Seed
 
 NAMES = (
     "well_calibrated",
@@ -176,7 +177,7 @@ def grouped(alpha: float = 0.1, *, size: int = _SIZE, seed: Seed = 0) -> Traces:
     sizes = np.ones(len(base), int)
     extra = np.resize(np.flatnonzero(is_large | ~is_large.any()), size - len(base))
     rows = np.repeat(np.arange(len(base)), sizes + np.bincount(extra, minlength=len(base)))
-    return base[rows]._replace(groups=rows)
+    return replaced(base[rows], groups=rows)
 
 
 def _shape(size: int) -> tuple[int, int]:
@@ -207,4 +208,4 @@ def _traces(confidence: Array, offsets: Array, **options: Any) -> Traces:
     labels = (np.arange(len(confidence)) % _CLASSES).astype(np.int8)
     predictions = (labels[:, None] + offsets.astype(np.int8)) % _CLASSES
     # The labels are aligned by construction, however low the accuracy is.
-    return Traces(confidence, predictions, **options)._replace(labels=labels)
+    return replaced(Traces(confidence, predictions, **options), labels=labels)

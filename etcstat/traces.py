@@ -2,43 +2,49 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from etcstat import _archive, _io, _losses, _probabilities
-from etcstat._arrays import (
-    Array,
+from etcstat._base import files
+from etcstat._base.arrays import Array, at_last_step
+from etcstat._base.checks import check_share, make_rng
+from etcstat._base.limits import check_steps
+from etcstat._base.options import RiskName
+from etcstat._base.record import Record, replaced, select_rows, set_fields
+from etcstat._data import archive
+from etcstat._data.classes import as_class_column, as_classes, check_comparable
+from etcstat._data.convert import (
     as_array,
     as_confidence,
     as_floats,
     as_lengths,
     as_sequences,
-    read_only,
+    as_step_names,
     refuse_cells,
-    row_chunks,
-    within,
 )
-from etcstat._checks import check_choice, check_share, make_rng
-from etcstat._classes import as_class_column, as_classes, check_comparable
-from etcstat._groups import Groups
-from etcstat._limits import check_steps
-from etcstat.rule import RISK_NAMES, RiskName, as_step_names
+from etcstat._data.losses import as_custom_losses
+from etcstat._data.probabilities import (
+    Score,
+    as_class_names,
+    check_labels_are_classes,
+    resolve_score,
+    summarise,
+)
+from etcstat._guarantee.groups import Groups
+from etcstat._guarantee.losses import losses_of, resolve_risk
 from etcstat.scores import top_probability
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-    from etcstat._checks import Seed
-
-_PER_ROW = ("confidence", "predictions", "labels", "lengths", "groups", "cost", "_custom_losses")
+    from etcstat._base.checks import Seed
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
-class Traces:
+class Traces(Record):
     """What a model said at each step of each sequence.
 
     Parameters
@@ -77,16 +83,6 @@ class Traces:
            [0, 0]], dtype=int8)
     """
 
-    confidence: Array
-    predictions: Array | None = None
-    labels: Array | None = None
-    lengths: Array | None = None
-    groups: Array | None = None
-    cost: Array | None = None
-    score: str | None = None
-    step_names: tuple[float, ...] | None = None
-    _custom_losses: Array | None = None
-
     def __init__(
         self,
         confidence: ArrayLike,
@@ -102,8 +98,8 @@ class Traces:
             self._per_step(predictions, "predictions"), "predictions", self.lengths
         )
         truth = None if labels is None else as_class_column(labels, "labels", len(self))
-        check_comparable(answers, _losses.at_last_step(answers, self.lengths), truth)
-        self._set(predictions=answers, labels=truth)
+        check_comparable(answers, at_last_step(answers, self.lengths), truth)
+        set_fields(self, predictions=answers, labels=truth)
 
     @classmethod
     def from_probabilities(
@@ -111,7 +107,7 @@ class Traces:
         probabilities: ArrayLike,
         labels: ArrayLike | None = None,
         *,
-        score: _probabilities.Score | str = top_probability,
+        score: Score | str = top_probability,
         classes: ArrayLike | None = None,
         lengths: ArrayLike | None = None,
         groups: ArrayLike | None = None,
@@ -122,7 +118,7 @@ class Traces:
         `score` is a function of `etcstat.scores`, its name, or your own function from (..., K) to
         (...). `classes` names the K columns, which are 0 to K - 1 by default.
         """
-        function, name = _probabilities.resolve_score(score)
+        function, name = resolve_score(score)
         array, found = as_sequences(probabilities, "probabilities")
         if array.ndim != 3 or array.size == 0:
             raise ValueError(
@@ -130,13 +126,13 @@ class Traces:
                 f"none of them 0, not {array.shape}."
             )
         ends = as_lengths(lengths, found, array.shape)
-        confidence, columns = _probabilities.summarise(array, ends, function)
-        names = _probabilities.as_class_names(classes, array.shape[2])
+        confidence, columns = summarise(array, ends, function)
+        names = as_class_names(classes, array.shape[2])
         if labels is not None:
             labels = as_class_column(labels, "labels", len(array))
-            _probabilities.check_labels_are_classes(labels, names, stated=classes is not None)
+            check_labels_are_classes(labels, names, stated=classes is not None)
         traces = cls(confidence, names[columns], labels, lengths=ends, groups=groups, cost=cost)
-        return traces._replace(score=name)
+        return replaced(traces, score=name)
 
     @classmethod
     def from_losses(
@@ -158,7 +154,7 @@ class Traces:
         traces = cls.__new__(cls)
         traces._take_sequences(confidence, lengths, groups, cost)
         values = traces._per_step(losses, "losses")
-        traces._set(_custom_losses=_losses.as_custom_losses(values, traces.lengths, binary))
+        set_fields(traces, custom_losses=as_custom_losses(values, traces.lengths, binary))
         return traces
 
     @classmethod
@@ -175,14 +171,14 @@ class Traces:
         or loss in place of prediction and label, with `binary` as for `from_losses`. `columns`
         gives other names, such as ``{"id": "patient"}``.
         """
-        from etcstat._tables import read_frame
+        from etcstat._data.tables import read_frame
 
         return cls._from_fields(read_frame(table, columns=columns), binary)
 
     @classmethod
     def load(
         cls,
-        path: _io.FilePath,
+        path: files.FilePath,
         *,
         columns: Mapping[str, Any] | None = None,
         binary: bool | None = None,
@@ -193,34 +189,21 @@ class Traces:
         A .npz file comes from `save`, or holds arrays named like the arguments of `Traces`.
         With `progress`, a long read shows a bar on standard error.
         """
-        if not _archive.is_archive(path):
-            from etcstat._tables import read_text
+        if not archive.is_archive(path):
+            from etcstat._data.tables import read_text
 
             fields = read_text(path, columns=columns, progress=progress)
-            with _io.reading(path, "traces"):
+            with files.reading(path, "traces"):
                 return cls._from_fields(fields, binary)
         if columns:
             raise ValueError("columns names the columns of a table. Leave it out for a .npz file.")
-        with open(path, "rb") as file, _io.reading(path, "traces"):
-            return cls._from_fields(_archive.read(file), binary)
+        with open(path, "rb") as file, files.reading(path, "traces"):
+            return cls._from_fields(archive.read(file), binary)
 
-    def save(self, path: _io.FilePath) -> None:
+    def save(self, path: files.FilePath) -> None:
         """Write a .npz file. A failed write leaves the old file whole."""
-        fields = {name: getattr(self, name) for name in _archive.FIELDS}
-        _archive.write(path, fields | {"losses": self._custom_losses})
-
-    def __len__(self) -> int:
-        return len(self.confidence)
-
-    @property
-    def n_steps(self) -> int:
-        """T, the number of columns."""
-        return self.confidence.shape[1]
-
-    @property
-    def binary(self) -> bool:
-        """False only for losses of your own that may be fractions."""
-        return self._custom_losses is None or self._custom_losses.dtype == bool
+        fields = {name: getattr(self, name) for name in archive.FIELDS}
+        archive.write(path, fields | {"losses": self.custom_losses})
 
     def __getitem__(self, rows: Any) -> Traces:
         """The sequences chosen by a slice, a boolean mask or row numbers."""
@@ -229,10 +212,7 @@ class Traces:
             if is_tuple or rows.ndim > 1 or (rows.size and rows.dtype.kind not in "biu"):
                 raise TypeError("Index traces by rows only: a slice, a mask or row numbers.")
             rows = rows if rows.size else slice(0)
-        arrays = {name: getattr(self, name) for name in _PER_ROW}
-        if self.cost is not None and self.cost.ndim == 1:
-            del arrays["cost"]
-        chosen = self._replace(**{n: a[rows] for n, a in arrays.items() if a is not None})
+        chosen = select_rows(self, rows)
         if len(chosen) == 0:
             raise ValueError("That selection has no rows. Traces need at least one sequence.")
         return chosen
@@ -256,7 +236,7 @@ class Traces:
         """The same sequences with another confidence, of shape (n, T)."""
         confidence = as_floats(self._per_step(scores, "scores"), "scores")
         _refuse_nan(confidence, self.lengths, "scores")
-        return self._replace(confidence=confidence, score=None)
+        return replaced(self, confidence=confidence, score=None)
 
     def losses(self, risk: RiskName | None = None) -> Array:
         """The (n, T) losses for stopping at each step; 0 at the last step and in the padding.
@@ -264,19 +244,7 @@ class Traces:
         The default `risk` is "gap" with labels, "disagreement" without, and "custom" for traces
         from `from_losses`.
         """
-        risk = self._resolve_risk(risk)
-        if self.predictions is not None:
-            final = _losses.at_last_step(self.predictions, self.lengths)
-            losses = _losses.FROM_PREDICTIONS[risk](self.predictions, final, self.labels)
-        else:
-            assert self._custom_losses is not None
-            losses = self._custom_losses.astype(
-                np.int8 if self.binary else self._custom_losses.dtype
-            )
-        if self.lengths is not None:
-            for rows in row_chunks(losses):
-                losses[rows][~within(self.lengths[rows], self.n_steps)] = 0
-        return losses
+        return losses_of(self, resolve_risk(self, risk))
 
     def __repr__(self) -> str:
         steps = f"{self.n_steps}" if self.lengths is None else f"up to {self.lengths.max()}"
@@ -285,41 +253,15 @@ class Traces:
         extras = f", with {', '.join(present)}" if present else ""
         return f"<Traces: {len(self):,} sequences of {steps} steps{extras}>"
 
-    def _resolve_risk(self, risk: RiskName | None) -> RiskName:
-        """The risk that was asked for, or the default, if these traces can measure it."""
-        available: tuple[RiskName, ...]
-        if self.predictions is None:
-            available, reason = ("custom",), "have their own losses and no predictions"
-        elif self.labels is None:
-            available, reason = ("disagreement",), "have no labels and no losses of their own"
-        else:
-            available, reason = ("gap", "net", "disagreement"), "are not from Traces.from_losses"
-        if risk is not None and check_choice(risk, "risk", RISK_NAMES) not in available:
-            raise ValueError(
-                f"risk={risk!r} cannot be measured, because the traces {reason}. "
-                f"Use other traces, or pass risk={available[0]!r}."
-            )
-        return risk or available[0]
-
-    def _set(self, **fields: Any) -> None:
-        for name, value in fields.items():
-            vars(self)[name] = read_only(value) if isinstance(value, np.ndarray) else value
-
-    def _replace(self, **fields: Any) -> Traces:
-        """A copy with some fields replaced by values that need no checking."""
-        traces = copy.copy(self)
-        traces._set(**fields)
-        return traces
-
     def _take_sequences(self, confidence: Any, lengths: Any, groups: Any, cost: Any) -> None:
         scores, ends = as_confidence(confidence, lengths, "confidence")
         check_steps(scores.shape[1], "confidence")
         _refuse_nan(scores, ends, "confidence")
-        self._set(confidence=scores, lengths=ends)
+        set_fields(self, confidence=scores, lengths=ends)
         if groups is not None:
-            self._set(groups=as_class_column(groups, "groups", len(self)))
+            set_fields(self, groups=as_class_column(groups, "groups", len(self)))
         if cost is not None:
-            self._set(cost=self._as_cost(cost))
+            set_fields(self, cost=self._as_cost(cost))
 
     def _per_step(self, values: Any, name: str) -> Array:
         """`values` with a cell for each confidence, padded if it is ragged."""
@@ -357,7 +299,7 @@ class Traces:
         )
         lengths = self.lengths if cost.ndim == 2 else None
         refuse_cells(np.atleast_2d(cost), is_not_cumulative, lengths, message)
-        if not _losses.at_last_step(np.atleast_2d(cost), lengths).any():
+        if not at_last_step(np.atleast_2d(cost), lengths).any():
             raise ValueError("cost is 0 everywhere. Leave it out to count each step alike.")
         return cost
 
@@ -379,7 +321,7 @@ class Traces:
             raise ValueError(f"step_names must name each of the {traces.n_steps} steps.")
         score = fields.get("score")
         score = str(score) if score is not None and score.ndim == 0 else None
-        return traces._replace(score=score, step_names=step_names)
+        return replaced(traces, score=score, step_names=step_names)
 
 
 def _refuse_nan(confidence: Array, lengths: Array | None, name: str) -> None:

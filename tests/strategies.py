@@ -3,7 +3,7 @@
 import numpy as np
 from hypothesis import strategies as st
 
-from etcstat._sample import Sample
+from etcstat._guarantee.sample import Sample
 
 SCORES = np.array([-np.inf, 0.0, 0.3, 0.5, 0.7, 0.9, 1.0, np.inf])
 LOSS_VALUES = {"binary": [0, 0, 1], "signed": [-1, 0, 0, 1], "bounded": [0, 0, 0.25, 1]}

@@ -7,9 +7,14 @@ import pytest
 
 import etcstat
 from etcstat import StoppingRule, Traces, check_coverage, synthetic
+from etcstat._guarantee.sample import Sample
+from etcstat._guarantee.significance import (
+    BettingTest,
+    BinomialTest,
+    HoeffdingBentkusTest,
+    TrinomialTest,
+)
 from etcstat._propose import paper
-from etcstat._sample import Sample
-from etcstat._significance import BettingTest, BinomialTest, HoeffdingBentkusTest, TrinomialTest
 
 PROMISE = {"alpha": 0.1, "delta": 0.01}
 
@@ -53,14 +58,14 @@ def test_keeping_the_earliest_of_many_rules_that_pass():
 
 @pytest.mark.parametrize("method", ["paper", "auto"])
 def test_skipping_empty_steps(method, monkeypatch):
-    tested_steps = etcstat._certify.tested_steps
+    tested_steps = etcstat._guarantee.walk.tested_steps
 
     def skip_empty(candidates, control):
         return tested_steps(candidates, control) & (candidates.halts > 0)
 
     assert_caught_once_broken(
         synthetic.rare_early_halts(rate=0.01),
-        lambda: monkeypatch.setattr(etcstat._certify, "tested_steps", skip_empty),
+        lambda: monkeypatch.setattr(etcstat._guarantee.walk, "tested_steps", skip_empty),
         n=200,
         method=method,
     )
@@ -79,11 +84,11 @@ def test_returning_the_first_failed_candidate(method, control):
 
 
 def test_a_critical_count_one_too_high(monkeypatch):
-    exact = etcstat._significance._critical_counts
+    exact = etcstat._guarantee.significance._critical_counts
     assert_caught_once_broken(
         synthetic.no_slack(),
         lambda: monkeypatch.setattr(
-            etcstat._significance, "_critical_counts", lambda *given: exact(*given) + 1
+            etcstat._guarantee.significance, "_critical_counts", lambda *given: exact(*given) + 1
         ),
         n=44,
         control="marginal",

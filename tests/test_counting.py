@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from etcstat import StoppingRule, _count
-from etcstat._kernels import counting
+from etcstat import StoppingRule
+from etcstat._guarantee import counting, kernels
+from etcstat._guarantee.sample import Sample, exactly_summable
 from etcstat._propose import paper
-from etcstat._sample import Sample, exactly_summable
 from tests import naive
 from tests.strategies import SCORES, generators, samples
 
@@ -35,11 +35,11 @@ def test_halt_times(sample, rng):
     assert_array_equal(in_numpy[sample.rows], expected)
 
 
-@given(samples(), generators, st.sampled_from([1, 3, _count.BATCH + 1]), st.integers(1, 7))
+@given(samples(), generators, st.sampled_from([1, 3, counting.BATCH + 1]), st.integers(1, 7))
 def test_count_each(sample, rng, n_candidates, width):
     candidates = rng.choice(SCORES, (n_candidates, width))
     candidates[:, -1] = np.inf
-    assert assert_counted(sample, _count.count_each(sample, candidates)) == candidates.tolist()
+    assert assert_counted(sample, counting.count_each(sample, candidates)) == candidates.tolist()
 
 
 @given(samples(least_steps=2), generators)
@@ -49,28 +49,28 @@ def test_count_suffixes(sample, rng):
     first = rng.integers(width - 1)
     starts = range(first, rng.integers(-1, first + 1), -1)
     expected = [[np.inf] * start + thresholds[start:].tolist() for start in starts]
-    assert assert_counted(sample, _count.count_suffixes(sample, thresholds, starts)) == expected
+    assert assert_counted(sample, counting.count_suffixes(sample, thresholds, starts)) == expected
 
 
 def test_count_suffixes_across_batches(monkeypatch):
-    monkeypatch.setattr(_count, "SUFFIX_BATCH_CELLS", 0)
-    rng, width = np.random.default_rng(0), 2 * _count.BATCH + 5
+    monkeypatch.setattr(counting, "SUFFIX_BATCH_CELLS", 0)
+    rng, width = np.random.default_rng(0), 2 * counting.BATCH + 5
     losses = (rng.random((9, width)) < 0.3).astype(np.int8)
     losses[:, -1] = 0
     sample = Sample(rng.random((9, width)), losses, np.full(9, width), None, np.arange(9))
-    batches = _count.count_suffixes(sample, np.full(width, 0.9), range(width - 2, -1, -1))
+    batches = counting.count_suffixes(sample, np.full(width, 0.9), range(width - 2, -1, -1))
     assert len(assert_counted(sample, batches)) == width - 1
 
 
 @given(samples())
 def test_single_thresholds_on_a_grid(sample):
-    candidates = assert_counted(sample, _count.count_single_thresholds(sample, SCORES[:-1]))
+    candidates = assert_counted(sample, counting.count_single_thresholds(sample, SCORES[:-1]))
     assert [candidate[0] for candidate in candidates] == SCORES[-2::-1].tolist()
 
 
 @given(samples())
 def test_single_thresholds_without_a_grid_miss_no_change(sample):
-    listed = np.array(assert_counted(sample, _count.count_single_thresholds(sample, None)))[:, 0]
+    listed = np.array(assert_counted(sample, counting.count_single_thresholds(sample, None)))[:, 0]
     assert listed[0] == np.inf
     assert (listed[1:] < listed[:-1]).all()
     width = sample.confidence.shape[1]
@@ -83,7 +83,7 @@ def test_single_thresholds_without_a_grid_miss_no_change(sample):
 @given(samples(), st.sampled_from(SCORES))
 def test_next_score_above(sample, value):
     usable = [float(s) for r in sample.rows for s in sample.confidence[r, : sample.lengths[r] - 1]]
-    found = counting.next_score_above(sample.confidence, sample.lengths, sample.rows, value)
+    found = kernels.next_score_above(sample.confidence, sample.lengths, sample.rows, value)
     assert_array_equal(found, min((s for s in usable if s > value), default=np.nan))
 
 
@@ -126,7 +126,7 @@ def test_fractional_losses_round_up_and_sum_alike_in_any_order():
     assert (rounded - losses <= 2**-24).all()
     sample = Sample(losses, rounded, np.full(5000, 2), None, np.arange(5000))
     sums = [
-        next(_count.count_each(replace(sample, rows=rows), np.zeros((1, 2)))).losses
+        next(counting.count_each(replace(sample, rows=rows), np.zeros((1, 2)))).losses
         for rows in (sample.rows, rng.permutation(5000))
     ]
     assert_array_equal(*sums)

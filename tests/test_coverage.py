@@ -27,7 +27,7 @@ def test_threads():
 
 
 def test_batches_that_run_out_of_time_are_resumed(monkeypatch):
-    monkeypatch.setattr("etcstat._study.BATCH_SECONDS", 0)
+    monkeypatch.setattr("etcstat._jobs.study.BATCH_SECONDS", 0)
     with ThreadPoolExecutor(2) as executor:
         assert_matches_serial(executor)
 
@@ -48,7 +48,7 @@ def test_a_dask_cluster():
 
 
 def test_the_number_of_batches_is_bounded(monkeypatch):
-    monkeypatch.setattr("etcstat._study.BATCH_SECONDS", np.inf)
+    monkeypatch.setattr("etcstat._jobs.study.BATCH_SECONDS", np.inf)
 
     class Counting(ThreadPoolExecutor):
         batches = 0
@@ -121,7 +121,7 @@ def test_progress_shows_only_on_long_runs(capsys, monkeypatch):
         POPULATION, **STUDY | {"trials": 1, "calibrator": lambda _: StoppingRule([1] * 10)}
     )
     assert capsys.readouterr().err == ""
-    monkeypatch.setattr("etcstat._progress.QUIET_SECONDS", 0)
+    monkeypatch.setattr("etcstat._base.progress.QUIET_SECONDS", 0)
     check_coverage(POPULATION, **STUDY | {"trials": 1})
     assert "Calibrating" in capsys.readouterr().err
 

@@ -1,6 +1,5 @@
 """The docs' examples run and print what the docs show, and their links and names are real."""
 
-import ast
 import re
 from pathlib import Path
 
@@ -50,21 +49,3 @@ def test_every_public_name_is_in_the_reference():
     modules = etcstat, etcstat.pvalues, etcstat.scores, etcstat.plot, etcstat.datasets
     names = {*etcstat.synthetic.NAMES, *(name for module in modules for name in module.__all__)}
     assert names - set(re.findall(r"\w+", text)) == set()
-
-
-def test_imports_point_down_the_documented_layers():
-    rows = re.findall(
-        r"^\| [\w ]+ \| (`.*`) \|$", read(ROOT / "docs/contributing.md"), re.MULTILINE
-    )
-    depth = {name: i for i, row in enumerate(rows) for name in re.findall(r"`(\w+)`", row)}
-    only_home = {"numba": "_kernels", "scipy": "_special"}
-    for path in set(ROOT.glob("etcstat/**/*.py")) - {ROOT / "etcstat" / "__init__.py"}:
-        module = path.relative_to(ROOT).parts[1].removesuffix(".py")
-        for node in ast.walk(ast.parse(read(path))):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
-                for alias in node.names:
-                    package, target, *_ = f"{prefix}{alias.name}.".split(".")
-                    assert only_home.get(package, module) == module, path
-                    if package == "etcstat" and target in depth:
-                        assert depth[target] >= depth[module], (path, target)

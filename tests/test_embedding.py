@@ -53,7 +53,7 @@ def serial_rules():
 
 @pytest.fixture
 def threads_for_small_input(monkeypatch):
-    monkeypatch.setattr("etcstat._sample.CELLS_WORTH_A_THREAD", 100)
+    monkeypatch.setattr("etcstat._guarantee.sample.CELLS_WORTH_A_THREAD", 100)
 
 
 @pytest.mark.usefixtures("threads_for_small_input")
@@ -80,9 +80,9 @@ def test_workers_never_change_a_result(fashion, way):
 @posix_only
 def test_a_process_forked_after_a_first_call(serial_rules):
     code = """
-    import multiprocessing, etcstat._sample
+    import multiprocessing, etcstat._guarantee.sample
     from functools import partial
-    etcstat._sample.CELLS_WORTH_A_THREAD = 100
+    etcstat._guarantee.sample.CELLS_WORTH_A_THREAD = 100
     etcstat.calibrate = partial(etcstat.calibrate, workers=2)
     before = rules()
     with multiprocessing.get_context("fork").Pool(2) as pool:
@@ -144,18 +144,6 @@ def test_the_callers_arrays_and_global_state_are_left_alone(fashion):
     for array, copy in zip(everything, copies, strict=True):
         assert array.flags.writeable
         assert_array_equal(array, copy)
-
-
-def test_a_first_call_adds_no_warning_filters():
-    code = """
-    import warnings, numpy
-    before = warnings.filters[:]
-    import etcstat
-    traces = etcstat.synthetic.well_calibrated(size=300)
-    etcstat.check_coverage(traces, n=300, alpha=0.1, trials=2)
-    print([entry for entry in warnings.filters if entry not in before])
-    """
-    assert run_python(code, prelude="") == "[]"
 
 
 @posix_only

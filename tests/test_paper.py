@@ -10,8 +10,8 @@ from numpy.testing import assert_array_equal
 from scipy import stats
 
 import etcstat
+from etcstat._guarantee.sample import Sample
 from etcstat._propose import paper
-from etcstat._sample import Sample
 from tests import naive
 from tests.strategies import generators
 

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import logit
 
 import etcstat
-from etcstat._kernels import proposing
+from etcstat._propose import kernels
 from etcstat._propose.binned import Binned
 from etcstat._propose.spacing import between
 from tests import naive
@@ -16,7 +16,7 @@ from tests.strategies import SCORES, generators, samples
 
 NEVER = 4
 forecasts = st.builds(
-    proposing.Forecast,
+    kernels.Forecast,
     *map(st.sampled_from, ([0.1, 0.6], [0.0, 2.3], [0.5, 30.0], [0.0, 0.2])),
 )
 
@@ -34,14 +34,14 @@ def problems(draw):
 @given(st.integers(0, 500), st.floats(-1, 1), forecasts)
 def test_safety(halts, mean, forecast):
     expected = naive.safety(halts, mean * halts, forecast)
-    assert proposing.safety(float(halts), mean * halts, forecast) == pytest.approx(expected)
+    assert kernels.safety(float(halts), mean * halts, forecast) == pytest.approx(expected)
 
 
 @given(problems())
 def test_add_by_bin(problem):
     bins, losses, *_ = problem
     counts, sums = np.zeros((2, len(bins), NEVER + 1))
-    proposing.add_by_bin(bins, losses, counts, sums)
+    kernels.add_by_bin(bins, losses, counts, sums)
     member = (bins[..., None] == np.arange(NEVER + 1)) & (bins[..., None] > 0)
     assert_array_equal(counts, member.sum(axis=1))
     assert_array_equal(sums, (member * losses[..., None]).sum(axis=1))
@@ -52,7 +52,7 @@ def test_blur(rng, size):
     table, decays = rng.random((size, 3)), rng.random(size - 1)
     weights = [[decays[min(i, j) : max(i, j)].prod() for j in range(size)] for i in range(size)]
     expected = weights @ table
-    proposing.blur(table, decays)
+    kernels.blur(table, decays)
     assert_allclose(table, expected)
 
 
@@ -60,7 +60,7 @@ def test_blur(rng, size):
 def test_bin_by_rank(rng, n, n_cuts):
     scores, bins = rng.choice([*SCORES, np.nan], (3, n)), np.zeros((3, n), np.uint8)
     lower, upper = np.full((2, 3, n_cuts), np.nan)
-    proposing.bin_by_rank(scores, np.argsort(scores), bins, lower, upper)
+    kernels.bin_by_rank(scores, np.argsort(scores), bins, lower, upper)
     for step, row in enumerate(scores):
         ordered = np.sort(row[~np.isnan(row)])
         ends = np.append(np.unique(ordered, return_index=True)[1], len(ordered))
@@ -85,7 +85,7 @@ def test_a_cut_stops_the_rows_that_its_threshold_stops(sample, allowed):
 @given(problems(), st.sampled_from([0.0, 0.5, 2.0]))
 def test_cheapest_cuts(problem, price):
     bins, losses, savings, cuts = problem
-    lost = proposing.cheapest_cuts(bins, losses, savings, price, NEVER, cuts)
+    lost = kernels.cheapest_cuts(bins, losses, savings, price, NEVER, cuts)
     assert_array_equal(cuts, naive.cheapest_cuts(bins, losses, savings, price, NEVER))
     assert lost == sum(loss for _, loss in naive.outcomes(bins, cuts, losses))
 
@@ -94,7 +94,7 @@ def test_cheapest_cuts(problem, price):
 def test_raise_until_safe(problem, least, forecast):
     bins, losses, _, cuts = problem
     expected = naive.raise_until_safe(bins, losses, least, forecast, NEVER, cuts)
-    proposing.raise_until_safe(bins, losses, least, forecast, NEVER, cuts)
+    kernels.raise_until_safe(bins, losses, least, forecast, NEVER, cuts)
     assert_array_equal(cuts, expected)
 
 
@@ -102,7 +102,7 @@ def test_raise_until_safe(problem, least, forecast):
 def test_score_suffixes(problem, forecast, stride):
     bins, losses, savings, cuts = problem
     starts = np.arange(0, len(bins), stride)[::-1].copy()
-    scores = proposing.score_suffixes(bins, losses, savings, cuts, starts, forecast)
+    scores = kernels.score_suffixes(bins, losses, savings, cuts, starts, forecast)
     for start, (least, spent) in zip(starts, scores, strict=True):
         suffix = np.where(np.arange(len(bins)) >= start, cuts, NEVER)
         steps, stopped = range(start, len(bins)), naive.outcomes(bins, suffix, savings)

@@ -8,8 +8,10 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from scipy import stats
 
-from etcstat import _intervals, pvalues
-from etcstat._significance import BinomialTest, HoeffdingBentkusTest, TrinomialTest
+from etcstat import pvalues
+from etcstat._guarantee import intervals
+from etcstat._guarantee.counts import Counts
+from etcstat._guarantee.significance import BinomialTest, HoeffdingBentkusTest, TrinomialTest
 
 shares = st.sampled_from([0.001, 0.01, 0.05, 0.1, 0.25, 0.5, 0.9])
 
@@ -100,9 +102,9 @@ def test_shortcuts_agree_with_the_pvalues(kind, most_halts):
         losses *= rng.uniform(0.99, 1, len(losses))
     gains = rng.binomial(halts.astype(int), 0.1 * (kind is TrinomialTest)).astype(float)
     losses += gains
-    passes = test.passes(halts, losses, gains)
+    passes = test.passes(Counts.of_whole_losses(halts, losses, gains))
     assert 0 < passes.mean() < 1
-    assert_array_equal(passes, test.pvalues(halts, losses, gains) <= 0.05)
+    assert_array_equal(passes, test.pvalues(Counts.of_whole_losses(halts, losses, gains)) <= 0.05)
 
 
 def test_broadcasting():
@@ -136,7 +138,7 @@ def test_binomial_refuses_a_fractional_count():
 @pytest.mark.parametrize(("k", "n"), [(0, 10), (3, 10), (10, 10), (70, 1000)])
 def test_intervals(k, n):
     exact = stats.binomtest(k, n).proportion_ci(0.9)
-    assert _intervals.clopper_pearson(k, n, 0.9) == pytest.approx(tuple(exact))
-    low, high = _intervals.hoeffding(np.float64(k), np.float64(n), 0.9)
+    assert intervals.clopper_pearson(k, n, 0.9) == pytest.approx(tuple(exact))
+    low, high = intervals.hoeffding(np.float64(k), np.float64(n), 0.9)
     assert exact.low - 0.15 <= low <= exact.low + 1e-9
     assert exact.high - 1e-9 <= high <= exact.high + 0.15

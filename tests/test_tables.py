@@ -12,7 +12,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
 
-from etcstat._tables import read_frame
+from etcstat._data.tables import read_frame
 
 CONFIDENCE = np.array([[0.25, 0.5, 0.75], [0.125, 0.625, 1.0]])
 PREDICTIONS = [["dog", "cat", "cat"], ["dog", "dog", "cat"]]
@@ -263,5 +263,5 @@ def test_limits_come_before_the_memory_is_spent(columns):
 
 def test_no_heavy_library_is_imported():
     heavy = "{'pandas', 'polars', 'numba', 'scipy'}"
-    check = f"import sys, etcstat._tables; assert not {heavy} & set(sys.modules)"
+    check = f"import sys, etcstat._data.tables; assert not {heavy} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", check], check=True)

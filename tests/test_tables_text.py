@@ -14,8 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from etcstat import _progress
-from etcstat._tables import read_text
+from etcstat._data.tables import read_text
 
 SAMPLES = Path(__file__).parent / "samples"
 CSV = (SAMPLES / "traces.csv").read_text(encoding="utf-8")
@@ -249,7 +248,7 @@ def test_refusals_name_the_file_and_the_place(read, message):
 
 @pytest.mark.parametrize("progress", [True, False])
 def test_progress(read, progress, capsys, monkeypatch):
-    monkeypatch.setattr(_progress, "QUIET_SECONDS", 0)
+    monkeypatch.setattr("etcstat._base.progress.QUIET_SECONDS", 0)
     read(CSV, progress=progress)
     assert ("Reading" in capsys.readouterr().err) == progress
 

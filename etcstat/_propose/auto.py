@@ -7,12 +7,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from etcstat._arrays import Array
-from etcstat._kernels import proposing
-from etcstat._kernels.proposing import Forecast
+from etcstat._base.arrays import Array
+from etcstat._guarantee.sample import Sample
+from etcstat._guarantee.significance import RiskTest
+from etcstat._propose import kernels
 from etcstat._propose.binned import NEVER, Binned
-from etcstat._sample import Sample
-from etcstat._significance import RiskTest
+from etcstat._propose.kernels import Forecast
 
 SCREENING_SHARE = 0.3
 MAX_SCREENING_ROWS = 20_000
@@ -53,7 +53,7 @@ def propose(sample: Sample, grid: Array | None, test: RiskTest, n_test: int) -> 
 def _floor(data: Binned, price: float) -> tuple[Array, float]:
     """The cuts that are best when a loss has this price, and the total loss under them."""
     cuts = np.empty(len(data.bins), np.uint8)
-    lost = proposing.cheapest_cuts(data.bins, data.losses, data.savings, price, NEVER, cuts)
+    lost = kernels.cheapest_cuts(data.bins, data.losses, data.savings, price, NEVER, cuts)
     return cuts, lost
 
 
@@ -63,14 +63,14 @@ def _balancing_price(data: Binned, forecast: Forecast) -> float:
     for _ in range(PRICE_BISECTIONS):
         middle = (low + high) / 2
         lost = _floor(data, 2**middle)[1]
-        is_safe = proposing.safety(float(data.bins.shape[1]), lost, forecast) >= 0
+        is_safe = kernels.safety(float(data.bins.shape[1]), lost, forecast) >= 0
         low, high = (low, middle) if is_safe else (middle, high)
     return 2**high
 
 
 def _raised(data: Binned, floor: Array, safety: float, forecast: Forecast) -> Array:
     cuts = floor.copy()
-    proposing.raise_until_safe(data.bins, data.losses, safety, forecast, NEVER, cuts)
+    kernels.raise_until_safe(data.bins, data.losses, safety, forecast, NEVER, cuts)
     return cuts
 
 
@@ -83,7 +83,7 @@ def _best_suffixes(data: Binned, vectors: Array, forecast: Forecast) -> Array:
         starts = can_stop[SUFFIX_OFFSETS[len(can_stop) > SUFFIX_OFFSETS]]
         suffixes += [(index, start) for start in starts.tolist()]
         arrays = data.bins, data.losses, data.savings
-        scores.append(proposing.score_suffixes(*arrays, cuts, starts, forecast))
+        scores.append(kernels.score_suffixes(*arrays, cuts, starts, forecast))
     kept = _frontier(*np.concatenate(scores).T)
     vector, start = np.array(suffixes, int).reshape(-1, 2)[kept].T
     return np.where(np.arange(n_steps) >= start[:, None], vectors[vector], NEVER)

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from etcstat._arrays import Array, row_chunks
-from etcstat._kernels import proposing
+from etcstat._base.arrays import Array, row_chunks
+from etcstat._guarantee.sample import Sample
+from etcstat._propose import kernels
 from etcstat._propose.spacing import clear_of_unseen
-from etcstat._sample import Sample
 
 NEVER = 128  # The size of each step's grid, and so the cut that stops no row.
 
@@ -57,7 +57,7 @@ def _cut_at_quantiles(scores: Array, allowed: Array | None, bins: Array) -> Arra
         n_reached = np.where(np.isnan(scores), 0, np.searchsorted(allowed, scores, side="right"))
         scores = np.append(np.nan, allowed)[n_reached]
     lower, upper = np.full((2, len(scores), NEVER), np.nan)
-    proposing.bin_by_rank(scores, np.argsort(scores, axis=1), bins, lower, upper)
+    kernels.bin_by_rank(scores, np.argsort(scores, axis=1), bins, lower, upper)
     if allowed is None:
         grids = np.where(np.isnan(lower), -np.inf, clear_of_unseen(lower, upper))
     else:
@@ -67,7 +67,7 @@ def _cut_at_quantiles(scores: Array, allowed: Array | None, bins: Array) -> Arra
 
 def _smooth(losses: Array, bins: Array) -> None:
     counts, sums = np.zeros((2, len(bins), NEVER + 1))
-    proposing.add_by_bin(bins, losses, counts, sums)
+    kernels.add_by_bin(bins, losses, counts, sums)
     # Steps lend each other only the shape over ranks. Their levels can fall steeply.
     levels = ((abs(losses).sum(axis=1) + 1) / (counts.sum(axis=1) + 1))[:, None]
     rates = levels * _blurred(sums) / np.maximum(_blurred(counts * levels), np.finfo(float).tiny)
@@ -80,9 +80,9 @@ def _smooth(losses: Array, bins: Array) -> None:
 
 def _blurred(table: Array) -> Array:
     steps = np.arange(1, len(table))
-    proposing.blur(table, (steps / (steps + 1)) ** (1 / STEP_WIDTH))
+    kernels.blur(table, (steps / (steps + 1)) ** (1 / STEP_WIDTH))
     table = table.T.copy()
-    proposing.blur(table, np.full(NEVER, np.exp(-1 / (BIN_WIDTH * NEVER))))
+    kernels.blur(table, np.full(NEVER, np.exp(-1 / (BIN_WIDTH * NEVER))))
     return table.T
 
 

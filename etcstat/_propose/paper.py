@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from etcstat._arrays import Array, read_only
-from etcstat._kernels.screening import fill_by_step, screen
-from etcstat._sample import Sample
+from etcstat._base.arrays import Array, read_only
+from etcstat._guarantee.sample import Sample
+from etcstat._propose.paper_kernels import fill_by_step, screen
 
 GRID = read_only(np.arange(101) / 100)  # arange(0, 1, 0.01) drifts off these values.
 STEPS_AT_ONCE = 48  # Bounds the memory, and spares the later steps of rows that have halted.

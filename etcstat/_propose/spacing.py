@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from etcstat._arrays import Array
+from etcstat._base.arrays import Array
 
 LARGEST = np.finfo(np.float64).max
 OFF_CENTRE = 0.4871  # Between scores of 0.3 and 0.5 there may be unseen ones of exactly 0.4.

@@ -4,7 +4,7 @@ from argparse import ArgumentParser, ArgumentTypeError
 from typing import Any
 
 from etcstat import __version__
-from etcstat.rule import CONTROLS, METHODS, PVALUES, RISK_NAMES
+from etcstat._base.options import CONTROLS, METHODS, PVALUES, RISK_NAMES
 
 _TRACES = (
     "a .npz file, or a CSV, TSV or JSON Lines table with a row for each step of each sequence and "

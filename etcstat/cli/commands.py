@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 import etcstat
-from etcstat._checks import check_workers
-from etcstat.rule import Control
+from etcstat._base.checks import check_workers
+from etcstat._base.options import Control
 
 _PROMISE = ("alpha", "delta", "control", "method", "risk", "pvalue", "seed")
 

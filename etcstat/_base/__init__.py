@@ -1,0 +1,1 @@
+"""Option checks, limits, atomic files, progress and compilation. It imports nothing above."""

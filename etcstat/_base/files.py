@@ -1,0 +1,134 @@
+"""Atomic writes, and the strict, versioned JSON that rule and monitor files share."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import accumulate
+from typing import Any, BinaryIO, TypeAlias
+
+from etcstat._base.limits import MAX_JSON_BYTES, MAX_JSON_DEPTH
+
+FilePath: TypeAlias = str | os.PathLike[str]
+
+
+def check_path(path: Any) -> str:
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(f"path must be a string or a Path, not {type(path).__name__}.")
+    return os.fspath(path)
+
+
+@contextmanager
+def atomic_write(path: FilePath) -> Iterator[BinaryIO]:
+    """Open a file that replaces `path` only once it is complete and on the disk."""
+    name = check_path(path)
+    if os.path.exists(name) and not os.path.isfile(name):  # A pipe or device must stay one.
+        with open(name, "wb") as file:
+            yield file
+        return
+    target = os.path.realpath(name)
+    draft = os.path.join(os.path.dirname(target), f".etcstat-{os.urandom(8).hex()}.tmp")
+    try:
+        with open(draft, "xb") as file:
+            with suppress(OSError):
+                os.chmod(draft, os.stat(target).st_mode)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(draft, target)
+    except OSError as error:
+        if error.filename == draft:
+            raise type(error)(error.errno, error.strerror, name) from None
+        raise
+    finally:
+        with suppress(OSError):
+            os.remove(draft)
+
+
+@contextmanager
+def reading(path: FilePath, kind: str) -> Iterator[None]:
+    """Name the file in any complaint about its content."""
+    name = check_path(path)
+    try:
+        yield
+    except KeyError as error:
+        raise ValueError(f"Cannot read {name} as a {kind} file: it has no {error}.") from None
+    except (TypeError, ValueError, OverflowError) as error:
+        raise ValueError(f"Cannot read {name} as a {kind} file: {error}") from None
+
+
+def check_version(version: Any, newest: int) -> None:
+    if type(version) is not int or version < 1:
+        raise ValueError(f"its format version is {version!r}, not a positive integer.")
+    if version > newest:
+        raise ValueError(
+            f"its format version is {version}, newer than the version {newest} that this "
+            "release reads. Upgrade etcstat."
+        )
+
+
+def encode_float(value: float) -> float | str:
+    """JSON has no infinities, and null would compare as 0 in JavaScript."""
+    return str(value) if math.isinf(value) else value
+
+
+def decode_floats(values: Any, name: str) -> list[float]:
+    if not isinstance(values, list):
+        raise ValueError(f"{name} must be a list.")
+    for place, value in enumerate(values, start=1):
+        is_number = type(value) in (int, float) and math.isfinite(value)
+        if not is_number and value not in ("inf", "-inf"):
+            raise ValueError(
+                f'entry {place} of {name} is {json.dumps(value)[:40]}, not a number, "inf" or '
+                '"-inf".'
+            )
+    return [float(value) for value in values]
+
+
+def write_document(path: FilePath, document: dict[str, Any]) -> None:
+    text = json.dumps(document, indent=2, allow_nan=False) + "\n"
+    with atomic_write(path) as file:
+        file.write(text.encode())
+
+
+def check_document(document: Any, format_name: str, newest: int) -> None:
+    if not isinstance(document, dict) or document.get("format") != format_name:
+        raise ValueError(f'it lacks "format": "{format_name}". Is it the right file?')
+    check_version(document["version"], newest)
+
+
+def read_document(path: FilePath) -> Any:
+    with open(path, "rb") as file:
+        content = file.read(MAX_JSON_BYTES + 1)
+    if len(content) > MAX_JSON_BYTES:
+        raise ValueError(f"it is larger than the limit of {MAX_JSON_BYTES // 2**20} MiB.")
+    try:
+        text = content.decode(json.detect_encoding(content))
+        if is_too_deep(text):
+            raise ValueError(f"it is nested deeper than the limit of {MAX_JSON_DEPTH} levels.")
+        return json.loads(text, object_pairs_hook=_without_repeats)
+    except (UnicodeError, json.JSONDecodeError) as error:
+        raise ValueError(f"it is damaged or not JSON ({error}). Save it again.") from None
+
+
+def is_too_deep(text: str) -> bool:
+    """Whether JSON nests past the limit. The parser itself would overflow its stack."""
+    if text.count("[") + text.count("{") <= MAX_JSON_DEPTH:
+        return False
+    # An unclosed string matches too, or a run of quotes would take quadratic time.
+    tokens = re.finditer(r'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]', text)
+    depths = accumulate((token[0] in "[{") - (token[0] in "]}") for token in tokens)
+    return any(depth > MAX_JSON_DEPTH for depth in depths)
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in fields:  # Parsers disagree on which of the two counts.
+            raise ValueError(f"the key {key!r} appears twice. Keep one.")
+        fields[key] = value
+    return fields

@@ -1,0 +1,69 @@
+"""The plain arrays behind `Traces`: what `_data` makes, and all that the layers above it read."""
+
+import copy
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from etcstat._base.arrays import Array, read_only
+
+
+@dataclass(frozen=True, init=False, repr=False, eq=False)
+class Record:
+    """n sequences of up to T steps. Cells past a sequence's length may hold anything.
+
+    Classes compare rightly with `==`: none is NaN, and a missing answer equals another missing
+    answer but no known label.
+    """
+
+    confidence: Array  # (n, T) floats.
+    predictions: Array | None = None  # (n, T) classes.
+    labels: Array | None = None  # (n,) classes.
+    unlabelled: Array | None = None  # (n,) booleans: where `labels` says nothing, if anywhere.
+    quality: Array | None = None  # (n, T) booleans, or floats in [0, 1].
+    custom_losses: Array | None = None  # The same.
+    lengths: Array | None = None  # (n,) integers.
+    groups: Array | None = None  # (n,) names.
+    cohorts: Array | None = None  # (n,) names.
+    cost: Array | None = None  # (T,) or (n, T) floats.
+    score: str | None = None
+    step_names: tuple[float, ...] | None = None
+
+    def __len__(self) -> int:
+        return len(self.confidence)
+
+    @property
+    def n_steps(self) -> int:
+        """T, the number of columns."""
+        return self.confidence.shape[1]
+
+    @property
+    def binary(self) -> bool:
+        """False only for a quality, or losses of your own, that may be fractions."""
+        return all(a is None or a.dtype == bool for a in (self.quality, self.custom_losses))
+
+
+SomeRecord = TypeVar("SomeRecord", bound=Record)
+
+
+def set_fields(record: Record, **fields: Any) -> None:
+    for name, value in fields.items():
+        vars(record)[name] = read_only(value) if isinstance(value, np.ndarray) else value
+
+
+def replaced(record: SomeRecord, **fields: Any) -> SomeRecord:
+    """A copy with some fields replaced by values that need no checking."""
+    record = copy.copy(record)
+    set_fields(record, **fields)
+    return record
+
+
+def select_rows(record: SomeRecord, rows: Any) -> SomeRecord:
+    """The sequences that a slice, a mask or row numbers choose."""
+    by_row = {
+        name: value[rows]
+        for name, value in vars(record).items()
+        if isinstance(value, np.ndarray) and (name != "cost" or value.ndim == 2)
+    }
+    return replaced(record, **by_row)

@@ -1,0 +1,1 @@
+"""From the containers and files that users have to checked arrays."""

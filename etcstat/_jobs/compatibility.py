@@ -1,0 +1,41 @@
+"""Checks that a rule and traces, or two sets of traces, speak of the same steps and score."""
+
+from etcstat._base.arrays import Array
+from etcstat._base.checks import check_type
+from etcstat.rule import StoppingRule
+from etcstat.traces import Traces
+
+
+def check_rule_fits(rule: StoppingRule, traces: Traces) -> Array:
+    """The rule's threshold for each column of the traces."""
+    check_type(rule, "rule", StoppingRule)
+    check_type(traces, "traces", Traces)
+    thresholds = rule._thresholds_for(traces.n_steps, traces.lengths, "traces")
+    _check_same_names(rule, "the rule", traces)
+    return thresholds
+
+
+def check_alike(screening: Traces, traces: Traces) -> None:
+    if screening.lengths is None and traces.lengths is None and screening.n_steps != traces.n_steps:
+        raise ValueError(
+            f"screening has {screening.n_steps} steps, but traces has {traces.n_steps}. "
+            "Record both at the same steps, or pass lengths= if lengths vary."
+        )
+    if screening.groups is not None and traces.groups is None:
+        raise ValueError("screening has groups, but traces has none. Pass groups= to both.")
+    _check_same_names(screening, "screening", traces)
+
+
+def _check_same_names(other: StoppingRule | Traces, name: str, traces: Traces) -> None:
+    if other.score and traces.score and other.score != traces.score:
+        raise ValueError(
+            f"traces has the score {traces.score}, but {name} has {other.score}. "
+            f"Build the traces with score={other.score!r}."
+        )
+    pairs = zip(traces.step_names or (), other.step_names or (), strict=False)
+    for step, (ours, theirs) in enumerate(pairs, start=1):
+        if ours != theirs:
+            raise ValueError(
+                f"Step {step} is {ours} in traces, but {theirs} in {name}. "
+                "Record both at the same steps."
+            )

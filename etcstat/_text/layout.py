@@ -1,0 +1,55 @@
+"""How results print, in a terminal and a notebook alike, and how they turn into JSON."""
+
+import math
+import textwrap
+from collections.abc import Mapping
+from dataclasses import fields, is_dataclass
+from typing import Any
+
+import numpy as np
+
+from etcstat._base.files import encode_float
+
+WIDTH = 100
+
+
+def report(title: str, lines: Mapping[str, str | None]) -> str:
+    """A title above labelled paragraphs. Those that are None are left out."""
+    present = {label: text for label, text in lines.items() if text is not None}
+    indent = max(map(len, present)) + 4
+    paragraphs = (
+        textwrap.fill(
+            text,
+            WIDTH,
+            initial_indent=f"  {label}".ljust(indent),
+            subsequent_indent=" " * indent,
+            break_on_hyphens=False,
+        )
+        for label, text in present.items()
+    )
+    return "\n".join([title, *paragraphs])
+
+
+def plural(count: float, noun: str) -> str:
+    suffix = "" if count == 1 else "es" if noun.endswith("s") else "s"
+    return f"{count:,.0f} {noun}{suffix}"
+
+
+def public_fields(result: Any, *, without: tuple[str, ...] = ()) -> dict[str, Any]:
+    """The public fields of a dataclass, as strict JSON can hold them."""
+    names = (field.name for field in fields(result) if not field.name.startswith("_"))
+    return {name: jsonable(getattr(result, name)) for name in names if name not in without}
+
+
+def jsonable(value: Any) -> Any:
+    if hasattr(value, "to_dict"):
+        return value.to_dict()
+    if is_dataclass(value):
+        return public_fields(value)
+    if isinstance(value, np.ndarray | np.generic):
+        return jsonable(value.tolist())
+    if isinstance(value, list | tuple):
+        return [jsonable(item) for item in value]
+    if isinstance(value, float):
+        return None if math.isnan(value) else encode_float(value)
+    return value
