@@ -18,12 +18,13 @@ if TYPE_CHECKING:
     from etcstat.evaluation import Evaluation, evaluate
     from etcstat.monitor import Monitor
     from etcstat.planning import halts_needed
-    from etcstat.rule import Promise, StoppingRule
+    from etcstat.rule import Claim, Promise, StoppingRule
     from etcstat.traces import Traces
 
 # `plot` is left out so that `from etcstat import *` works without Matplotlib.
 __all__ = [
     "Certificate",
+    "Claim",
     "Coverage",
     "Evaluation",
     "Evidence",
@@ -46,6 +47,7 @@ __all__ = [
 _SUBMODULES = ("datasets", "plot", "pvalues", "scores", "synthetic")
 _HOMES = {
     "Certificate": "certificate",
+    "Claim": "rule",
     "Coverage": "coverage",
     "Evaluation": "evaluation",
     "Evidence": "certificate",

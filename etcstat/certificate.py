@@ -1,6 +1,6 @@
 """The result of a calibration: the rule, its promise and the evidence, in data and in words."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -136,7 +136,7 @@ class Certificate:
     def to_dict(self) -> dict[str, Any]:
         """The certificate, ready for `json.dumps`."""
         summary = {"test": self.test, "stops_early": self.stops_early}
-        return asdict(self.promise) | summary | public_fields(self)
+        return self.promise.to_dict() | summary | public_fields(self)
 
     def __repr__(self) -> str:
         length = "any length" if self.rule.open_ended else plural(self.rule.n_steps, "step")

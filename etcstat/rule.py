@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
@@ -22,7 +22,7 @@ from etcstat._base.options import (
     RiskName,
 )
 from etcstat._data.convert import as_confidence, as_floats, as_integers, as_step_names
-from etcstat._guarantee.promise import Promise
+from etcstat._guarantee.promise import Claim, Promise
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -33,6 +33,7 @@ __all__ = [
     "METHODS",
     "PVALUES",
     "RISK_NAMES",
+    "Claim",
     "Control",
     "Method",
     "PValue",
@@ -192,7 +193,7 @@ class StoppingRule:
             "format": _FORMAT,
             "version": _VERSION,
             "open_ended": self.open_ended,
-            "promise": None if self.promise is None else asdict(self.promise),
+            "promise": None if self.promise is None else self.promise.to_dict(),
             "score": self.score,
             "step_names": None if self.step_names is None else list(self.step_names),
             "thresholds": [files.encode_float(value) for value in self.thresholds.tolist()],
@@ -206,7 +207,7 @@ class StoppingRule:
         return cls(
             files.decode_floats(document["thresholds"], "thresholds"),
             open_ended=document["open_ended"],
-            promise=None if promise is None else Promise(**promise),
+            promise=None if promise is None else Promise.from_dict(promise),
             score=document["score"],
             step_names=document["step_names"],
         )
