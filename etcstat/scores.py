@@ -56,8 +56,9 @@ def _checked(probabilities: ArrayLike) -> Array:
             f"probabilities must have shape (..., K) with K >= 2 classes, not {array.shape}. "
             "For one class's probability p, pass np.stack([1 - p, p], axis=-1)."
         )
-    for value in array[(array < 0) | (array > 1.001)][:1]:
+    if (outside := array[(array < 0) | (array > 1.001)]).size:
         raise ValueError(
-            f"probabilities must lie in [0, 1], not {value:g}. For logits, apply a softmax first."
+            f"probabilities must lie in [0, 1], not {outside[0]:g}. For logits, apply a softmax "
+            "first; for percentages, pass probabilities / 100."
         )
     return array

@@ -1,11 +1,13 @@
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 from etcstat import Traces, calibrate, scores
+from etcstat._data.summary import summarise_answers
 
 CONFIDENCE = [[0.25, 0.5, 1.0], [0.5, 0.75, 0.5], [0.5, 0.5, 0.75]]
 PREDICTIONS, LABELS = [[0, 1, 1], [2, 0, 0], [1, 1, 1]], [1, 2, 1]
@@ -92,8 +94,8 @@ def test_ragged_lists_end_at_their_own_last_step():
         ({"labels": [1, 2]}, "labels must have shape"),
         ({"labels": ["1", "2", "1"]}, "never equal"),
         ({"labels": [1, "2", 1]}, "all strings or all numbers"),
-        ({"labels": [1, None, 1]}, "row 1"),
-        ({"labels": [1, NAN, 1]}, "missing"),
+        ({"groups": [1, None, 1]}, "groups is missing at row 1"),
+        ({"cohorts": [1, NAN, 1]}, "cohorts is missing at row 1"),
         ({"predictions": [["cat"] * 3] * 3, "labels": ["Cat "] * 3}, "Spell"),
         ({"lengths": [3, 0, 3]}, "row 1"),
         ({"lengths": [3, 4, 3]}, "from 1 to 3"),
@@ -199,3 +201,53 @@ def test_indexing():
         traces[:, :2]
     with pytest.raises(ValueError, match="no rows"):
         traces[[]]
+
+
+def test_boolean_quality_gives_the_rule_of_predictions_and_labels(fashion):
+    part = fashion[:600]
+    graded = Traces.from_quality(part.confidence, part.predictions == part.labels[:, None])
+    assert graded.binary
+    assert_array_equal(graded.losses("net"), part.losses("net"), strict=True)
+    assert_array_equal(*(calibrate(t, alpha=0.1).rule.thresholds for t in (graded, part)))
+
+
+def test_quality_is_binary_only_when_declared():
+    quality = np.array([[0, 1, 1]] * 3)
+    assert not Traces.from_quality(CONFIDENCE, quality).binary
+    assert Traces.from_quality(CONFIDENCE, quality, binary=True).binary
+    assert Traces.from_quality([[0, 1], [0]], [[False, True], [True]]).binary
+    with pytest.raises(ValueError, match=r"quality is 100 at row 0, step 2.*quality / 100"):
+        Traces.from_quality(CONFIDENCE, 100 * quality)
+
+
+WITH_NULLS = {
+    "list": list,
+    "NaN": lambda cells: [NAN if cell is None else cell for cell in cells],
+    "pandas.NA": lambda cells: [pd.NA if cell is None else cell for cell in cells],
+    "masked": lambda cells: np.ma.array([cell or cells[0] for cell in cells], mask=pd.isna(cells)),
+    "pandas": pd.Series,
+    "pandas nullable": lambda cells: pd.Series(cells).convert_dtypes(),
+    "pandas categorical": pd.Categorical,
+    "Polars": pl.Series,
+    "Arrow": pa.array,
+    "Arrow dictionary": lambda cells: pa.chunked_array([pa.array(cells).dictionary_encode()]),
+}
+
+
+@pytest.mark.parametrize("kind", WITH_NULLS)
+@pytest.mark.parametrize("names", [["a", "b", "c"], [1, 2, 3], [1.0, 2.0, 3.0]])
+def test_missing_labels_and_answers(kind, names):
+    a, b, c = names
+    wrap = WITH_NULLS[kind]
+    predictions = [wrap([a, None, b]), wrap([c, a, a]), wrap([b, None, b])]
+    traces = Traces(CONFIDENCE, predictions, wrap([b, None, c]))
+    assert traces.unlabelled.tolist() == [False, True, False]
+    assert traces.losses("net").tolist() == [[1, 1, 0], [1, 0, 0], [0, 0, 0]]
+    assert summarise_answers(traces) == (3, 0.5)
+    assert Traces(CONFIDENCE, predictions, wrap([b, a, c])).unlabelled is None
+
+
+def test_summary_without_labels():
+    assert summarise_answers(Traces(CONFIDENCE, PREDICTIONS)) == (2, None)
+    assert summarise_answers(Traces(CONFIDENCE, PREDICTIONS, [None] * 3)) == (2, None)
+    assert summarise_answers(Traces.from_quality(CONFIDENCE, CONFIDENCE)) == (None, 0.75)

@@ -1,135 +1,147 @@
-"""Predictions and labels, and the mistakes with them that would certify anything.
+"""Answers, labels and names from any container, as arrays that compare rightly with `==`.
 
-A sequence can only lose an answer that the full input gets right. If labels and predictions fail
-to match for a clerical reason, no sequence has a loss and every rule passes.
+Such an array is all numbers or all text. Where a class is missing, it holds the blank of its type:
+"" for text, -inf for floats, and the least 64-bit integer for integers.
 """
 
-from numbers import Real
+from collections import defaultdict
+from collections.abc import Iterable
+from itertools import count
 from typing import Any
 
 import numpy as np
 
-from etcstat._base.arrays import Array, within
-from etcstat._base.checks import warn
-from etcstat._data.convert import as_array, describe_place, refuse_cells
+from etcstat._base.arrays import Array
+from etcstat._data.convert import as_array, as_scalar, describe_place, show
 
-# The checks below look for faults of a whole column, which a sample shows.
-SAMPLED_ROWS = 20_000
-ENOUGH_ROWS = 20
+# NumPy gives every string the room of the longest. Past this, an array holds Python strings.
+FREELY_PADDED_BYTES = 2**24
+MAX_TEXT_PADDING = 10  # The longest string over the mean one.
+
+_BLANK_INTEGER = np.iinfo(np.int64).min
 
 
-def as_classes(values: Array, name: str, lengths: Array | None = None) -> Array:
-    """An array that is all numbers or all text, with no missing value outside the padding."""
+def is_text(classes: Array) -> bool:
+    kind = classes.dtype.kind
+    return kind == "U" or (kind == "O" and isinstance(classes.flat[0], str))
+
+
+def blank_of(classes: Array) -> Any:
+    """What stands for a missing class in this array."""
+    if is_text(classes):
+        return ""
+    return -np.inf if classes.dtype.kind in "fO" else _BLANK_INTEGER
+
+
+def is_missing(classes: Array) -> Array:
+    if classes.dtype.kind in "biu" and classes.dtype != np.int64:
+        return np.zeros(classes.shape, bool)
+    return classes == blank_of(classes)
+
+
+def as_class(value: Any) -> Any:
+    """One live answer as traces would hold it, or None if it is missing."""
+    value = as_scalar(value)
+    return None if value in ("", -np.inf, _BLANK_INTEGER) else value
+
+
+def as_classes(values: Array, name: str) -> Array:
+    """Numbers or text, with blanks for whatever marked a missing value."""
     if values.dtype.kind in "OT":
-        values = _from_objects(values.astype(object), name, lengths)
+        distinct, codes = encode_cells(values, name)
+        _refuse_mixed_types(distinct, codes, name)
+        return decode(distinct, codes)
     if values.dtype.kind == "S":
         return np.char.decode(values, "utf-8", "surrogateescape")
     if values.dtype.kind not in "biufU":
         raise TypeError(f"{name} must hold strings, booleans or integers, not {values.dtype}.")
-    if values.dtype.kind == "f":
-        message = name + " is missing (NaN) at {place}. Fill it in, or drop that sequence."
-        refuse_cells(values, np.isnan, lengths, message)
+    if values.dtype.kind == "f" and np.isnan(values.min()):
+        return np.where(np.isnan(values), -np.inf, values)
     return values
 
 
-def as_class_column(values: Any, name: str, n: int) -> Array:
+def as_column(values: Any, name: str, n: int) -> Array:
+    """A copy of one value for each sequence."""
     column = as_array(values, name)
     if column.shape not in ((n,), (n, 1)):
         hint = " For one-hot rows, pass their argmax." if column.ndim == 2 else ""
         raise ValueError(
             f"{name} must have shape ({n},), one for each sequence, not {column.shape}.{hint}"
         )
-    return as_classes(column.reshape(n), name)
+    return column.reshape(n).copy()
 
 
-def _from_objects(values: Array, name: str, lengths: Array | None) -> Array:
-    if lengths is not None:
-        values = np.where(within(lengths, values.shape[1]), values, values[:1, :1])
-    kinds: list[Any] = [str, bytes, (Real, np.bool_)]
-    types = set(map(type, values.flat))
-    if any(all(issubclass(found, kind) for found in types) for kind in kinds):
-        return np.array(values.tolist())
-    expected = next((kind for kind in kinds if isinstance(values.flat[0], kind)), ())
-    index = next(i for i, value in np.ndenumerate(values) if not isinstance(value, expected))
-    raise ValueError(
-        f"{name} has {values[index]!r} at {describe_place(index)}, but must be all strings or all "
-        "numbers, with none missing. Convert or fill in such values."
-    )
-
-
-def check_comparable(predictions: Array, final: Array, labels: Array | None) -> None:
-    """Refuse labels that cannot equal the predictions, and warn of those that seldom do."""
-    sample = slice(None, None, -(-len(final) // SAMPLED_ROWS))
-    predictions, final = predictions[sample], final[sample]
-    if _has_fractions(final) and (labels is None or not _has_fractions(labels)):
+def as_names(values: Any, name: str, n: int) -> Array:
+    """Groups or cohorts. Dates, UUIDs and other objects are named by their text."""
+    column = as_column(values, name, n)
+    if column.dtype.kind in "mM":
+        column = np.where(np.isnat(column), np.array(None), column.astype(str))
+    if column.dtype.kind in "OT":
+        distinct, codes = encode_cells(column, name)
+        distinct = [v if isinstance(v, int | float | None) else str(v) for v in distinct]
+        missing = np.array([value is None for value in distinct])[codes]
+    else:
+        missing = column != column
+    if missing.any():
         raise ValueError(
-            f"predictions holds fractions such as {final[final != np.floor(final)][0]:g}, but "
-            "must hold the predicted class at each step. Are confidence and predictions swapped?"
+            f"{name} is missing at row {missing.argmax()}. Fill it in, or drop that sequence."
         )
-    if labels is None:
-        return
-    labels = labels[sample]
-    if (final.dtype.kind == "U") != (labels.dtype.kind == "U"):
-        raise ValueError(
-            f"predictions such as {final[0].item()!r} can never equal labels such as "
-            f"{labels[0].item()!r}: one is text and the other is not. Convert them to one type."
+    if column.dtype.kind not in "OT":
+        return as_classes(column, name)
+    _refuse_mixed_types(distinct, codes, name)
+    return decode(distinct, codes)
+
+
+def encode(cells: Iterable[Any]) -> tuple[list[Any], Array]:
+    """The distinct cells in order of first appearance, and each cell's index into them."""
+    index: dict[Any, int] = defaultdict(count().__next__)
+    codes = np.fromiter(map(index.__getitem__, cells), np.int32)
+    return list(index), codes
+
+
+def encode_cells(values: Array, name: str) -> tuple[list[Any], Array]:
+    """As `encode`, with each cell as a plain Python value and the codes in the array's shape."""
+    try:
+        distinct, codes = encode(values.flat)
+    except TypeError:
+        cells = list(map(as_scalar, values.flat))
+        for position, cell in enumerate(cells):
+            if type(cell).__hash__ is None:
+                place = describe_place(np.unravel_index(position, values.shape))
+                raise ValueError(
+                    f"{name} has {show(cell)} at {place}. Give one number or string."
+                ) from None
+        distinct, codes = encode(cells)
+    distinct, merged = encode(map(as_scalar, distinct))
+    return distinct, merged[codes].reshape(values.shape)
+
+
+def decode(distinct: list[Any], codes: Array) -> Array:
+    """The classes that `codes` pick from all numbers or all strings, with None for missing."""
+    known = [value for value in distinct if value is not None]
+    if known and isinstance(known[0], str):
+        texts = [value or "" for value in distinct]
+        widths = np.array(list(map(len, texts)))
+        padded = widths.max() * codes.size
+        compact = 4 * padded <= FREELY_PADDED_BYTES or (
+            padded <= MAX_TEXT_PADDING * (widths @ np.bincount(codes.ravel(), None, len(texts)))
         )
-    if labels.dtype.kind == "U":
-        _refuse_other_spellings(final, labels)
-    if len(labels) < ENOUGH_ROWS:
-        return
-    if (labels != labels[0]).any() and not (final == labels).any():
-        classes = np.unique(labels)
-        if not np.isin(predictions, classes).any():
+        return np.array(texts, str if compact else object)[codes]
+    whole = all(isinstance(value, int) for value in known)
+    numbers = [(_BLANK_INTEGER if whole else -np.inf) if v is None else v for v in distinct]
+    table = np.array(numbers)
+    if table.dtype == object or table.tolist() != numbers:  # Too large for 64 bits.
+        table = np.array([-np.inf if value is None else value for value in distinct], object)
+    return table[codes]
+
+
+def _refuse_mixed_types(distinct: list[Any], codes: Array, name: str) -> None:
+    first = next((value for value in distinct if value is not None), None)
+    expected = str | None if isinstance(first, str) else int | float | None
+    for code, value in enumerate(distinct):
+        if not isinstance(value, expected):
+            place = describe_place(np.argwhere(codes == code)[0])
             raise ValueError(
-                f"predictions ({_some(final)}) and labels ({_some(labels)}) have no class in "
-                "common. Name the classes in the same way in both."
+                f"{name} has {show(value)} at {place}, but must be all strings or all numbers, "
+                "with None where one is missing. Convert such values."
             )
-    _warn_if_misaligned(final, labels)
-
-
-def _has_fractions(values: Array) -> bool:
-    return values.dtype.kind == "f" and bool((values != np.floor(values)).any())
-
-
-def _some(values: Array) -> str:
-    classes = np.unique(values).tolist()
-    return ", ".join(map(repr, classes[:4])) + (", ..." if len(classes) > 4 else "")
-
-
-def _refuse_other_spellings(final: Array, labels: Array) -> None:
-    predicted, labelled = set(final.tolist()), set(labels.tolist())
-    spellings = {name.strip().casefold(): name for name in sorted(predicted - labelled)}
-    for label in sorted(labelled - predicted):
-        if (spelling := spellings.get(label.strip().casefold())) is not None:
-            raise ValueError(
-                f"labels has {label!r} where predictions has {spelling!r}, so they never match. "
-                "Spell each class in the same way in both."
-            )
-
-
-def _warn_if_misaligned(final: Array, labels: Array) -> None:
-    n = len(labels)
-    classes, codes = np.unique(np.concatenate([final, labels]), return_inverse=True)
-    predicted, labelled = (
-        np.bincount(part, minlength=len(classes)) for part in codes.reshape(2, n)
-    )
-    accuracy, chance = np.mean(final == labels), np.sum(predicted * labelled) / n**2
-
-    common = max(ENOUGH_ROWS / 2, 0.02 * n)
-    never_predicted = classes[(predicted == 0) & (labelled >= common)].tolist()
-    never_labelled = classes[(labelled == 0) & (predicted >= common)].tolist()
-    # The lead over guessing that shuffled labels could show by luck.
-    luck = np.clip(2 / np.sqrt(n), 0.05, 0.2) * (1 - chance)
-    if never_predicted and never_labelled:
-        warn(
-            f"labels often has {never_predicted[0]!r}, which is never the final prediction, and "
-            f"predictions often ends in {never_labelled[0]!r}, which is never a label. If they "
-            "are one class, name it in the same way in both: a certificate would be false."
-        )
-    elif np.count_nonzero(labelled) > 1 and accuracy < chance + luck:
-        warn(
-            f"The full-input accuracy is {accuracy:.1%}, and guessing would give {chance:.1%}. "
-            "Check that labels and predictions are in the same order and name the classes in "
-            "the same way: with misaligned labels, a certificate would be false."
-        )

@@ -5,23 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from etcstat import scores
 from etcstat._base.arrays import Array, row_chunks, within
-from etcstat._base.checks import check_choice, warn
+from etcstat._base.checks import warn
 from etcstat._data.classes import as_classes
-from etcstat._data.convert import as_array, as_floats, refuse_cells
+from etcstat._data.convert import as_array, as_floats, refuse_cells, without_padding
 
 Score = Callable[[Any], Any]
 
 SUM_TOLERANCE = 0.03  # Room for half precision, and for rounding to two decimals.
-
-
-def resolve_score(score: Score | str) -> tuple[Score, str | None]:
-    """The function, and its name if live code can find it in `etcstat.scores`."""
-    if not callable(score):
-        score = getattr(scores, check_choice(score, "score", scores.__all__))
-    assert callable(score)
-    return score, next((name for name in scores.__all__ if getattr(scores, name) is score), None)
 
 
 def summarise(probabilities: Array, lengths: Array | None, score: Score) -> tuple[Array, Array]:
@@ -30,7 +21,10 @@ def summarise(probabilities: Array, lengths: Array | None, score: Score) -> tupl
     confidence, totals = np.empty((n, n_steps)), np.empty((n, n_steps), np.float32)
     columns = np.empty((n, n_steps), np.int32)
     for rows in row_chunks(probabilities):
-        chunk = as_floats(probabilities[rows], "probabilities")
+        chunk = as_floats(
+            without_padding(probabilities[rows], None if lengths is None else lengths[rows]),
+            "probabilities",
+        )
         if lengths is not None:
             chunk = np.where(within(lengths[rows], n_steps)[..., None], chunk, 1 / n_classes)
         scored = as_floats(score(chunk), "the result of score")

@@ -1,0 +1,86 @@
+"""What all traces share: the confidence, the lengths, the groups, the cohorts and the cost."""
+
+from typing import Any
+
+import numpy as np
+
+from etcstat._base.arrays import Array, at_last_step
+from etcstat._base.limits import check_steps
+from etcstat._base.record import Record, set_fields
+from etcstat._data.classes import as_names
+from etcstat._data.convert import (
+    as_confidence,
+    as_floats,
+    as_sequences,
+    refuse_cells,
+    without_padding,
+)
+
+
+def read_sequences(
+    confidence: Any, lengths: Any = None, groups: Any = None, cohorts: Any = None, cost: Any = None
+) -> Record:
+    """A record that still lacks its answers, quality or losses."""
+    confidence, lengths = as_confidence(confidence, lengths, "confidence")
+    check_steps(confidence.shape[1], "confidence")
+    refuse_nan(confidence, lengths, "confidence")
+    record = Record()
+    set_fields(record, confidence=confidence, lengths=lengths)
+    if groups is not None:
+        set_fields(record, groups=as_names(groups, "groups", len(record)))
+    if cohorts is not None:
+        set_fields(record, cohorts=as_names(cohorts, "cohorts", len(record)))
+    if cost is not None:
+        set_fields(record, cost=_as_cost(record, cost))
+    return record
+
+
+def per_step(record: Record, values: Any, name: str) -> Array:
+    """`values` with a cell for each confidence, padded if it is ragged."""
+    array, found = as_sequences(values, name)
+    lengths = np.full(len(record), record.n_steps) if record.lengths is None else record.lengths
+    if found is not None and len(found) == len(record) and (found != lengths).any():
+        row = (found != lengths).argmax()
+        raise ValueError(
+            f"{name} has {found[row]} steps in row {row}, but confidence has {lengths[row]}."
+        )
+    if array.ndim == 2 and lengths.max() == array.shape[1] < record.n_steps:
+        array = np.pad(array, ((0, 0), (0, record.n_steps - array.shape[1])), mode="edge")
+    if array.shape != record.confidence.shape:
+        raise ValueError(
+            f"{name} must have the shape of confidence, {record.confidence.shape}, with a row "
+            f"for each sequence and a column for each step, not {array.shape}."
+        )
+    return without_padding(array, record.lengths)
+
+
+def refuse_nan(confidence: Array, lengths: Array | None, name: str) -> None:
+    if np.isnan(confidence.min()):
+        message = (
+            " is NaN at {place}. If that is padding, pass lengths=; "
+            "if the model gave no score there, use -inf."
+        )
+        refuse_cells(confidence, np.isnan, lengths, name + message)
+
+
+def _as_cost(record: Record, values: Any) -> Array:
+    array, _ = as_sequences(values, "cost")
+    if array.ndim < 2 and array.shape != (record.n_steps,):
+        raise ValueError(
+            f"cost must have shape ({record.n_steps},) or {record.confidence.shape}, "
+            f"not {array.shape}."
+        )
+    cost = as_floats(array.copy() if array.ndim == 1 else per_step(record, values, "cost"), "cost")
+
+    def is_not_cumulative(chunk: Array) -> Array:
+        return ~np.isfinite(chunk) | (chunk < np.insert(chunk[:, :-1], 0, 0, axis=1))
+
+    message = (
+        "cost is {value:g} at {place}, but must be finite, not negative, and never fall. "
+        "It is cumulative: for the costs of single steps, pass their np.cumsum."
+    )
+    lengths = record.lengths if cost.ndim == 2 else None
+    refuse_cells(np.atleast_2d(cost), is_not_cumulative, lengths, message)
+    if not at_last_step(np.atleast_2d(cost), lengths).any():
+        raise ValueError("cost is 0 everywhere. Leave it out to count each step alike.")
+    return cost
