@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, overload
 import numpy as np
 
 from etcstat._base import files
-from etcstat._base.arrays import Array, read_only, row_chunks, unreachable_as_nan
-from etcstat._base.checks import check_flag, check_type
+from etcstat._base.arrays import Array, read_only, row_chunks, unreachable_as_nan, within
+from etcstat._base.checks import check_count, check_flag, check_type
 from etcstat._base.limits import check_steps
 from etcstat._base.options import (
     CONTROLS,
@@ -21,8 +21,11 @@ from etcstat._base.options import (
     PValue,
     RiskName,
 )
-from etcstat._data.convert import as_confidence, as_floats, as_integers, as_step_names
+from etcstat._base.record import Record, set_fields
+from etcstat._data.convert import as_confidence, as_floats, as_integers, as_sequences, as_step_names
 from etcstat._guarantee.promise import Claim, Promise
+from etcstat._guarantee.scorer import Scorer
+from etcstat.streams import Batch, Stream
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -44,7 +47,10 @@ __all__ = [
     "unreachable_as_nan",
 ]
 
-_FORMAT, _VERSION = "etcstat-rule", 1
+_FORMAT = "etcstat-rule"
+# An older reader would drop the further claims, and would apply a scorer's thresholds to the
+# confidence. So each has a version that such a reader refuses.
+_PLAIN, _WITH_CLAIMS, _WITH_SCORER = 1, 2, 3
 
 
 @dataclass(frozen=True, init=False, eq=False)
@@ -64,6 +70,9 @@ class StoppingRule:
         The name of the function in `etcstat.scores` that gives the confidence.
     step_names : sequence of numbers, optional
         What the recorded data called each step, such as layers 3, 6 and 9.
+    scorer : optional
+        The score that ``method="learned"`` fitted. The thresholds then apply to it in place of
+        the confidence, and the rule is served by `stream`.
 
     Examples
     --------
@@ -72,6 +81,9 @@ class StoppingRule:
     True
     >>> rule.halt_times([[1.0, 0.5, 0.7, 0.8], [0.2, 0.3, 0.4, 0.5]])
     array([3, 4])
+    >>> stream = rule.stream()
+    >>> [stream.should_stop(confidence) for confidence in (1.0, 0.5, 0.7)]
+    [False, False, True]
     """
 
     thresholds: Array
@@ -79,6 +91,7 @@ class StoppingRule:
     promise: Promise | None
     score: str | None
     step_names: tuple[float, ...] | None
+    scorer: Scorer | None
     _bars: tuple[float, ...] = field(init=False, repr=False)
 
     def __init__(
@@ -89,6 +102,7 @@ class StoppingRule:
         promise: Promise | None = None,
         score: str | None = None,
         step_names: ArrayLike | None = None,
+        scorer: Scorer | None = None,
     ) -> None:
         values = as_floats(thresholds, "thresholds").astype(np.float64)
         if values.ndim != 1 or values.size == 0:
@@ -96,18 +110,22 @@ class StoppingRule:
                 f"thresholds must have shape (T,), one for each step, not {values.shape}."
             )
         check_steps(len(values), "thresholds")
-        for index in np.flatnonzero(np.isnan(values))[:1]:
-            raise ValueError(f"thresholds is NaN at step {index + 1}. Use inf to never stop there.")
+        if np.isnan(values).any():
+            step = np.isnan(values).argmax() + 1
+            raise ValueError(f"thresholds is NaN at step {step}. Use inf to never stop there.")
         if promise is not None:
             check_type(promise, "promise", Promise)
         if not isinstance(score, str | None):
             raise TypeError(f"score must be the name of a score, or None, not {score!r}.")
+        if not isinstance(scorer, Scorer | None):
+            raise TypeError(f"scorer must be the .scorer of a learned rule, not {scorer!r}.")
         vars(self).update(
             thresholds=read_only(values),
             open_ended=check_flag(open_ended, "open_ended"),
             promise=promise,
             score=score,
             step_names=as_step_names(step_names),
+            scorer=scorer,
             _bars=tuple(unreachable_as_nan(values).tolist()),
         )
 
@@ -124,6 +142,20 @@ class StoppingRule:
         return int(steps[0]) + 1 if len(steps) else None
 
     @overload
+    def stream(self) -> Stream: ...
+    @overload
+    def stream(self, size: int) -> Batch: ...
+    def stream(self, size: int | None = None) -> Stream | Batch:
+        """Start to apply the rule to one new sequence, or to a batch of `size`.
+
+        Call the result's ``should_stop(confidence, prediction)`` once at each step. It counts the
+        steps, and remembers what a learned rule needs of them.
+        """
+        if size is None:
+            return Stream(self._bars, self.open_ended, self.scorer)
+        return Batch(self._bars, self.open_ended, self.scorer, check_count(size, "size", least=0))
+
+    @overload
     def should_stop(self, step: int, confidence: float) -> bool: ...
     @overload
     def should_stop(self, step: ArrayLike, confidence: ArrayLike) -> Any: ...
@@ -132,8 +164,14 @@ class StoppingRule:
 
         Pass an array of confidences, with one step or a step for each, to get an array back.
         A NaN confidence never stops early. A rule of fixed length always stops at its last step;
-        with an open-ended rule, the caller stops when the input ends.
+        with an open-ended rule, the caller stops when the input ends. A learned rule needs
+        the earlier steps too, so use `stream` for it.
         """
+        if self.scorer is not None:
+            raise TypeError(
+                "This rule is learned, so it needs more than one step's confidence. Use "
+                "stream = rule.stream(), then stream.should_stop(confidence, prediction)."
+            )
         bars = self._bars
         if type(step) is int and step > 0 and isinstance(confidence, _SCALARS):
             if step < len(bars):
@@ -157,15 +195,30 @@ class StoppingRule:
         if (steps < 1).any():
             raise ValueError(f"step counts from 1, but is {steps.min()}. Use enumerate(..., 1).")
         if not self.open_ended and (steps > self.n_steps).any():
-            raise ValueError(f"step is {steps.max()}, but {self._describe_length()}")
+            raise ValueError(f"step is {steps.max()}, but {_describe_length(self)}")
         bars = unreachable_as_nan(self.thresholds[np.minimum(steps, self.n_steps) - 1])
         stop = (scores >= bars) | ((steps == self.n_steps) & (not self.open_ended))
         return stop if stop.ndim else bool(stop)
 
-    def halt_times(self, confidence: ArrayLike, *, lengths: ArrayLike | None = None) -> Array:
-        """The step, from 1, at which each row of an (n, T) array or a ragged list stops."""
+    def halt_times(
+        self,
+        confidence: ArrayLike,
+        *,
+        predictions: ArrayLike | None = None,
+        lengths: ArrayLike | None = None,
+    ) -> Array:
+        """The step, from 1, at which each row of an (n, T) array or a ragged list stops.
+
+        Only a learned rule reads `predictions`, which has the shape of `confidence`.
+        """
         scores, ends = as_confidence(confidence, lengths, "confidence")
-        bars = unreachable_as_nan(self._thresholds_for(scores.shape[1], ends, "confidence"))
+        bars = unreachable_as_nan(thresholds_for(self, scores.shape[1], ends, "confidence"))
+        if self.scorer is not None:
+            record = Record()
+            set_fields(record, confidence=scores, lengths=ends)
+            if self.scorer.needs_predictions and predictions is not None:
+                set_fields(record, predictions=_as_answers(predictions, record, self.scorer))
+            scores = self.scorer.scores(record)
         times = np.empty(len(scores), np.int64)
         for rows in row_chunks(scores):
             reached = scores[rows] >= bars
@@ -174,35 +227,31 @@ class StoppingRule:
         return times if ends is None else np.minimum(times, ends)
 
     def _thresholds_for(self, n_steps: int, lengths: Array | None, name: str) -> Array:
-        """The thresholds for each of the `n_steps` columns of some data, if the rule fits it."""
-        longest = n_steps if lengths is None else lengths.max()
-        fits = longest == self.n_steps or (lengths is not None and longest < self.n_steps)
-        if not (fits or self.open_ended):
-            raise ValueError(f"{name} has {longest} steps, but {self._describe_length()}")
-        return self.thresholds[np.minimum(np.arange(n_steps), self.n_steps - 1)]
-
-    def _describe_length(self) -> str:
-        return (
-            f"the rule is for sequences of {self.n_steps} steps. "
-            "For sequences of any length, calibrate on traces with lengths=."
-        )
+        return thresholds_for(self, n_steps, lengths, name)
 
     def to_dict(self) -> dict[str, Any]:
         """The content of the rule file, ready for `json.dumps`."""
-        return {
+        has_claims = self.promise is not None and self.promise.also
+        document = {
             "format": _FORMAT,
-            "version": _VERSION,
+            "version": _WITH_CLAIMS if has_claims else _PLAIN,
             "open_ended": self.open_ended,
             "promise": None if self.promise is None else self.promise.to_dict(),
             "score": self.score,
             "step_names": None if self.step_names is None else list(self.step_names),
             "thresholds": [files.encode_float(value) for value in self.thresholds.tolist()],
         }
+        if self.scorer is not None:
+            document |= {"version": _WITH_SCORER, "scorer": self.scorer.to_dict()}
+        return document
 
     @classmethod
     def from_dict(cls, document: dict[str, Any]) -> StoppingRule:
         """The inverse of `to_dict`."""
-        files.check_document(document, _FORMAT, _VERSION)
+        files.check_document(document, _FORMAT, _WITH_SCORER)
+        is_learned = document["version"] == _WITH_SCORER
+        if "scorer" in document and not is_learned:
+            raise ValueError(f"it has a scorer, so its version must be {_WITH_SCORER}.")
         promise = document["promise"]
         return cls(
             files.decode_floats(document["thresholds"], "thresholds"),
@@ -210,6 +259,7 @@ class StoppingRule:
             promise=None if promise is None else Promise.from_dict(promise),
             score=document["score"],
             step_names=document["step_names"],
+            scorer=Scorer.from_dict(document["scorer"]) if is_learned else None,
         )
 
     def save(self, path: files.FilePath) -> None:
@@ -233,3 +283,40 @@ class StoppingRule:
 
 
 _SCALARS = (float, np.floating)
+
+
+def thresholds_for(rule: StoppingRule, n_steps: int, lengths: Array | None, name: str) -> Array:
+    """The thresholds for each of the `n_steps` columns of some data, if the rule fits it."""
+    longest = n_steps if lengths is None else lengths.max()
+    fits = longest == rule.n_steps or (lengths is not None and longest < rule.n_steps)
+    if not (fits or rule.open_ended):
+        raise ValueError(f"{name} has {longest} steps, but {_describe_length(rule)}")
+    return rule.thresholds[np.minimum(np.arange(n_steps), rule.n_steps - 1)]
+
+
+def _describe_length(rule: StoppingRule) -> str:
+    return (
+        f"the rule is for sequences of {rule.n_steps} steps. "
+        "For sequences of any length, calibrate on traces with lengths=."
+    )
+
+
+def _as_answers(predictions: ArrayLike, record: Record, scorer: Scorer) -> Array:
+    """An answer for each confidence of the record, each read as a stream would read it."""
+    answers, found = as_sequences(predictions, "predictions")
+    n, n_steps = record.confidence.shape
+    ends = np.full(n, n_steps) if record.lengths is None else record.lengths
+    if answers.ndim != 2 or len(answers) != n or answers.shape[1] not in (ends.max(), n_steps):
+        raise ValueError(
+            f"predictions must have the shape of confidence, {(n, n_steps)}, not {answers.shape}."
+        )
+    if found is not None and (found < ends).any():
+        row = (found < ends).argmax()
+        raise ValueError(
+            f"predictions has {found[row]} steps in row {row}, but confidence has {ends[row]}."
+        )
+    if answers.dtype.kind in "biuU":
+        return answers
+    plain, used = np.empty(answers.shape, object), within(ends, answers.shape[1])
+    plain[used] = scorer.numbering.all_plain(answers[used])
+    return plain

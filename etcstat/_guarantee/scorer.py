@@ -1,0 +1,163 @@
+"""A learned score: a sum of integers, looked up in tables by what the steps so far have shown.
+
+Past one comparison of the confidence with some edges, all arithmetic is on small integers. So
+calibration, a live stream and a port to another language get the same bits.
+"""
+
+from __future__ import annotations
+
+import math
+from bisect import bisect_right
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from etcstat._base.arrays import Array
+from etcstat._base.record import Record
+from etcstat._guarantee.scorer_classes import Classes
+from etcstat._guarantee.scorer_history import ROWS_AT_ONCE, Features, History
+
+LARGEST_ENTRY = 2**20  # So that a float32 holds every sum exactly.
+
+
+@dataclass(frozen=True)
+class Stage:
+    """The edges and tables that serve from `first_step` until the next stage begins.
+
+    A table has an entry for each value of its feature from 0 up, and the last serves for the rest.
+    """
+
+    first_step: int
+    edges: tuple[float, ...]
+    tables: Features[tuple[int, ...]]
+
+    def __post_init__(self) -> None:
+        if type(self.first_step) is not int:
+            raise TypeError(f"first_step must be an integer, not {self.first_step!r}.")
+        where = f"the stage from step {self.first_step}"
+        are_numbers = all(type(edge) in (int, float) and math.isfinite(edge) for edge in self.edges)
+        if not are_numbers or any(a > b for a, b in pairwise(self.edges)):
+            raise ValueError(f"the edges of {where} must be finite numbers that never fall.")
+        for name, table in zip(Features._fields, self.tables, strict=True):
+            if not table or any(type(v) is not int or abs(v) > LARGEST_ENTRY for v in table):
+                raise ValueError(
+                    f"the table {name!r} of {where} must be a list of one or more integers "
+                    f"from {-LARGEST_ENTRY} to {LARGEST_ENTRY}."
+                )
+        tables = Features(*map(tuple, self.tables))
+        vars(self).update(edges=tuple(map(float, self.edges)), tables=tables)
+
+    @cached_property
+    def _arrays(self) -> tuple[Array, list[Array]]:
+        return np.array(self.edges, np.float64), [np.array(t, np.int32) for t in self.tables]
+
+    def advance(self, history: History, confidence: Array, answers: Array | None) -> Array:
+        """Add a step to the history of some sequences, and return their scores there."""
+        edges, tables = self._arrays
+        features = history.advance(edges, confidence, answers)
+        total = sum(t.take(value, mode="clip") for t, value in zip(tables, features, strict=True))
+        return np.where(np.isnan(confidence), np.nan, total)
+
+
+@dataclass(frozen=True, repr=False)
+class Scorer:
+    """The score that a learned rule compares with its thresholds, in place of the confidence.
+
+    Attributes
+    ----------
+    stages : tuple
+        Each has the tables for a range of steps. The last serves for all later steps.
+    classes : tuple
+        The predictions that the tables tell apart. All others count alike.
+    """
+
+    stages: tuple[Stage, ...]
+    classes: tuple[str | float, ...] = ()
+    numbering: Classes = field(init=False, compare=False)
+
+    def __post_init__(self) -> None:
+        vars(self).update(stages=tuple(self.stages), classes=tuple(self.classes))
+        steps = self._first_steps
+        if steps[:1] != [1] or any(a >= b for a, b in pairwise(steps)):
+            raise ValueError("the first_step of the stages must start at 1, and rise.")
+        vars(self)["numbering"] = Classes(self.classes)
+
+    @cached_property
+    def _first_steps(self) -> list[int]:
+        return [stage.first_step for stage in self.stages]
+
+    @cached_property
+    def uses(self) -> tuple[str, ...]:
+        """The names of the features that can change the score."""
+        by_feature = zip(*(stage.tables for stage in self.stages), strict=True)
+        return tuple(
+            name
+            for name, tables in zip(Features._fields, by_feature, strict=True)
+            if any(min(table) < max(table) for table in tables)
+        )
+
+    @cached_property
+    def needs_predictions(self) -> bool:
+        """Whether the score depends on more than the confidences."""
+        return not {"held", "churn", "predicted"}.isdisjoint(self.uses)
+
+    def stage_at(self, step: int) -> Stage:
+        return self.stages[bisect_right(self._first_steps, step) - 1]
+
+    def scores(self, record: Record) -> Array:
+        """The (n, T) scores: whole numbers as float32, or NaN where the confidence is NaN."""
+        if self.needs_predictions and record.predictions is None:
+            raise ValueError(
+                "This learned rule also uses the model's predictions, but there are none. "
+                "Pass predictions=, with the answer at each step of each sequence."
+            )
+        answers = record.predictions if self.needs_predictions else None
+        scores = np.zeros(record.confidence.shape, np.float32)
+        for start in range(0, len(record), ROWS_AT_ONCE):
+            rows = np.arange(start, min(start + ROWS_AT_ONCE, len(record)))
+            history = History(len(rows), self.numbering)
+            for column in range(record.n_steps):
+                if record.lengths is not None and (ended := record.lengths[rows] == column).any():
+                    rows = rows[~ended]
+                    history.keep(~ended)
+                if len(rows) == 0:
+                    break
+                cells = rows, column
+                scores[cells] = self.stage_at(column + 1).advance(
+                    history, record.confidence[cells], None if answers is None else answers[cells]
+                )
+        return scores
+
+    def to_dict(self) -> dict[str, Any]:
+        """The scorer, ready for `json.dumps`."""
+        stages = [
+            {"first_step": stage.first_step, "edges": list(stage.edges)}
+            | dict(zip(Features._fields, map(list, stage.tables), strict=True))
+            for stage in self.stages
+        ]
+        return {"classes": list(self.classes), "stages": stages}
+
+    @classmethod
+    def from_dict(cls, fields: dict[str, Any]) -> Scorer:
+        """The inverse of `to_dict`."""
+        stages = (
+            Stage(
+                stage["first_step"],
+                _list_in(stage, "edges"),
+                Features(*(_list_in(stage, name) for name in Features._fields)),
+            )
+            for stage in _list_in(fields, "stages")
+        )
+        return cls(tuple(stages), _list_in(fields, "classes"))
+
+    def __repr__(self) -> str:
+        return f"<Scorer: uses {', '.join(self.uses) or 'nothing'}>"
+
+
+def _list_in(fields: Any, key: str) -> tuple[Any, ...]:
+    if not isinstance(fields, dict) or not isinstance(fields[key], list):
+        raise TypeError(f"the scorer must have a list under {key!r}.")
+    return tuple(fields[key])
