@@ -8,6 +8,7 @@ import numpy as np
 from etcstat._base.arrays import Array, at_last_step, read_only
 from etcstat._base.checks import check_share
 from etcstat._base.options import RiskName
+from etcstat._guarantee.counts import Counts
 from etcstat._guarantee.intervals import Interval, clopper_pearson
 from etcstat._guarantee.outcomes import Outcomes, group_weights, ratio
 from etcstat._guarantee.risks import RISKS, risk_of
@@ -147,7 +148,8 @@ def evaluate(
     halts = outcomes.accumulate()
     losses, gains = (outcomes.accumulate(np.maximum(sign * outcomes.losses, 0)) for sign in (1, -1))
     risks = ratio(losses - gains, halts)
-    low, high = kind.range.interval(halts, losses, gains, level)
+    squares = outcomes.accumulate(np.square(outcomes.losses))
+    low, high = kind.range.interval(Counts(halts, losses, gains, squares), level)
     time_used, cost_used = sample.time_and_cost(outcomes.halt_times, outcomes.weights)
     return Evaluation(
         rule=rule,

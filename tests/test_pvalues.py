@@ -139,6 +139,6 @@ def test_binomial_refuses_a_fractional_count():
 def test_intervals(k, n):
     exact = stats.binomtest(k, n).proportion_ci(0.9)
     assert intervals.clopper_pearson(k, n, 0.9) == pytest.approx(tuple(exact))
-    low, high = intervals.hoeffding(np.float64(k), np.float64(n), 0.9)
+    low, high = intervals.of_bounded_losses(Counts(*np.array([n, k, 0.0, k])), 0.9)
     assert exact.low - 0.15 <= low <= exact.low + 1e-9
     assert exact.high - 1e-9 <= high <= exact.high + 0.15

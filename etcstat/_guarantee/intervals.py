@@ -3,10 +3,13 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import special
 
 from etcstat._base.arrays import Array
-from etcstat._guarantee import tails
+from etcstat._guarantee.adaptive import adaptive_passes
+from etcstat._guarantee.counts import Counts
+from etcstat._guarantee.inversion import GUESS_ERROR, binomial_bound, least_passing
+
+TOLERANCE = 3 * GUESS_ERROR  # A good guess then needs no search.
 
 
 class Interval(NamedTuple):
@@ -17,33 +20,39 @@ class Interval(NamedTuple):
 
 
 def clopper_pearson(k: Any, n: Any, level: float) -> Interval:
-    """The exact interval for a share."""
-    tail = (1 - level) / 2
-    rest = np.maximum(np.subtract(n, k), 0)
-    low = np.where(k > 0, special.betaincinv(np.maximum(k, 1e-9), rest + 1, tail), 0.0)
-    high = np.where(rest > 0, special.betaincinv(k + 1, np.maximum(rest, 1e-9), 1 - tail), 1.0)
-    return _where_defined(low, high, n)
+    """The exact interval for a share: the binomial bounds on it and on the rest."""
+    k, n = np.broadcast_arrays(k, n)
+    rest, high = binomial_bound(np.array([np.maximum(n - k, 0), k]), n, (1 - level) / 2, TOLERANCE)
+    return _where_defined(1 - rest, high, n)
 
 
-def difference_of_shares(losses: Array, gains: Array, n: Array, level: float) -> Interval:
-    """For (losses - gains) / n: each share's exact interval may miss half as often."""
-    stricter = (1 + level) / 2
-    lost, gained = clopper_pearson(losses, n, stricter), clopper_pearson(gains, n, stricter)
+def of_binary_losses(counts: Counts, level: float) -> Interval:
+    return clopper_pearson(counts.losses, counts.halts, level)
+
+
+def of_losses_and_gains(counts: Counts, level: float) -> Interval:
+    """For losses of -1, 0 or 1: each share's exact interval may miss half as often."""
+    lost = clopper_pearson(counts.losses, counts.halts, (1 + level) / 2)
+    gained = clopper_pearson(counts.gains, counts.halts, (1 + level) / 2)
     return Interval(lost.low - gained.high, lost.high - gained.low)
 
 
-def hoeffding(loss_sum: Array, n: Array, level: float) -> Interval:
-    """For losses in [0, 1]: the means that Hoeffding's bound rejects on neither side."""
+def of_bounded_losses(counts: Counts, level: float, *, signed: bool = False) -> Interval:
+    """For losses L in [0, 1], or in [-1, 1] if `signed`: adaptive bounds on L and its mirror."""
+    n, losses, gains, squares = counts
+    if signed:
+        mirror, lowest, centre = Counts(n, gains, losses, squares), -1.0, 0.0
+    else:
+        rest = np.maximum(n - losses, 0)
+        mirror, lowest, centre = Counts(n, rest, gains, rest - losses + squares), 0.0, 0.5
 
-    def upper_end(total: Array) -> Array:
-        kept, rejected = np.zeros(np.shape(total)), np.ones(np.shape(total))
-        for _ in range(40):
-            middle = (kept + rejected) / 2
-            rejects = tails.hoeffding(total, n, middle) <= (1 - level) / 2
-            kept, rejected = np.where(rejects, kept, middle), np.where(rejects, middle, rejected)
-        return rejected
+    def passes(place: Array, *sums: Array) -> Array:
+        alpha = lowest + place * (1 - lowest)
+        return adaptive_passes(Counts(*sums), alpha, (1 - level) / 2, signed=signed)
 
-    return _where_defined(1 - upper_end(np.maximum(n - loss_sum, 0)), upper_end(loss_sum), n)
+    both = np.stack([np.broadcast_arrays(*mirror), np.broadcast_arrays(*counts)], axis=1)
+    of_mirror, high = lowest + least_passing(passes, *both, tolerance=1e-7) * (1 - lowest)
+    return _where_defined(2 * centre - of_mirror, high, n)
 
 
 def _where_defined(low: Array, high: Array, n: Any) -> Interval:

@@ -1,18 +1,21 @@
 """The kinds of risk. Each supplies its tests, its interval and its words."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
-from etcstat._base.arrays import Array
 from etcstat._base.options import RiskName
 from etcstat._base.record import Record
 from etcstat._guarantee import intervals
+from etcstat._guarantee.counts import Counts
 from etcstat._guarantee.losses import resolve_risk
 from etcstat._guarantee.significance import (
+    AdaptiveTest,
     BettingTest,
     BinomialTest,
     HoeffdingBentkusTest,
     RiskTest,
+    SignedAdaptiveTest,
     TrinomialTest,
 )
 
@@ -23,25 +26,44 @@ class LossRange:
 
     description: str
     lowest: float
+    whole: bool
     tests: tuple[type[RiskTest], ...]  # The default comes first.
-    interval: Callable[[Array, Array, Array, float], intervals.Interval]
+    paper_test: type[RiskTest]  # The default of method="paper", whose rules must never change.
+    interval: Callable[[Counts, float], intervals.Interval]
 
 
-def _share_interval(halts: Array, losses: Array, gains: Array, level: float) -> intervals.Interval:
-    return intervals.clopper_pearson(losses, halts, level)
-
-
-def _net_interval(halts: Array, losses: Array, gains: Array, level: float) -> intervals.Interval:
-    return intervals.difference_of_shares(losses, gains, halts, level)
-
-
-def _mean_interval(halts: Array, losses: Array, gains: Array, level: float) -> intervals.Interval:
-    return intervals.hoeffding(losses, halts, level)
-
-
-BINARY = LossRange("0 or 1", 0, (BinomialTest, HoeffdingBentkusTest), _share_interval)
-SIGNED = LossRange("-1, 0 or 1", -1, (TrinomialTest, BettingTest), _net_interval)
-BOUNDED = LossRange("in [0, 1]", 0, (HoeffdingBentkusTest,), _mean_interval)
+BINARY = LossRange(
+    description="0 or 1",
+    lowest=0,
+    whole=True,
+    tests=(BinomialTest, HoeffdingBentkusTest),
+    paper_test=BinomialTest,
+    interval=intervals.of_binary_losses,
+)
+SIGNED = LossRange(
+    description="-1, 0 or 1",
+    lowest=-1,
+    whole=True,
+    tests=(TrinomialTest, BettingTest),
+    paper_test=TrinomialTest,
+    interval=intervals.of_losses_and_gains,
+)
+BOUNDED = LossRange(
+    description="in [0, 1]",
+    lowest=0,
+    whole=False,
+    tests=(AdaptiveTest, HoeffdingBentkusTest),
+    paper_test=HoeffdingBentkusTest,
+    interval=intervals.of_bounded_losses,
+)
+SIGNED_BOUNDED = LossRange(
+    description="in [-1, 1]",
+    lowest=-1,
+    whole=False,
+    tests=(SignedAdaptiveTest,),
+    paper_test=SignedAdaptiveTest,
+    interval=partial(intervals.of_bounded_losses, signed=True),
+)
 
 
 @dataclass(frozen=True)
@@ -52,7 +74,11 @@ class Risk:
     claim: str  # With {alpha} for a plain number and {percent} for the same times 100.
     declared_by_user: bool = False
 
-    def test(self, pvalue: str | None, alpha: float, delta: float) -> RiskTest:
+    def test(
+        self, pvalue: str | None, alpha: float, delta: float, *, paper: bool = False
+    ) -> RiskTest:
+        if pvalue is None and paper:
+            return self.range.paper_test(alpha, delta)
         for test in self.range.tests:
             if pvalue is None or pvalue == test.name:
                 return test(alpha, delta)
@@ -63,8 +89,6 @@ class Risk:
         )
 
 
-_OWN_CLAIM = "the mean of your loss is at most {alpha}"
-_OWN_BINARY = Risk("custom", "custom loss", BINARY, _OWN_CLAIM, declared_by_user=True)
 RISKS = {
     risk.name: risk
     for risk in (
@@ -83,12 +107,33 @@ RISKS = {
             BINARY,
             "at most {percent}% get an answer that disagrees with the full input's",
         ),
-        Risk("custom", "custom loss", BOUNDED, _OWN_CLAIM, declared_by_user=True),
+        Risk(
+            "custom",
+            "custom loss",
+            BOUNDED,
+            "the mean of your loss is at most {alpha}",
+            declared_by_user=True,
+        ),
     )
+}
+_OWN_BINARY = replace(RISKS["custom"], range=BINARY)
+_GRADED = {
+    "gap": replace(
+        RISKS["gap"],
+        range=BOUNDED,
+        claim="the mean shortfall in quality from the full input's is at most {alpha}",
+    ),
+    "net": replace(
+        RISKS["net"],
+        range=SIGNED_BOUNDED,
+        claim="the net drop in mean quality from the full input's is at most {alpha}",
+    ),
 }
 
 
 def risk_of(traces: Record, name: RiskName | None) -> Risk:
     """The named kind of risk, or the default for these traces."""
     risk = RISKS[resolve_risk(traces, name)]
-    return _OWN_BINARY if risk.declared_by_user and traces.binary else risk
+    if traces.binary:
+        return _OWN_BINARY if risk.declared_by_user else risk
+    return _GRADED.get(risk.name, risk)

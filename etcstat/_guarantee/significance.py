@@ -4,36 +4,63 @@ from abc import ABC, abstractmethod
 from bisect import bisect_left
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import ClassVar
+from typing import ClassVar, TypeAlias
 
 import numpy as np
 from scipy import special
 
 from etcstat._base.arrays import Array
 from etcstat._guarantee import tails
+from etcstat._guarantee.adaptive import adaptive_passes, adaptive_pvalues, bets_share
 from etcstat._guarantee.counts import Counts
+from etcstat._guarantee.inversion import binomial_bound, least_passing
 from etcstat._guarantee.trinomial import trinomial_pvalues
+
+Levels: TypeAlias = Array | float
 
 
 @dataclass(frozen=True)
 class RiskTest(ABC):
-    """A test at level `delta`. Its p-value is 1 without halts, and never falls as losses rise."""
+    """A test at level `delta`.
+
+    Its p-value is 1 without halts, never rises with alpha, and never falls as a whole loss rises.
+    """
 
     name: ClassVar[str]
+    uses_squares: ClassVar[bool] = False  # Whether it gains from a small variance.
     alpha: float
     delta: float
 
+    @classmethod
     @abstractmethod
-    def pvalues(self, counts: Counts) -> Array: ...
+    def pvalues_at(cls, counts: Counts, alpha: Levels, delta: Levels) -> Array:
+        """The p-values of the tests of this kind at these levels. Everything broadcasts."""
+
+    @classmethod
+    def passes_at(cls, counts: Counts, alpha: Levels, delta: Levels) -> Array:
+        return cls.pvalues_at(counts, alpha, delta) <= delta
+
+    @classmethod
+    def upper_bound_at(cls, counts: Counts, delta: Levels) -> Array:
+        return least_passing(
+            lambda alpha, delta, *sums: cls.passes_at(Counts(*sums), alpha, delta), delta, *counts
+        )
 
     @property
     @abstractmethod
     def sigmas(self) -> float:
         """Roughly how many standard errors below alpha a mean loss must be. For proposers only."""
 
+    def pvalues(self, counts: Counts) -> Array:
+        return self.pvalues_at(counts, self.alpha, self.delta)
+
     def passes(self, counts: Counts) -> Array:
         """Where the p-value is at most delta."""
-        return self.pvalues(counts) <= self.delta
+        return self.passes_at(counts, self.alpha, self.delta)
+
+    def upper_bound(self, counts: Counts) -> Array:
+        """The least alpha that would pass at this delta: 1 if none would, and 0 if all would."""
+        return self.upper_bound_at(counts, self.delta)
 
     def fewest_halts(self) -> int:
         """The fewest halts that pass without a loss or a gain."""
@@ -45,16 +72,20 @@ class RiskTest(ABC):
         return bisect_left(possible, True, key=lambda k: not self._passes_once(halts, k, gains)) - 1
 
     def _passes_once(self, *counts: int) -> bool:
-        return bool(
-            self.pvalues(Counts.of_whole_losses(*np.array(counts, float)[:, None]))[0] <= self.delta
-        )
+        sums = Counts.of_whole_losses(*np.array(counts, float)[:, None])
+        return bool(self.passes_at(sums, self.alpha, self.delta)[0])
 
 
 class BinomialTest(RiskTest):
     name = "binomial"
 
-    def pvalues(self, counts: Counts) -> Array:
-        return tails.binomial_cdf(counts.losses, counts.halts, self.alpha)
+    @classmethod
+    def pvalues_at(cls, counts: Counts, alpha: Levels, delta: Levels) -> Array:
+        return tails.binomial_cdf(counts.losses, counts.halts, alpha)
+
+    @classmethod
+    def upper_bound_at(cls, counts: Counts, delta: Levels) -> Array:
+        return binomial_bound(counts.losses, counts.halts, delta)
 
     def passes(self, counts: Counts) -> Array:
         return counts.losses <= _critical_counts(counts.halts, self.alpha, self.delta)
@@ -67,8 +98,9 @@ class BinomialTest(RiskTest):
 class HoeffdingBentkusTest(RiskTest):
     name = "hoeffding-bentkus"
 
-    def pvalues(self, counts: Counts) -> Array:
-        return tails.hoeffding_bentkus(counts.losses, counts.halts, self.alpha)
+    @classmethod
+    def pvalues_at(cls, counts: Counts, alpha: Levels, delta: Levels) -> Array:
+        return tails.hoeffding_bentkus(counts.losses, counts.halts, alpha)
 
     def passes(self, counts: Counts) -> Array:
         by_bentkus = counts.losses <= _critical_counts(counts.halts, self.alpha, self.delta / np.e)
@@ -82,14 +114,13 @@ class HoeffdingBentkusTest(RiskTest):
 class TrinomialTest(RiskTest):
     name = "trinomial"
 
-    def pvalues(self, counts: Counts) -> Array:
-        return trinomial_pvalues(counts.losses, counts.gains, counts.halts, self.alpha)
+    @classmethod
+    def pvalues_at(cls, counts: Counts, alpha: Levels, delta: Levels) -> Array:
+        return trinomial_pvalues(counts.losses, counts.gains, counts.halts, alpha)
 
-    def passes(self, counts: Counts) -> Array:
-        return (
-            trinomial_pvalues(counts.losses, counts.gains, counts.halts, self.alpha, self.delta)
-            <= self.delta
-        )
+    @classmethod
+    def passes_at(cls, counts: Counts, alpha: Levels, delta: Levels) -> Array:
+        return trinomial_pvalues(counts.losses, counts.gains, counts.halts, alpha, delta) <= delta
 
     @property
     def sigmas(self) -> float:
@@ -99,13 +130,36 @@ class TrinomialTest(RiskTest):
 class BettingTest(RiskTest):
     name = "betting"
 
-    def pvalues(self, counts: Counts) -> Array:
-        return tails.betting(counts.losses, counts.gains, counts.halts, self.alpha)
+    @classmethod
+    def pvalues_at(cls, counts: Counts, alpha: Levels, delta: Levels) -> Array:
+        return tails.betting(*np.broadcast_arrays(counts.losses, counts.gains, counts.halts, alpha))
 
     @property
     def sigmas(self) -> float:
         # About a third of the bets are near enough to the best one to share its winnings.
         return float(np.sqrt(2 * np.log(3 / self.delta)))
+
+
+class AdaptiveTest(RiskTest):
+    name = "adaptive"
+    uses_squares = True
+    signed: ClassVar[bool] = False
+
+    @classmethod
+    def pvalues_at(cls, counts: Counts, alpha: Levels, delta: Levels) -> Array:
+        return adaptive_pvalues(counts, alpha, signed=cls.signed)
+
+    @classmethod
+    def passes_at(cls, counts: Counts, alpha: Levels, delta: Levels) -> Array:
+        return adaptive_passes(counts, alpha, delta, signed=cls.signed)
+
+    @property
+    def sigmas(self) -> float:
+        return float(np.sqrt(2 * np.log(3 / (self.delta * bets_share(self.signed)))))
+
+
+class SignedAdaptiveTest(AdaptiveTest):
+    signed = True
 
 
 _UNKNOWN = -2

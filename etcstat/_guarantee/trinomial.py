@@ -14,11 +14,14 @@ FLOOR = 1e-100  # A tail that underflows hides no more than this.
 
 
 def trinomial_pvalues(
-    losses: Array, gains: Array, n: Array, alpha: Array | float, delta: float | None = None
+    losses: Array, gains: Array, n: Array, alpha: Array | float, delta: Array | float | None = None
 ) -> Array:
     """The p-values. With `delta`, quicker upper bounds on them that are on the same side of it."""
+    losses, gains, n, alpha, levels = np.broadcast_arrays(
+        losses, gains, n, alpha, 0.0 if delta is None else delta
+    )
     below = losses - gains < alpha * n
-    counts = np.array([part[below] for part in np.broadcast_arrays(losses, gains, n, alpha)])
+    counts, levels = np.array([part[below] for part in (losses, gains, n, alpha)]), levels[below]
 
     # The worst rate lies in [low, high]. One tail rises with the rate and the other falls, so
     # taking each at its larger end gives an upper bound wherever the search stops.
@@ -34,7 +37,8 @@ def trinomial_pvalues(
         high[active[~rising]], gains_at_high[active[~rising]] = rate[~rising], of_gains[~rising]
         if delta is not None:
             at_most = _combined(gains_at_high[active], losses_at_low[active])
-            active = active[(_combined(of_gains, of_losses) <= delta) & (delta < at_most)]
+            at_least = _combined(of_gains, of_losses)
+            active = active[(at_least <= levels[active]) & (levels[active] < at_most)]
 
     pvalues = np.ones(below.shape)
     pvalues[below] = _combined(gains_at_high, losses_at_low)
