@@ -146,6 +146,30 @@ def test_the_callers_arrays_and_global_state_are_left_alone(fashion):
         assert_array_equal(array, copy)
 
 
+def test_no_warning_filter_of_other_code_is_removed(tmp_path):
+    # A fresh process, since most filters are added while SciPy and Numba are first imported.
+    code = """
+    import sys, warnings, numpy
+    added = []
+    class Neighbour:
+        def find_spec(self, name, path, target=None):
+            if name in ("scipy.special", "numba", "etcstat.cli.commands"):
+                warnings.filterwarnings("ignore", message=f"added while importing {name}")
+                added.append(warnings.filters[0])
+    sys.meta_path.insert(0, Neighbour())
+    before, show = warnings.filters[:], warnings.showwarning
+    import etcstat, etcstat.cli
+    etcstat.synthetic.well_calibrated(size=300).save("traces.npz")
+    assert etcstat.cli.main(["calibrate", "traces.npz", "--alpha", "0.1"]) == 0
+    rule = etcstat.calibrate(etcstat.Traces.load("traces.npz"), alpha=0.1).rule
+    etcstat.evaluate(rule, etcstat.Traces.load("traces.npz"))
+    assert len(set(added)) == 3 and warnings.showwarning is show
+    assert [entry for entry in warnings.filters if entry in before] == before
+    assert set(added) <= set(warnings.filters)
+    """
+    run_python(code, prelude="", cwd=tmp_path)
+
+
 @posix_only
 @pytest.mark.parametrize(
     "pool", ["nullcontext()", "ThreadPoolExecutor(2)", "ProcessPoolExecutor(2)"]

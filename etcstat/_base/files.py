@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import errno
 import json
 import math
 import os
 import re
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import accumulate
@@ -22,10 +24,35 @@ def check_path(path: Any) -> str:
     return os.fspath(path)
 
 
+def check_destination(path: Any) -> str:
+    """The name of a file that may be written. Folders and read-only files are refused."""
+    name = check_path(path)
+    if not name:
+        raise FileNotFoundError("The path to save to is empty. Name a file.")
+    if os.path.basename(name) in ("", os.curdir, os.pardir) or os.path.isdir(name):
+        cure = "Names a folder. Add the name of a file to write in it"
+        raise IsADirectoryError(errno.EISDIR, cure, name)
+    if os.path.isfile(name) and _is_read_only(name):
+        cure = "The file is read-only. Make it writable, or name another file"
+        raise PermissionError(errno.EACCES, cure, name)
+    return name
+
+
+def _is_read_only(name: str) -> bool:
+    """A rename asks only the folder's permission, so the file's own must be checked.
+
+    The system lets an administrator write to anything, but a file that is marked as writable by
+    nobody was meant to be kept.
+    """
+    is_marked = not os.stat(name).st_mode & (stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH)
+    as_effective_user = os.access in os.supports_effective_ids
+    return is_marked or not os.access(name, os.W_OK, effective_ids=as_effective_user)
+
+
 @contextmanager
 def atomic_write(path: FilePath) -> Iterator[BinaryIO]:
     """Open a file that replaces `path` only once it is complete and on the disk."""
-    name = check_path(path)
+    name = check_destination(path)
     if os.path.exists(name) and not os.path.isfile(name):  # A pipe or device must stay one.
         with open(name, "wb") as file:
             yield file
@@ -41,7 +68,7 @@ def atomic_write(path: FilePath) -> Iterator[BinaryIO]:
             os.fsync(file.fileno())
         os.replace(draft, target)
     except OSError as error:
-        if error.filename == draft:
+        if error.errno and error.filename in (draft, None):  # A full disk names no file.
             raise type(error)(error.errno, error.strerror, name) from None
         raise
     finally:

@@ -3,8 +3,10 @@
 import os
 import sys
 import warnings
+from argparse import Namespace
 from collections.abc import Sequence
-from typing import Any
+from contextlib import suppress
+from typing import Any, TextIO
 
 from etcstat.cli.arguments import make_parser
 
@@ -13,18 +15,20 @@ __all__ = ["main"]
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status: 1 after bad input, 2 after bad usage."""
-    options = make_parser().parse_args(argv)
     try:
-        with warnings.catch_warnings():
-            warnings.showwarning = _show_warning
-            from etcstat.cli import commands  # Only now, so that --help is quick.
+        return _run(make_parser().parse_args(argv))
+    finally:
+        for stream in (sys.stdout, sys.stderr):
+            _flush_or_discard(stream)
 
-            text = getattr(commands, options.command)(options)
-        # A label that the terminal cannot show must not cost the user the result.
-        encoding = sys.stdout.encoding or "utf-8"
-        print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
-    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+def _run(options: Namespace) -> int:
+    # Not `catch_warnings`, which would undo the filters that others add meanwhile.
+    usual, warnings.showwarning = warnings.showwarning, _show_warning
+    try:
+        from etcstat.cli import commands  # Only now, so that --help is quick.
+
+        _print(getattr(commands, options.command)(options), sys.stdout)
     except OSError as error:
         return _fail(f"{error.filename}: {error.strerror}." if error.filename else str(error))
     except (ValueError, TypeError) as error:
@@ -33,6 +37,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _fail("Out of memory. Use a random sample of the sequences, or fewer steps.")
     except KeyboardInterrupt:
         return _fail("Interrupted.", status=130)
+    finally:
+        warnings.showwarning = usual
     return 0
 
 
@@ -48,4 +54,25 @@ def _show_warning(message: Warning | str, *details: Any, **named: Any) -> None:
 def _say(kind: str, message: str) -> None:
     if "columns=" in message:
         message += " On the command line, that is --column ROLE=NAME, or ROLE= for None."
-    print(f"etcstat: {kind}: {message}", file=sys.stderr)
+    with suppress(OSError):  # There is nowhere left to complain.
+        _print(f"etcstat: {kind}: {message}", sys.stderr)
+
+
+def _print(text: str, stream: TextIO | None) -> None:
+    """Print, unless nobody is reading. Other failures, such as a full disk, are raised."""
+    if stream is None or getattr(stream, "closed", False):
+        return
+    # A label that the terminal cannot show must not cost the user the result.
+    encoding = getattr(stream, "encoding", None) or "utf-8"
+    with suppress(BrokenPipeError):  # The reader, such as `head`, has seen enough.
+        print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+
+
+def _flush_or_discard(stream: TextIO) -> None:
+    """Python flushes again at exit, where a failure prints an exception and changes the status."""
+    with suppress(AttributeError, OSError, ValueError):  # None, no descriptor, or closed.
+        try:
+            stream.flush()
+        except OSError:
+            with open(os.devnull, "wb") as nowhere:
+                os.dup2(nowhere.fileno(), stream.fileno())

@@ -11,6 +11,7 @@ import numpy as np
 
 import etcstat
 from etcstat._base.checks import check_workers
+from etcstat._base.files import check_destination
 from etcstat._base.options import Control
 
 _PROMISE = ("alpha", "delta", "control", "method", "risk", "pvalue", "seed")
@@ -47,6 +48,8 @@ def demo(options: Namespace) -> str:
 
 
 def calibrate(options: Namespace) -> str:
+    if options.out is not None:
+        check_destination(options.out)  # Before the work, which may be long.
     for source in (options.file, options.screening):
         if _is_same_file(source, options.out):
             raise ValueError(f"--out would overwrite the traces in {source}. Name another file.")
