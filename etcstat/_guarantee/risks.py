@@ -17,6 +17,7 @@ from etcstat._guarantee.significance import (
     RiskTest,
     SignedAdaptiveTest,
     TrinomialTest,
+    UnconditionalTest,
 )
 
 
@@ -44,7 +45,7 @@ SIGNED = LossRange(
     description="-1, 0 or 1",
     lowest=-1,
     whole=True,
-    tests=(TrinomialTest, BettingTest),
+    tests=(UnconditionalTest, TrinomialTest, BettingTest),
     paper_test=TrinomialTest,
     interval=intervals.of_losses_and_gains,
 )

@@ -15,6 +15,7 @@ from etcstat._guarantee.adaptive import adaptive_passes, adaptive_pvalues, bets_
 from etcstat._guarantee.counts import Counts
 from etcstat._guarantee.inversion import binomial_bound, least_passing
 from etcstat._guarantee.trinomial import trinomial_pvalues
+from etcstat._guarantee.unconditional import unconditional_pvalues
 
 Levels: TypeAlias = Array | float
 
@@ -109,6 +110,23 @@ class HoeffdingBentkusTest(RiskTest):
     @property
     def sigmas(self) -> float:
         return float(-special.ndtri(self.delta / np.e))
+
+
+class UnconditionalTest(RiskTest):
+    name = "unconditional"
+
+    @classmethod
+    def pvalues_at(cls, counts: Counts, alpha: Levels, delta: Levels) -> Array:
+        return unconditional_pvalues(counts.losses, counts.gains, counts.halts, alpha, delta)
+
+    @classmethod
+    def passes_at(cls, counts: Counts, alpha: Levels, delta: Levels) -> Array:
+        n, losses, gains, _ = counts
+        return unconditional_pvalues(losses, gains, n, alpha, delta, roughly=True) <= delta
+
+    @property
+    def sigmas(self) -> float:
+        return float(-special.ndtri(self.delta))
 
 
 class TrinomialTest(RiskTest):
