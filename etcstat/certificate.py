@@ -1,19 +1,25 @@
-"""The result of a calibration: the rule, its promise and the evidence, in data and in words."""
+"""The result of a calibration: the rule, its promise and the evidence."""
 
-from dataclasses import dataclass, field
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from etcstat._base.arrays import Array, read_only
 from etcstat._base.options import Control, RiskName
+from etcstat._guarantee.claims import Check
+from etcstat._guarantee.columns import promised_columns
+from etcstat._guarantee.counting import Counted
 from etcstat._guarantee.counts import Counts
-from etcstat._guarantee.promise import Promise
-from etcstat._guarantee.risks import Risk
-from etcstat._guarantee.significance import RiskTest
-from etcstat._guarantee.walk import Counted, tested_steps
-from etcstat._text.layout import jsonable, plural, public_fields, report
+from etcstat._guarantee.promise import Claim, Promise
+from etcstat._text.certificate import Notes, describe
+from etcstat._text.layout import jsonable, public_fields
 from etcstat.rule import StoppingRule
+
+__all__ = ["Certificate", "Evidence"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,9 +34,11 @@ class Evidence:
         The steps at which it was tested. The other arrays have an entry for each.
     halts : ndarray
         The sequences cut short by that step. The last entry counts all sequences.
-    losses, gains : ndarray
-        The sum of their losses, and the number that only the early answer got right (which is 0
-        unless the risk is "net").
+    losses, gains, squares : ndarray
+        The sum of their losses, of what only the early answer gained (which is 0 unless the risk
+        is "net"), and of the squares of both.
+    also : tuple of Evidence
+        The same for each further claim, on the sequences that it covers.
     """
 
     thresholds: Array
@@ -38,33 +46,54 @@ class Evidence:
     halts: Array
     losses: Array
     gains: Array
-    _test: RiskTest = field(repr=False)
+    squares: Array
+    check: Check = field(repr=False)
+    also: tuple[Evidence, ...] = ()
 
-    @classmethod
-    def _of(cls, candidate: Counted, test: RiskTest, control: Control) -> "Evidence":
-        tested = tested_steps(candidate, control)[0]
-        thresholds = candidate.thresholds[0].copy()
-        steps = np.flatnonzero(tested) + 1 + len(thresholds) - len(tested)
-        halts, losses, gains = (counts[0, tested] for counts in candidate[1:])
-        arrays = thresholds, steps, halts.astype(np.int64), losses, gains.astype(np.int64)
-        thresholds, steps, halts, losses, gains = map(read_only, arrays)
-        return cls(thresholds, steps, halts, losses, gains, test)
+    @property
+    def claim(self) -> Claim:
+        """What was tested."""
+        return self.check.claim
+
+    @property
+    def level(self) -> float:
+        """The largest p-value that passes: delta, or the part of it that this list had."""
+        return self.check.test.delta
 
     @property
     def pvalues(self) -> Array:
         """The p-value at each tested step."""
-        return read_only(
-            self._test.pvalues(Counts.of_whole_losses(self.halts, self.losses, self.gains))
-        )
+        counts = Counts(*np.array([self.halts, self.losses, self.gains, self.squares], float))
+        return read_only(self.check.test.pvalues(counts))
 
     @property
     def pvalue(self) -> float:
-        """The largest of `pvalues`. The candidate passes if this is at most delta."""
-        return float(self.pvalues.max())
+        """The largest p-value, here or in `also`. The candidate passes if it is at most `level`."""
+        return max([float(self.pvalues.max()), *(other.pvalue for other in self.also)])
 
     def to_dict(self) -> dict[str, Any]:
         """The evidence, ready for `json.dumps`."""
-        return public_fields(self) | {"pvalues": jsonable(self.pvalues)}
+        derived = {name: jsonable(getattr(self, name)) for name in ("claim", "level", "pvalues")}
+        return public_fields(self, without=("check",)) | derived
+
+
+def evidence_of(candidate: Counted | None, checks: Sequence[Check]) -> Evidence | None:
+    if candidate is None:
+        return None
+    thresholds = read_only(candidate.thresholds[0].copy())
+
+    def for_claim(check: Check, counts: Counts) -> Evidence:
+        width = counts.halts.shape[1]
+        tested = promised_columns(thresholds, check.claim.control, width)
+        steps = np.flatnonzero(tested) + 1 + max(len(thresholds) - width, 0)
+        halts, losses, gains, squares = (sums[0, tested] for sums in counts)
+        gains = gains.astype(np.int64) if check.risk.range.whole else gains
+        arrays = map(read_only, (steps, halts.astype(np.int64), losses, gains, squares))
+        steps, halts, losses, gains, squares = arrays
+        return Evidence(thresholds, steps, halts, losses, gains, squares, check)
+
+    main, *others = map(for_claim, checks, candidate.counts)
+    return replace(main, also=tuple(others))
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -74,32 +103,51 @@ class Certificate:
     Attributes
     ----------
     rule : StoppingRule
-        The last candidate that passed. If none did, the rule that never stops early.
+        The cheapest of the lists' last passed candidates, or else the rule that never stops early.
     method : str
-        "auto", "paper", or "given" for the candidates of `certify`.
+        As passed to `calibrate`, or "given" for the candidates of `certify`.
+    seed : int or None
+        The seed that repeats the calibration, also one drawn for ``seed=None``. None for a
+        generator.
     n_sequences, n_screening, n_test : int
-        The sequences supplied, those that proposed candidates, and those that tested them.
-    n_passed : int
-        How many candidates passed.
+        The sequences supplied, those that proposed the rule's list, and those that tested it.
+    n_unlabelled : int
+        The sequences whose label is missing. Each counts as the worst that it could be.
+    n_classes : int or None
+        The classes among the labels and the full-input answers.
+    full_accuracy : float or None
+        The accuracy, or the mean quality, of the full input. If it surprises you, the data was
+        misread.
+    n_lists, n_passed : int
+        How many lists of candidates shared delta, and how many candidates passed in all.
     last_passed, first_failed : Evidence or None
         The counts and p-values on either side of the point at which testing stopped.
-    time_used, cost_used : float
+    time_used, cost_used, mean_cost : float
         As in `Evaluation`, but on the test rows, which chose the rule: slightly optimistic.
+
+    See Also
+    --------
+    calibrate, certify : Return certificates.
+    evaluate : Measures the rule on other sequences.
     """
 
     rule: StoppingRule
     method: str
+    seed: int | None
     n_sequences: int
     n_screening: int
     n_test: int
+    n_unlabelled: int
+    n_classes: int | None
+    full_accuracy: float | None
+    n_lists: int
     n_passed: int
     last_passed: Evidence | None
     first_failed: Evidence | None
     time_used: float
     cost_used: float
-    _has_cost: bool
-    _risk: Risk
-    _test: RiskTest
+    mean_cost: float | None
+    notes: Notes  # What only the printed account needs.
 
     @property
     def stops_early(self) -> bool:
@@ -131,115 +179,12 @@ class Certificate:
     @property
     def test(self) -> str:
         """The name of the p-value that was used."""
-        return self._test.name
+        return self.notes.checks[0].test.name
 
     def to_dict(self) -> dict[str, Any]:
         """The certificate, ready for `json.dumps`."""
         summary = {"test": self.test, "stops_early": self.stops_early}
-        return self.promise.to_dict() | summary | public_fields(self)
+        return self.promise.to_dict() | summary | public_fields(self, without=("notes",))
 
     def __repr__(self) -> str:
-        length = "any length" if self.rule.open_ended else plural(self.rule.n_steps, "step")
-        lines = {
-            "Promise": self._promise(),
-            "Holds": self._holds(),
-            "Assumes": self._assumes(),
-            "Data": self._data(),
-            "Score": self.rule.score and f"etcstat.scores.{self.rule.score}; use the same live.",
-            "Steps": self._steps(),
-            "Stops": self._stops(),
-            "Limit": self._limit(),
-            "Advice": None if self.time_used < 1 else self._advice(),
-        }
-        return report(f"Stopping rule for sequences of {length}", lines)
-
-    def _promise(self) -> str:
-        claim = self._risk.claim.format(
-            alpha=f"{self.alpha:.10g}", percent=f"{100 * self.alpha:.10g}"
-        )
-        if self.control == "marginal":
-            return f"Among all sequences, {claim}. Those that stop first may fare worse."
-        stopped = "cut short" if self.rule.open_ended else "stopped"
-        return f"Among the sequences {stopped} by any step, {claim}."
-
-    def _holds(self) -> str:
-        chance = f"{100 * (1 - self.delta):.12g}%" if self.delta > 1e-9 else f"1 - {self.delta:g}"
-        future = "a random sequence of a new group" if self.promise.grouped else "future sequences"
-        return f"with probability {chance} over the calibration data, for {future} drawn like them."
-
-    def _assumes(self) -> str | None:
-        if not self._risk.declared_by_user:
-            return None
-        return (
-            f"that your loss is always {self._risk.range.description}, and 0 at a sequence's last "
-            "step, also for sequences not seen."
-        )
-
-    def _data(self) -> str:
-        supplied = plural(self.n_sequences, "sequence")
-        if self.promise.grouped:
-            supplied += (
-                f", of which one from each of {plural(self.n_screening + self.n_test, 'group')}"
-            )
-        if self.n_screening == 0:
-            return f"{supplied}: all to test rules ({self.test} test)."
-        return (
-            f"{supplied}: {self.n_screening:,} to propose rules, {self.n_test:,} to test them "
-            f"({self.test} test)."
-        )
-
-    def _steps(self) -> str | None:
-        if self.rule.step_names is None:
-            return None
-        pairs = [f"{step} = {name}" for step, name in enumerate(self.rule.step_names, start=1)]
-        shown = pairs if len(pairs) <= 12 else [*pairs[:6], "...", pairs[-1]]
-        return f"are positions; the data names them {', '.join(shown)}."
-
-    def _stops(self) -> str:
-        if not self.stops_early:
-            return "never early: no rule that does could be certified. Reading everything is safe."
-        start = f"from step {self.rule.first_step} on"
-        if self.time_used == 1:
-            return f"{start}, but at thresholds that no test sequence reached."
-        cost = f" ({self.cost_used:.0%} of the cost)" if self._has_cost else ""
-        return f"{start}, and reads {self.time_used:.0%} of the input on average{cost}."
-
-    def _limit(self) -> str:
-        failed = self.first_failed
-        if failed is None:
-            return "Every candidate passed." if self.n_passed else "There was no candidate to test."
-        worst = failed.pvalues.argmax()
-        halts, losses, gains = (
-            int(failed.halts[worst]),
-            failed.losses[worst],
-            int(failed.gains[worst]),
-        )
-        is_overall = worst == len(failed.steps) - 1
-        place = "over all sequences" if is_overall else f"at step {failed.steps[worst]}"
-        among = plural(halts, "sequence" if is_overall else "halt")
-        opening = f"The {'next' if self.n_passed else 'first'} candidate failed {place}"
-
-        allowed = self._test.most_losses(halts, gains)
-        if allowed < 0:
-            needed = self._test.fewest_halts()
-            return f"{opening}: only {among}, where {needed:,} are needed even without a loss."
-        lost = plural(losses, "loss") if losses.is_integer() else f"a total loss of {losses:,.2f}"
-        gained = f" and {plural(gains, 'gain')}" if gains else ""
-        return f"{opening}: {lost}{gained} in {among}, where {allowed:,} would have passed."
-
-    def _advice(self) -> str | None:
-        if self.rule.n_steps == 1 and not self.rule.open_ended:
-            return "Record more steps: with one, there is nowhere to stop early."
-        needed = self._test.fewest_halts()
-        if self.n_test < needed:
-            return (
-                f"Record more sequences: at this alpha and delta a rule needs at least {needed:,} "
-                f"to test it, and had {self.n_test:,}. A larger alpha or delta needs fewer."
-            )
-        other = {"paper": ', method="auto"', "given": ", safer candidates first"}.get(
-            self.method, ""
-        )
-        return (
-            f"More sequences{other}, a larger alpha, or a confidence that better tells safe stops "
-            "from unsafe ones would help. After a change, calibrate on fresh sequences."
-        )
+        return describe(self)

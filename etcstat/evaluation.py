@@ -8,9 +8,9 @@ import numpy as np
 from etcstat._base.arrays import Array, at_last_step, read_only
 from etcstat._base.checks import check_share
 from etcstat._base.options import RiskName
-from etcstat._guarantee.counts import Counts
 from etcstat._guarantee.intervals import Interval, clopper_pearson
-from etcstat._guarantee.outcomes import Outcomes, group_weights, ratio
+from etcstat._guarantee.outcomes import Outcomes, group_weights, mean_loss, ratio
+from etcstat._guarantee.promise import Claim
 from etcstat._guarantee.risks import RISKS, risk_of
 from etcstat._guarantee.sample import Sample
 from etcstat._jobs.compatibility import check_rule_fits
@@ -142,15 +142,11 @@ def evaluate(
     """
     thresholds, level = check_rule_fits(rule, traces), check_share(level, "level")
     kind = risk_of(traces, rule.promise.risk if risk is None and rule.promise else risk)
-    sample = Sample.of(traces, traces.losses(kind.name))
-    outcomes = Outcomes.of(sample, thresholds, group_weights(traces))
-
-    halts = outcomes.accumulate()
-    losses, gains = (outcomes.accumulate(np.maximum(sign * outcomes.losses, 0)) for sign in (1, -1))
-    risks = ratio(losses - gains, halts)
-    squares = outcomes.accumulate(np.square(outcomes.losses))
-    low, high = kind.range.interval(Counts(halts, losses, gains, squares), level)
-    time_used, cost_used = sample.time_and_cost(outcomes.halt_times, outcomes.weights)
+    outcomes = Outcomes.of(traces, thresholds, rule.scorer, group_weights(traces))
+    counts = outcomes.counts(Claim(0.5, risk=kind.name))
+    halts, risks = counts.halts, mean_loss(counts)
+    low, high = kind.range.interval(counts, level)
+    time_used, cost_used = Sample.of(traces).time_and_cost(outcomes.halt_times, outcomes.weights)
     return Evaluation(
         rule=rule,
         time_used=time_used,

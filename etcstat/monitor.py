@@ -11,8 +11,8 @@ from etcstat._base.arrays import Array
 from etcstat._base.checks import check_choice, check_count, check_share, check_type
 from etcstat._base.options import CONTROLS, RISK_NAMES, Control, RiskName
 from etcstat._guarantee.outcomes import Outcomes, group_weights
+from etcstat._guarantee.promise import Claim
 from etcstat._guarantee.risks import RISKS, risk_of
-from etcstat._guarantee.sample import Sample
 from etcstat._jobs.compatibility import check_rule_fits
 from etcstat._text.layout import plural, report
 from etcstat.rule import StoppingRule
@@ -114,9 +114,11 @@ class Monitor:
         """
         thresholds = check_rule_fits(self.rule, traces)
         risk = risk_of(traces, self.risk)
-        sample = Sample.of(traces, traces.losses(risk.name))
-        outcomes = Outcomes.of(sample, thresholds, group_weights(traces), self._width)
-        excess = (outcomes.losses - self.alpha) / (self.alpha - risk.range.lowest)
+        outcomes = Outcomes.of(
+            traces, thresholds, self.rule.scorer, group_weights(traces), self._width
+        )
+        losses = outcomes.losses(Claim(self.alpha, risk=risk.name), best_case=True)
+        excess = (losses - self.alpha) / (self.alpha - risk.range.lowest)
         growth = np.array([outcomes.accumulate(np.log1p(bet * excess)) for bet in _BETS])
 
         # New bets start only between updates, so the order of the rows cannot help them.

@@ -226,9 +226,6 @@ class StoppingRule:
             times[rows] = reached.argmax(axis=1) + 1
         return times if ends is None else np.minimum(times, ends)
 
-    def _thresholds_for(self, n_steps: int, lengths: Array | None, name: str) -> Array:
-        return thresholds_for(self, n_steps, lengths, name)
-
     def to_dict(self) -> dict[str, Any]:
         """The content of the rule file, ready for `json.dumps`."""
         has_claims = self.promise is not None and self.promise.also

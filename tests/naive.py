@@ -4,6 +4,8 @@ import math
 
 import numpy as np
 
+from etcstat._base.record import lengths_of
+
 
 def halt_time(scores, length, thresholds):
     for step, threshold in enumerate(thresholds[: length - 1]):
@@ -13,27 +15,28 @@ def halt_time(scores, length, thresholds):
 
 
 def halt_times(sample, thresholds):
-    return [halt_time(sample.confidence[r], sample.lengths[r], thresholds) for r in sample.rows]
+    confidence, lengths = sample.record.confidence, lengths_of(sample.record)
+    return [halt_time(confidence[row], lengths[row], thresholds) for row in sample.rows]
 
 
 def counts(sample, thresholds):
-    """Halts, losses and gains among the rows cut short by each step, and last among all rows."""
-    width = len(thresholds)
-    table = np.zeros((3, width))
+    """The fields of Counts among the rows cut short by each step, and last among all rows."""
+    width, losses, lengths = len(thresholds), sample.record.losses(), lengths_of(sample.record)
+    table = np.zeros((4, width))
     for row, time in zip(sample.rows, halt_times(sample, thresholds), strict=True):
-        loss = float(sample.losses[row, time - 1])
+        loss = float(losses[row, time - 1])
         for step in range(1, width + 1):
-            if step == width or (time <= step and time < sample.lengths[row]):
-                table[:, step - 1] += 1, max(loss, 0), max(-loss, 0)
+            if step == width or (time <= step and time < lengths[row]):
+                table[:, step - 1] += 1, max(loss, 0), max(-loss, 0), loss**2
     return table
 
 
 def screen(sample, grid, alpha):
-    thresholds = np.full(sample.confidence.shape[1], np.inf)
+    thresholds = np.full(lengths_of(sample.record, sample.rows).max(), np.inf)
     for step in range(len(thresholds) - 1):
         for value in [*grid, np.inf]:
             thresholds[step] = value
-            halts, losses, gains = counts(sample, thresholds)[:, step]
+            halts, losses, gains, _ = counts(sample, thresholds)[:, step]
             if halts > 0 and (losses - gains) / halts <= alpha:
                 break
     return thresholds

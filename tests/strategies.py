@@ -3,12 +3,27 @@
 import numpy as np
 from hypothesis import strategies as st
 
+from etcstat import Promise, Traces
+from etcstat._base.record import replaced
+from etcstat._guarantee.claims import checks_of
 from etcstat._guarantee.sample import Sample
 
 SCORES = np.array([-np.inf, 0.0, 0.3, 0.5, 0.7, 0.9, 1.0, np.inf])
 LOSS_VALUES = {"binary": [0, 0, 1], "signed": [-1, 0, 0, 1], "bounded": [0, 0, 0.25, 1]}
 
 generators = st.integers(0, 2**32).map(np.random.default_rng)
+
+
+def sample_of(confidence, losses, lengths=None, rows=None):
+    """A sample with these very losses, which may be signed, unchecked."""
+    traces = Traces.from_losses([[0]], [[0]])
+    traces = replaced(traces, confidence=confidence, custom_losses=losses, lengths=lengths)
+    return Sample.of(traces) if rows is None else Sample(traces, rows)
+
+
+def checks_for(sample, alpha=0.1, delta=0.01, control="conditional", also=()):
+    promise = Promise(alpha=alpha, delta=delta, control=control, risk="custom", also=also)
+    return checks_of(promise, sample.record)
 
 
 @st.composite
@@ -23,9 +38,6 @@ def samples(draw, kinds=tuple(LOSS_VALUES), ragged=None, least_steps=1):
     # Padding that would stop every row if it were read.
     confidence = np.where(steps > lengths[:, None], np.inf, rng.choice(SCORES, (n, n_steps)))
     losses = np.where(steps >= lengths[:, None], 0, rng.choice(LOSS_VALUES[kind], (n, n_steps)))
-    losses = losses.astype(np.float32 if kind == "bounded" else np.int8)
+    losses = losses.astype(bool if kind == "binary" else np.float32)
     rows = np.flatnonzero((rng.random(n) < 0.8) | (np.arange(n) == 0))
-    arrays = confidence.astype(dtype), losses, lengths
-    for array in arrays:
-        array.flags.writeable = False
-    return Sample(*arrays, None, rows)
+    return sample_of(confidence.astype(dtype), losses, lengths, rows)

@@ -7,6 +7,8 @@ import pytest
 
 import etcstat
 from etcstat import StoppingRule, Traces, check_coverage, synthetic
+from etcstat._guarantee import procedure, walk
+from etcstat._guarantee.proposals import Screening
 from etcstat._guarantee.sample import Sample
 from etcstat._guarantee.significance import (
     BettingTest,
@@ -35,8 +37,8 @@ def doubled_alpha(test, monkeypatch):
 
 def test_no_test_at_all():
     def screen_only(traces):
-        sample = Sample.of(traces, traces.losses())
-        return StoppingRule(paper.propose(sample, traces.n_steps, 0.1, paper.GRID)[0])
+        rows = Screening(Sample.of(traces))
+        return StoppingRule(paper.screened_thresholds(rows, "gap", 0.1, paper.GRID))
 
     population = synthetic.well_calibrated()
     result = check_coverage(population, n=500, trials=100, calibrator=screen_only, **PROMISE)
@@ -58,14 +60,13 @@ def test_keeping_the_earliest_of_many_rules_that_pass():
 
 @pytest.mark.parametrize("method", ["paper", "auto"])
 def test_skipping_empty_steps(method, monkeypatch):
-    tested_steps = etcstat._guarantee.walk.tested_steps
-
-    def skip_empty(candidates, control):
-        return tested_steps(candidates, control) & (candidates.halts > 0)
+    def skip_empty(check, thresholds, counts):
+        promised = walk.promised_columns(thresholds, check.claim.control, counts.halts.shape[1])
+        return (promised & (counts.halts > 0) & ~check.test.passes(counts)).any(axis=1)
 
     assert_caught_once_broken(
         synthetic.rare_early_halts(rate=0.01),
-        lambda: monkeypatch.setattr(etcstat._guarantee.walk, "tested_steps", skip_empty),
+        lambda: monkeypatch.setattr(walk, "fails_claim", skip_empty),
         n=200,
         method=method,
     )
@@ -111,7 +112,7 @@ def test_the_default_screening_on_its_test_rows(monkeypatch):
     noise = np.random.default_rng(1).random(population.confidence.shape)
     assert_caught_once_broken(
         population.with_confidence(noise),
-        lambda: monkeypatch.setattr(etcstat.calibration, "_split", lambda rows, *_: (rows, rows)),
+        lambda: monkeypatch.setattr(procedure, "split", lambda rows, *_, paper: (rows, rows)),
         n=2000,
         trials=300,
     )

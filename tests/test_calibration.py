@@ -7,8 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-import etcstat
 from etcstat import StoppingRule, Traces, calibrate, certify, pvalues, synthetic
+from etcstat._base.record import replaced
+from etcstat._guarantee import procedure
+from etcstat._guarantee.sample import Sample
+from etcstat._guarantee.split import split
 from tests import naive
 from tests.strategies import samples
 
@@ -52,20 +55,23 @@ def test_tiny_input_gives_the_rule_that_never_stops(method, control, shape):
 )
 def test_the_rule_is_what_the_evidence_counted(sample, control, method_and_grid):
     method, grid = method_and_grid
-    lengths = None if (sample.lengths == sample.lengths[0]).all() else sample.lengths
-    traces = Traces.from_losses(sample.confidence, sample.losses, lengths=lengths)
+    traces = sample.record
+    if (traces.lengths == traces.n_steps).all():
+        traces = replaced(traces, lengths=None)
     screening = traces[np.arange(len(traces)).repeat(3)]
     options = {"control": control, "method": method, "grid": grid}
     certificate = calibrate(
         traces[sample.rows], alpha=0.7, delta=0.4, screening=screening, **options
     )
     passed, failed = certificate.last_passed, certificate.first_failed
-    assert failed is None or failed.pvalue > 0.4
+    assert failed is None or failed.pvalue > failed.level
     if passed is None:
         assert not certificate.stops_early
         return
-    assert passed.pvalue <= 0.4
-    halts, losses, _ = naive.counts(sample, certificate.rule.thresholds)
+    assert passed.pvalue <= passed.level <= 0.4
+    thresholds = certificate.rule.thresholds
+    thresholds = np.pad(thresholds, (0, passed.steps[-1] - len(thresholds)), mode="edge")
+    halts, losses, *_ = naive.counts(sample, thresholds)
     assert_array_equal(passed.halts, halts[passed.steps - 1])
     assert_array_equal(passed.losses, losses[passed.steps - 1])
 
@@ -75,16 +81,17 @@ def test_the_rule_is_what_the_evidence_counted(sample, control, method_and_grid)
 def test_test_rows_never_shape_the_candidates(fashion, method, ragged, monkeypatch):
     sequences = []
 
-    def record(batches, test, control):
+    def record(batches, *rest):
         batches = list(batches)
-        sequences.append(np.vstack([batch.thresholds for batch in batches]))
-        return walk(batches, test, control)
+        sequences[-1] += [row.tolist() for batch in batches for row in batch.thresholds]
+        return walk(batches, *rest)
 
-    walk = etcstat.calibration.walk
-    monkeypatch.setattr(etcstat.calibration, "walk", record)
+    walk = procedure.walk
+    monkeypatch.setattr(procedure, "walk", record)
     rng, n = np.random.default_rng(0), 2000
     size = {"auto": 600, "paper": 1000}[method]
-    is_test = ~np.isin(np.arange(n), np.random.default_rng(7).choice(n, size, False, shuffle=False))
+    rows = Sample.of(fashion[:n])
+    is_test = split(rows, size, np.random.default_rng(7), paper=method == "paper")[1].rows
     confidence, losses = fashion.confidence[:n].copy(), fashion.losses()[:n] == 1
     lengths, cost = rng.integers(15, 25, n), rng.random((n, 28)).cumsum(axis=1)
     for _ in range(2):
@@ -92,7 +99,8 @@ def test_test_rows_never_shape_the_candidates(fashion, method, ragged, monkeypat
         traces = Traces.from_losses(
             confidence, losses, lengths=lengths if ragged else None, cost=cost
         )
-        calibrate(traces, alpha=0.1, method=method, seed=7)
+        sequences.append([])
+        assert calibrate(traces, alpha=0.1, method=method, seed=7).n_screening == size
         confidence[is_test] = rng.random((n - size, 28)) / 2
         losses[is_test], lengths[is_test], cost[is_test] = False, 28, np.arange(28) ** 3
     assert len(sequences[0]) > 5
@@ -125,7 +133,7 @@ def test_the_certificate_in_words_and_data(fashion):
         ("no_slack", {"risk": "disagreement"}, "binomial", "disagrees"),
         ("no_slack_net", {"risk": "net"}, "trinomial", "net drop"),
         ("no_slack_net", {"risk": "net", "pvalue": "betting"}, "betting", "net drop"),
-        ("no_slack_two_point", {}, "hoeffding-bentkus", "in [0, 1], and 0 at a sequence's last"),
+        ("no_slack_two_point", {}, "adaptive", "in [0, 1], and 0 at a sequence's last"),
         ("grouped", {}, "binomial", "a random sequence of a new group"),
         ("unequal_lengths", {}, "binomial", "cut short"),
     ],

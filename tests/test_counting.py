@@ -1,6 +1,5 @@
 """The counting and screening kernels, and each shortcut, against counting one by one."""
 
-from dataclasses import replace
 from unittest.mock import patch
 
 import numpy as np
@@ -8,30 +7,38 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from etcstat import StoppingRule
+from etcstat import Claim, StoppingRule
+from etcstat._base.record import replaced
 from etcstat._guarantee import counting, kernels
+from etcstat._guarantee.proposals import Screening
 from etcstat._guarantee.sample import Sample, exactly_summable
+from etcstat._guarantee.single import count_single
 from etcstat._propose import paper
 from tests import naive
-from tests.strategies import SCORES, generators, samples
+from tests.strategies import SCORES, checks_for, generators, sample_of, samples
 
 
-def assert_counted(sample, batches):
-    """Check each candidate's counts, and return the candidates."""
+def assert_counted(sample, count, *arguments):
+    """Check each candidate's counts, over all rows and over a cohort. Return the candidates."""
+    cohorts = np.arange(len(sample.record)) % 3
+    sample = Sample(replaced(sample.record, cohorts=cohorts), sample.rows)
+    members = [sample, sample.part(sample.rows % 3 == 1)]
     candidates = []
-    for batch in batches:
-        for thresholds, *counts in zip(*batch, strict=True):
-            assert_array_equal(counts, naive.counts(sample, thresholds)[:, -len(counts[0]) :])
+    for batch in count(sample, checks_for(sample, also=[Claim(0.1, cohort=1)]), *arguments):
+        for index, thresholds in enumerate(batch.thresholds):
+            for rows, counts in zip(members, np.array(batch.counts)[:, :, index], strict=True):
+                assert_array_equal(counts, naive.counts(rows, thresholds)[:, -counts.shape[1] :])
             candidates.append(thresholds.tolist())
     return candidates
 
 
 @given(samples(), generators)
 def test_halt_times(sample, rng):
-    thresholds = rng.choice(SCORES, sample.confidence.shape[1])
+    record = sample.record
+    thresholds = rng.choice(SCORES, record.n_steps)
     expected = naive.halt_times(sample, thresholds)
     assert_array_equal(sample.halt_times(thresholds), expected)
-    in_numpy = StoppingRule(thresholds).halt_times(sample.confidence, lengths=sample.lengths)
+    in_numpy = StoppingRule(thresholds).halt_times(record.confidence, lengths=record.lengths)
     assert_array_equal(in_numpy[sample.rows], expected)
 
 
@@ -39,52 +46,58 @@ def test_halt_times(sample, rng):
 def test_count_each(sample, rng, n_candidates, width):
     candidates = rng.choice(SCORES, (n_candidates, width))
     candidates[:, -1] = np.inf
-    assert assert_counted(sample, counting.count_each(sample, candidates)) == candidates.tolist()
+    assert assert_counted(sample, counting.count_each, candidates, width) == candidates.tolist()
 
 
 @given(samples(least_steps=2), generators)
 def test_count_suffixes(sample, rng):
-    width = sample.confidence.shape[1]
+    width = sample.record.n_steps
     thresholds = rng.choice(SCORES, width)
     first = rng.integers(width - 1)
     starts = range(first, rng.integers(-1, first + 1), -1)
     expected = [[np.inf] * start + thresholds[start:].tolist() for start in starts]
-    assert assert_counted(sample, counting.count_suffixes(sample, thresholds, starts)) == expected
+    assert assert_counted(sample, counting.count_suffixes, thresholds, starts) == expected
 
 
-def test_count_suffixes_across_batches(monkeypatch):
+def test_count_suffixes_across_batches_and_blocks(monkeypatch):
     monkeypatch.setattr(counting, "SUFFIX_BATCH_CELLS", 0)
-    rng, width = np.random.default_rng(0), 2 * counting.BATCH + 5
-    losses = (rng.random((9, width)) < 0.3).astype(np.int8)
-    losses[:, -1] = 0
-    sample = Sample(rng.random((9, width)), losses, np.full(9, width), None, np.arange(9))
-    batches = counting.count_suffixes(sample, np.full(width, 0.9), range(width - 2, -1, -1))
-    assert len(assert_counted(sample, batches)) == width - 1
+    monkeypatch.setattr(counting, "BATCH", 8)
+    monkeypatch.setattr("etcstat._guarantee.sample.CHUNK_CELLS", 50)
+    rng, width = np.random.default_rng(0), 21
+    losses = (rng.random((9, width)) < 0.3) & (np.arange(width) < width - 1)
+    sample, starts = sample_of(rng.random((9, width)), losses), range(width - 2, -1, -1)
+    assert len(assert_counted(sample, counting.count_suffixes, np.full(width, 0.9), starts)) == 20
 
 
 @given(samples())
 def test_single_thresholds_on_a_grid(sample):
-    candidates = assert_counted(sample, counting.count_single_thresholds(sample, SCORES[:-1]))
+    candidates = assert_counted(sample, count_single, SCORES[:-1])
     assert [candidate[0] for candidate in candidates] == SCORES[-2::-1].tolist()
 
 
 @given(samples())
 def test_single_thresholds_without_a_grid_miss_no_change(sample):
-    listed = np.array(assert_counted(sample, counting.count_single_thresholds(sample, None)))[:, 0]
+    listed = np.array(assert_counted(sample, count_single, None))[:, 0]
     assert listed[0] == np.inf
     assert (listed[1:] < listed[:-1]).all()
-    width = sample.confidence.shape[1]
-    for value in [*np.unique(sample.confidence), 1e300, 0.4]:
+    width = sample.record.n_steps
+    for value in [*np.unique(sample.record.confidence), 1e300, 0.4]:
         stands_for_it = listed[listed >= value].min()
         counts = [naive.counts(sample, [float(v)] * width)[:, -1] for v in (value, stands_for_it)]
         assert_array_equal(*counts)
 
 
-@given(samples(), st.sampled_from(SCORES))
-def test_next_score_above(sample, value):
-    usable = [float(s) for r in sample.rows for s in sample.confidence[r, : sample.lengths[r] - 1]]
-    found = kernels.next_score_above(sample.confidence, sample.lengths, sample.rows, value)
-    assert_array_equal(found, min((s for s in usable if s > value), default=np.nan))
+@given(samples(), st.sampled_from(SCORES), st.integers(1, 5))
+def test_least_scores(sample, lowest, size):
+    confidence, lengths = sample.record.confidence, sample.record.lengths
+    usable = {float(score) for row in sample.rows for score in confidence[row, : lengths[row] - 1]}
+    least = np.full(size, np.nan)
+    kernels.least_scores(confidence, sample.rows, lengths[sample.rows], lowest, least)
+    assert_array_equal(least, [*sorted(s for s in usable if s >= lowest), *[np.nan] * size][:size])
+
+
+def bins_by_step(sample, grid, steps):
+    return paper.by_step(Screening(sample), np.arange(len(sample)), "custom", grid, steps)
 
 
 @given(
@@ -93,28 +106,26 @@ def test_next_score_above(sample, value):
     st.integers(0, 3),
 )
 def test_bins_by_step(sample, grid, first):
-    steps = np.arange(first, sample.confidence.shape[1] - 1)
-    bins, losses = paper.by_step(sample, np.sort(grid), range(first, first + len(steps)))
-    cells, can_stop = np.ix_(sample.rows, steps), steps < sample.lengths[sample.rows, None] - 1
-    reached = (sample.confidence[cells][..., None] >= np.array(grid)).sum(axis=2)
+    record, steps = sample.record, np.arange(first, sample.record.n_steps - 1)
+    bins, losses = bins_by_step(sample, np.sort(grid), range(first, first + len(steps)))
+    cells, can_stop = np.ix_(sample.rows, steps), steps < record.lengths[sample.rows, None] - 1
+    reached = (record.confidence[cells][..., None] >= np.array(grid)).sum(axis=2)
     assert_array_equal(bins.T, reached * can_stop)
-    assert_array_equal(losses.T, sample.losses[cells])
+    assert_array_equal(losses.T, record.losses()[cells])
 
 
 def test_bins_at_and_beside_each_value_of_a_large_grid():
     grid = np.arange(1001) / 1000
     scores = np.array([np.nextafter(grid, -1), grid, np.nextafter(grid, 2), grid]).T.copy()
-    sample = Sample(
-        scores, np.zeros(scores.shape, np.int8), np.full(1001, 4), None, np.arange(1001)
-    )
-    assert_array_equal(paper.by_step(sample, grid, range(3))[0], np.arange(1001) + np.c_[[0, 1, 1]])
+    bins, _ = bins_by_step(sample_of(scores, np.zeros(scores.shape, bool)), grid, range(3))
+    assert_array_equal(bins, np.arange(1001) + np.c_[[0, 1, 1]])
 
 
 @given(samples(), st.sampled_from([0.1, 0.25, 0.5]), st.integers(0, 6), st.sampled_from([2, 48]))
 def test_screen(sample, alpha, lowest, steps_at_once):
     grid = SCORES[lowest:-1]
     with patch.object(paper, "STEPS_AT_ONCE", steps_at_once):
-        screened, _ = paper.propose(sample, sample.confidence.shape[1], alpha, grid)
+        screened = paper.screened_thresholds(Screening(sample), "custom", alpha, grid)
     assert_array_equal(screened, naive.screen(sample, grid, alpha))
 
 
@@ -124,9 +135,10 @@ def test_fractional_losses_round_up_and_sum_alike_in_any_order():
     rounded = exactly_summable(losses)
     assert (losses <= rounded).all()
     assert (rounded - losses <= 2**-24).all()
-    sample = Sample(losses, rounded, np.full(5000, 2), None, np.arange(5000))
-    sums = [
-        next(counting.count_each(replace(sample, rows=rows), np.zeros((1, 2)))).losses
+    sample = sample_of(losses, losses)
+    first, second = (
+        next(counting.count_each(sample.part(rows), checks_for(sample), np.zeros((1, 2)), 2)).counts
         for rows in (sample.rows, rng.permutation(5000))
-    ]
-    assert_array_equal(*sums)
+    )
+    assert_array_equal(first, second)
+    assert 0 <= first[0].squares[0, -1] - (losses**2).sum() <= 5000 * 2**-22

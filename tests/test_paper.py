@@ -10,6 +10,7 @@ from numpy.testing import assert_array_equal
 from scipy import stats
 
 import etcstat
+from etcstat._guarantee.proposals import Screening
 from etcstat._guarantee.sample import Sample
 from etcstat._propose import paper
 from tests import naive
@@ -30,17 +31,17 @@ def test_the_authors_thresholds(reference_folder):
         assert set(marginal.thresholds[:-1]) == set(with_inf([case["marginal"]]))
 
         screening, test = traces[: case["screening_rows"]], traces[case["screening_rows"] :]
-        sample = Sample.of(screening, screening.losses())
-        screened, _ = paper.propose(sample, traces.n_steps, case["alpha"], paper.GRID)
+        rows = Screening(Sample.of(screening))
+        screened = paper.screened_thresholds(rows, "gap", case["alpha"], paper.GRID)
         assert_array_equal(screened[:-1], with_inf(case["screened"]))
         conditional = etcstat.calibrate(test, screening=screening, **options).rule
         assert_array_equal(conditional.thresholds[:-1], with_inf(case["conditional"]))
 
 
 def last_passing(candidates, first_tested, sample, alpha, delta):
-    rule = np.full(sample.confidence.shape[1], np.inf)
+    rule = np.full(sample.record.n_steps, np.inf)
     for candidate, first in zip(candidates, first_tested, strict=True):
-        halts, losses, _ = naive.counts(sample, candidate)[:, first:]
+        halts, losses, *_ = naive.counts(sample, candidate)[:, first:]
         if (stats.binom.cdf(losses, halts, alpha) > delta).any():
             break
         rule = candidate
@@ -53,7 +54,7 @@ def test_both_procedures_match_a_plain_implementation(rng, n_steps, alpha, delta
     confidence = rng.random((60, n_steps))
     losses = (rng.random(confidence.shape) > confidence + 0.3) & (steps < n_steps - 1)
     traces = etcstat.Traces.from_losses(confidence, losses)
-    screened, tested = (Sample.of(part, part.losses()) for part in (traces[:20], traces[20:]))
+    screened, tested = (Sample.of(part) for part in (traces[:20], traces[20:]))
     options = {"alpha": alpha, "delta": delta, "method": "paper", "grid": grid}
 
     thresholds, starts = naive.screen(screened, grid, alpha), steps[-2::-1][: n_steps - 1]

@@ -8,9 +8,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import logit
 
 import etcstat
+from etcstat._base.spacing import between
 from etcstat._propose import kernels
 from etcstat._propose.binned import Binned
-from etcstat._propose.spacing import between
 from tests import naive
 from tests.strategies import SCORES, generators, samples
 
@@ -73,11 +73,10 @@ def test_bin_by_rank(rng, n, n_cuts):
 
 @given(samples(least_steps=2), st.sampled_from([None, SCORES[:-1], SCORES[3:5]]))
 def test_a_cut_stops_the_rows_that_its_threshold_stops(sample, allowed):
-    data = Binned.of(sample, allowed)
+    record = sample.record[sample.rows]
+    data = Binned.of(record, record.losses(), allowed)
     steps = np.arange(len(data.bins))[:, None]
-    scores = np.where(steps < sample.lengths - 1, sample.confidence[:, :-1].T, np.nan)[
-        :, sample.rows
-    ]
+    scores = np.where(steps < record.lengths - 1, record.confidence[:, :-1].T, np.nan)
     bars = np.where(data.grids == np.inf, np.nan, data.grids)
     assert_array_equal(data.bins[..., None] > np.arange(129), scores[..., None] >= bars[:, None])
 

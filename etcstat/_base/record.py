@@ -67,3 +67,10 @@ def select_rows(record: SomeRecord, rows: Any) -> SomeRecord:
         if isinstance(value, np.ndarray) and (name != "cost" or value.ndim == 2)
     }
     return replaced(record, **by_row)
+
+
+def lengths_of(record: Record, rows: Array | None = None) -> Array:
+    """The number of steps in each of these rows, or in every row, as a new array."""
+    if record.lengths is None:
+        return np.full(len(record if rows is None else rows), record.n_steps)
+    return record.lengths.copy() if rows is None else record.lengths[rows]

@@ -1,98 +1,77 @@
-"""Count the halts and losses of whole families of candidates, lazily and in order."""
+"""Count what whole lists of candidates do to the rows of every claim, lazily and in order."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial, reduce
+from typing import NamedTuple
 
 import numpy as np
 
-from etcstat._base.arrays import CHUNK_CELLS, Array, unreachable_as_nan
+from etcstat._base.arrays import Array, unreachable_as_nan
 from etcstat._guarantee import kernels
+from etcstat._guarantee.claims import Check
+from etcstat._guarantee.columns import accumulate_halts, spread_over
+from etcstat._guarantee.counts import Counts
 from etcstat._guarantee.sample import Sample
-from etcstat._guarantee.walk import Counted
-from etcstat._propose.spacing import LARGEST
 
-BATCH = 32
-SUFFIX_BATCH_CELLS = 2**14
-SINGLE_THRESHOLD_BATCH = 8192
+BATCH = 64
+SUFFIX_BATCH_CELLS = 2**19
 
 
-def count_each(sample: Sample, candidates: Array) -> Iterator[Counted]:
-    """Any candidates, one in each row."""
+class Counted(NamedTuple):
+    """Consecutive candidates, one in each row, and what they do on the test rows."""
 
-    def tally(bars: Array, part: slice) -> Array:
-        arrays = sample.confidence, sample.losses, sample.lengths, sample.rows[part]
-        return kernels.tally_candidates(*arrays, bars, np.fmin.accumulate(bars))
+    thresholds: Array
+    counts: tuple[Counts, ...]  # For each claim, (candidates, width) arrays as `columns` has them.
 
+    def select(self, candidates: slice) -> "Counted":
+        counts = tuple(Counts(*(field[candidates] for field in one)) for one in self.counts)
+        return Counted(self.thresholds[candidates], counts)
+
+
+def count_each(
+    sample: Sample, checks: Sequence[Check], candidates: Array, width: int
+) -> Iterator[Counted]:
+    """Any candidates, one in each row, in `width` columns."""
     for start in range(0, len(candidates), BATCH):
         batch = candidates[start : start + BATCH]
-        parts = sample.in_parts(partial(tally, unreachable_as_nan(batch)))
-        yield _accumulated(batch, reduce(np.add, parts))
+        reachable = unreachable_as_nan(spread_over(batch, width))
+        arguments = reachable.T.copy(), np.ascontiguousarray(np.fmin.accumulate(reachable))
+        count = partial(_count, sample, kernels.tally_candidates, arguments, reachable.shape)
+        yield Counted(batch, tuple(map(count, checks)))
 
 
-def count_suffixes(sample: Sample, thresholds: Array, starts: range) -> Iterator[Counted]:
+def count_suffixes(
+    sample: Sample, checks: Sequence[Check], thresholds: Array, starts: range
+) -> Iterator[Counted]:
     """For each index in `starts`, which falls by ones, `thresholds` with inf before that index.
 
-    All of them together cost O(nT + T^2).
+    A batch of them takes one pass over the rows.
     """
-    width, bars = len(thresholds), unreachable_as_nan(thresholds)
-    halts, batch = np.full(len(sample), width - 1), max(BATCH, SUFFIX_BATCH_CELLS // width)
-
-    def tally(start: int, stop: int, part: slice) -> Array:
-        arrays = sample.confidence, sample.losses, sample.lengths, sample.rows[part]
-        return kernels.tally_suffixes(*arrays, halts[part], bars, start, stop)
-
-    for stop in range(width - 1, starts.stop + 1, -batch):
-        start = max(stop - batch, starts.stop + 1)
-        tallies = reduce(np.add, sample.in_parts(partial(tally, start, stop))).cumsum(axis=0)
-        firsts = np.arange(min(stop - 1, starts.start), start - 1, -1)
-        in_suffix = np.arange(width) >= firsts[:, None]
-        tallies = tallies[firsts - start]
-        tallies[~in_suffix] = 0
-        yield _accumulated(np.where(in_suffix, thresholds, np.inf), tallies)
+    width, reachable = len(thresholds), unreachable_as_nan(thresholds)
+    size = max(BATCH, SUFFIX_BATCH_CELLS // width)
+    for done in range(0, len(starts), size):
+        rising = starts[done : done + size][::-1]
+        shape = len(rising), width
+        count = partial(_count, sample, kernels.tally_suffixes, (reachable, rising[0]), shape)
+        suffixes = np.where(np.arange(width) >= np.array(rising)[:, None], thresholds, np.inf)
+        yield Counted(suffixes, tuple(map(count, checks))).select(slice(None, None, -1))
 
 
-def count_single_thresholds(sample: Sample, grid: Array | None) -> Iterator[Counted]:
-    """One threshold for all steps, from the largest down, counted over all rows in one sort.
+def _count(
+    sample: Sample,
+    kernel: Callable[..., None],
+    arguments: tuple[Array | int, ...],
+    shape: tuple[int, ...],
+    check: Check,
+) -> Counts:
+    members, (n_candidates, width) = sample.covered_by(check.claim), shape
 
-    Without a grid the sequence is every float64. Only infinity and the values at which the counts
-    change are listed; each stands for the floats from it down to the next.
-    """
-    values, losses, gains = _loss_changes(sample)
-    if grid is None:
-        # An infinite confidence reaches every threshold but infinity itself.
-        finite = np.minimum(values, LARGEST)
-        thresholds = np.append(np.inf, np.unique(finite)[::-1])
-    else:
-        thresholds = grid[::-1]
-    for start in range(0, len(thresholds), SINGLE_THRESHOLD_BATCH):
-        batch = thresholds[start : start + SINGLE_THRESHOLD_BATCH, None]
-        n_reached = np.where(batch == np.inf, 0, len(values) - np.searchsorted(values, batch))
-        yield Counted(
-            np.broadcast_to(batch, (len(batch), sample.confidence.shape[1])),
-            np.full(batch.shape, float(len(sample))),
-            losses[n_reached],
-            gains[n_reached],
-        )
+    def tally_part(part: slice) -> Array:
+        tally = np.zeros((n_candidates + 1, width, len(Counts._fields)))
+        for block in members.part(part).blocks(check.risk.name):
+            kernel(*block, *arguments, tally)
+        return tally
 
-
-def _loss_changes(sample: Sample) -> tuple[Array, Array, Array]:
-    """Sorted thresholds, and the losses and gains once 0, 1, ... of the largest are reached."""
-
-    def find(part: slice) -> list[Array]:
-        rows = sample.rows[part]  # The kernel reserves room for every cell, so go by chunks.
-        chunks = np.array_split(rows, 1 + len(rows) * sample.confidence.shape[1] // CHUNK_CELLS)
-        return [
-            kernels.loss_changes(sample.confidence, sample.losses, sample.lengths, chunk)
-            for chunk in chunks
-        ]
-
-    changes = np.concatenate([chunk for part in sample.in_parts(find) for chunk in part])
-    values, old, new = changes.take(np.argsort(changes[:, 0]), axis=0).T
-    losses = np.append(0, (np.maximum(new, 0) - np.maximum(old, 0))[::-1]).cumsum()
-    return values.copy(), losses, losses - np.append(0, (new - old)[::-1]).cumsum()
-
-
-def _accumulated(thresholds: Array, tally: Array) -> Counted:
-    totals = tally.cumsum(axis=1)
-    channels = kernels.HALTS, kernels.LOSSES, kernels.GAINS
-    return Counted(thresholds, *(totals[..., channel] for channel in channels))
+    by_step = reduce(np.add, members.in_parts(tally_part))[:-1].cumsum(axis=0)
+    halts, *sums = np.moveaxis(by_step, -1, 0)
+    return Counts(accumulate_halts(halts, len(members)), *(part.cumsum(axis=-1) for part in sums))

@@ -21,7 +21,8 @@ class Groups:
         return 1 / self.sizes[self.codes]
 
     def draw_one_each(self, rng: "np.random.Generator") -> Array:
-        return np.sort(self._rows[self._starts + rng.integers(self.sizes)])
+        """One row of each group, in the order of the groups' names."""
+        return self._rows[self._starts + rng.integers(self.sizes)]
 
     def rows_of(self, chosen: Array) -> Array:
         """All the rows of the chosen groups, group after group."""

@@ -1,8 +1,12 @@
 """Kernels that apply thresholds to rows and count what happens.
 
-A tally has shape (..., width, 3): the halts, losses and gains at each step. A row that is not cut
-short counts in the last column. Thresholds arrive with NaN in place of infinity, because no
-confidence reaches NaN, not even an infinite one.
+They read n rows of T steps: `confidence` and `losses` are (n, T), and `lengths` is (n,). Steps are
+indexed from 0. Thresholds arrive with NaN in place of infinity, because no confidence reaches NaN,
+not even an infinite one.
+
+They add to a `tally` of shape (candidates + 1, width, 4), which holds the fields of `Counts` for
+the rows cut short at each step. Neighbouring candidates mostly stop a row at the same step, so each
+candidate's entry holds only its difference from the one before.
 """
 
 import numpy as np
@@ -10,106 +14,101 @@ import numpy as np
 from etcstat._base.arrays import Array
 from etcstat._base.jit import kernel
 
-HALTS, LOSSES, GAINS = 0, 1, 2
-
-Index = int | np.uint64  # An unsigned index needs no check for wrapping around.
+HALTS, LOSSES, GAINS, SQUARES = range(4)
+UNITS = 2.0**24  # Every sum is a whole number of 1 / UNITS, and so exact.
 
 
 @kernel
-def halt_times(confidence: Array, lengths: Array, rows: Array, thresholds: Array) -> Array:
-    """The step, from 1, at which each row stops."""
-    times = np.empty(len(rows), np.int64)
+def shorten(confidence: Array, rows: Array, thresholds: Array, times: Array) -> None:
+    """Lower `times`, which holds the lengths of these `rows`, to their halt times from 1."""
     for i, row in enumerate(rows):
-        length = time = lengths[row]
-        for step in range(min(length - 1, len(thresholds))):  # No early exit, so it vectorises.
+        length = time = times[i]
+        for step in range(length - 1):  # No early exit, so it vectorises.
             time = min(time, step + 1 if confidence[row, step] >= thresholds[step] else length)
         times[i] = time
-    return times
 
 
 @kernel
-def _add(tally: Array, candidate: Index, step: Index, loss: float) -> None:
-    tally[candidate, step, HALTS] += 1.0
+def _add(tally: Array, first: int, past: int, step: int, loss: float) -> None:
+    """Count a halt at `step` for the candidates from `first` up to `past`."""
+    on, off = tally[np.uint64(first), np.uint64(step)], tally[np.uint64(past), np.uint64(step)]
+    on[HALTS] += 1.0
+    off[HALTS] -= 1.0
     if loss != 0:
-        tally[candidate, step, LOSSES if loss > 0 else GAINS] += abs(loss)
+        field, square = LOSSES if loss > 0 else GAINS, np.ceil(loss * loss * UNITS) / UNITS
+        on[field] += abs(loss)
+        off[field] -= abs(loss)
+        on[SQUARES] += square
+        off[SQUARES] -= square
 
 
 @kernel
 def tally_candidates(
-    confidence: Array, losses: Array, lengths: Array, rows: Array, candidates: Array, lowest: Array
-) -> Array:
-    """Tally the candidates, reading each row once for all of them.
+    confidence: Array, losses: Array, lengths: Array, thresholds: Array, lowest: Array, tally: Array
+) -> None:
+    """Tally any candidates, reading each row once for all of them.
 
-    Row j of `lowest` is the least threshold of candidates 0 to j at each step. Later candidates are
-    mostly bolder and halt first, so one comparison passes over most cells.
+    `thresholds` is (width, candidates). Row j of `lowest`, (candidates, width), is the least
+    threshold of candidates 0 to j at each step. Later candidates are mostly bolder and halt first,
+    so one comparison passes over most cells.
     """
-    n_candidates, width = candidates.shape
-    tally, waiting = np.zeros((n_candidates, width, 3)), np.empty(n_candidates, np.uint64)
-    for row in rows:
-        n_waiting = n_candidates
+    width, n_candidates = thresholds.shape
+    halt_steps = np.empty(n_candidates, np.int64)
+    for row in range(len(lengths)):
         for index in range(n_candidates):
-            waiting[index] = index
+            halt_steps[index] = width
+        n_waiting = n_candidates  # All candidates from here on have stopped the row.
         for step in range(min(lengths[row], width) - 1):
             score = confidence[row, step]
-            if score >= lowest[waiting[n_waiting - 1], step]:
-                kept = 0
+            if score >= lowest[np.uint64(n_waiting - 1), step]:
                 for index in range(n_waiting):
-                    if score >= candidates[waiting[index], step]:
-                        _add(tally, waiting[index], step, float(losses[row, step]))
-                    else:
-                        waiting[kept] = waiting[index]
-                        kept += 1
-                n_waiting = kept
+                    reached = score >= thresholds[step, index]
+                    halt_steps[index] = min(halt_steps[index], step if reached else width)
+                while n_waiting > 0 and halt_steps[np.uint64(n_waiting - 1)] < width:
+                    n_waiting -= 1
                 if n_waiting == 0:
                     break
-        for index in range(n_waiting):
-            tally[waiting[index], width - 1, HALTS] += 1.0
-    return tally
+
+        first, halt = 0, halt_steps[0]
+        for past in range(1, n_candidates + 1):
+            following = halt_steps[past] if past < n_candidates else -1
+            if following != halt:
+                if halt < width:
+                    _add(tally, first, past, halt, float(losses[row, np.uint64(halt)]))
+                first, halt = past, following
 
 
 @kernel
 def tally_suffixes(
-    confidence: Array,
-    losses: Array,
-    lengths: Array,
-    rows: Array,
-    halts: Array,
-    thresholds: Array,
-    start: int,
-    stop: int,
-) -> Array:
-    """Tally the suffixes that start at steps start, ..., stop - 1, in one pass.
+    confidence: Array, losses: Array, lengths: Array, thresholds: Array, start: int, tally: Array
+) -> None:
+    """Tally the suffixes of `thresholds`, (width,), that start at steps start, start + 1, ...
 
     A cell that reaches its threshold is the row's halt under every suffix that starts after the
-    last such cell, up to its own step. It is tallied once, under the first of them.
-
-    `halts` holds each row's column under the suffix from `stop`, and is moved on to `start`.
+    last such cell, up to its own step.
     """
-    end, bars = len(thresholds) - 1, thresholds[start:stop]
-    tally = np.zeros((stop - start, end + 1, 3))
-    for i, row in enumerate(rows):
-        usable = slice(start, min(stop, lengths[row] - 1))
-        scores, lost = confidence[row, usable], losses[row, usable]
-        first, earliest = np.uint64(0), halts[i]
-        for step in range(len(scores)):
-            if scores[step] >= bars[step]:
-                _add(tally, first, np.uint64(start + step), float(lost[step]))
-                first, earliest = np.uint64(step + 1), min(earliest, start + step)
-        if first < stop - start:
-            _add(tally, first, halts[i], float(losses[row, halts[i]]) if halts[i] < end else 0.0)
-        halts[i] = earliest
-    return tally
+    n_suffixes = len(tally) - 1
+    for row in range(len(lengths)):
+        first = 0
+        for offset in range(min(lengths[row], len(thresholds)) - 1 - start):
+            step = np.uint64(start + offset)
+            if confidence[row, step] >= thresholds[step]:
+                past = min(offset + 1, n_suffixes)
+                _add(tally, first, past, start + offset, float(losses[row, step]))
+                first = past
+                if first == n_suffixes:
+                    break
 
 
 @kernel
-def loss_changes(confidence: Array, losses: Array, lengths: Array, rows: Array) -> Array:
-    """Where a single falling threshold changes a row's loss: (threshold, old loss, new loss).
+def loss_changes(confidence: Array, losses: Array, lengths: Array, changes: Array) -> int:
+    """Find where a single falling threshold changes a row's loss, and return how often it does.
 
+    Fills the first rows of `changes`, (n * T, 3), with the threshold, the old loss and the new one.
     A row's halt moves only when the threshold reaches one of its running maxima.
     """
-    changes = np.empty((len(rows) * confidence.shape[1], 3))
     count = 0
-    for row in rows:
+    for row in range(len(lengths)):
         scores, lost = confidence[row], losses[row]
         settled = 0  # From this step on the loss is 0, as it is at the last step.
         for step in range(lengths[row] - 1):
@@ -120,25 +119,32 @@ def loss_changes(confidence: Array, losses: Array, lengths: Array, rows: Array) 
         for step in range(1, lengths[row]):
             if scores[step] > record or step == lengths[row] - 1:
                 if lost[step] != loss:
-                    changes[count, 0], changes[count, 1], changes[count, 2] = (
-                        record,
-                        lost[step],
-                        loss,
-                    )
+                    changes[count, 0] = record
+                    changes[count, 1] = lost[step]
+                    changes[count, 2] = loss
                     count += 1
                 record, loss = float(scores[step]), float(lost[step])
                 if step >= settled:
                     break
-    return changes[:count].copy()
+    return count
 
 
 @kernel
-def next_score_above(confidence: Array, lengths: Array, rows: Array, value: float) -> float:
-    """The least confidence above `value` at which a row could be cut short; NaN if none is."""
-    least, highest = np.inf, -np.inf
-    for row in rows:
-        for step in range(lengths[row] - 1):
+def least_scores(
+    confidence: Array, rows: Array, lengths: Array, lowest: float, least: Array
+) -> None:
+    """Fill `least`, all NaN, with the first distinct scores from `lowest` up.
+
+    Only cells that can cut a row short count. `lengths` has an entry for each of the `rows`.
+    """
+    for i, row in enumerate(rows):
+        for step in range(lengths[i] - 1):
             score = float(confidence[row, step])
-            least = min(least, score if score > value else np.inf)
-            highest = max(highest, score)
-    return least if highest > value else np.nan
+            if (score >= lowest) != (score >= least[-1]):  # Between the two, in one branch.
+                for place in range(len(least)):
+                    if score == least[place]:
+                        break
+                    if not score > least[place]:
+                        score, least[place] = least[place], score
+                        if np.isnan(score):
+                            break

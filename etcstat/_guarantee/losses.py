@@ -1,5 +1,7 @@
 """What it costs to stop each sequence at each step, for each kind of risk."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from etcstat._base.arrays import Array, at_last_step, row_chunks, within
@@ -32,37 +34,46 @@ def losses_of(record: Record, risk: RiskName, *, best_case: bool = False) -> Arr
 
     A missing label counts as the worst that it could be, or with `best_case` as the best.
     """
-    if record.custom_losses is not None:
-        losses = record.custom_losses.astype(
-            np.int8 if record.binary else record.custom_losses.dtype
-        )
-    elif record.quality is not None and risk != "disagreement":
-        quality = record.quality.astype(np.int8 if record.binary else np.float64)
-        losses = at_last_step(quality, record.lengths)[:, None] - quality
-        if risk == "gap":
-            np.maximum(losses, 0, out=losses)
-    else:
-        losses = _from_answers(record, risk, best_case)
+    losses = _losses(record, risk, lambda values: values, best_case)
     if record.lengths is not None:
         for rows in row_chunks(losses):
             losses[rows][~within(record.lengths[rows], record.n_steps)] = 0
     return losses
 
 
-def _from_answers(record: Record, risk: RiskName, best_case: bool) -> Array:
-    """Only an answer that differs from the full input's can lose or gain."""
-    predictions, labels = record.predictions, record.labels
-    assert predictions is not None
-    final = at_last_step(predictions, record.lengths)
-    losses = (predictions != final[:, None]).view(np.int8)
+def losses_at(record: Record, risk: RiskName, times: Array, *, best_case: bool = False) -> Array:
+    """The (n,) losses for stopping each row at its step in `times`, counted from 1."""
+    cells = np.arange(len(record)), times - 1
+    return _losses(record, risk, lambda values: values[cells][:, None], best_case)[:, 0]
+
+
+def _losses(
+    record: Record, risk: RiskName, pick: Callable[[Array], Array], best_case: bool
+) -> Array:
+    """The losses in the cells that `pick` takes from an (n, T) array."""
+    if record.custom_losses is not None:
+        values = pick(record.custom_losses)
+        return values.astype(np.int8 if record.binary else values.dtype)
+    if record.quality is not None and risk != "disagreement":
+        final = at_last_step(record.quality, record.lengths)
+        drop = final.astype(np.int8 if record.binary else np.float64)[:, None] - pick(
+            record.quality
+        )
+        return drop if risk == "net" else np.maximum(drop, 0)
+
+    assert record.predictions is not None
+    answers, final = pick(record.predictions), at_last_step(record.predictions, record.lengths)
+    losses = (answers != final[:, None]).view(np.int8)  # Only a changed answer can lose or gain.
     if risk == "disagreement":
         return losses
-    assert labels is not None
-    wrong = final != labels
+    assert record.labels is not None
+    ends_wrong = final != record.labels
     if record.unlabelled is not None:
-        wrong &= ~record.unlabelled
+        ends_wrong &= ~record.unlabelled
         if best_case:
             losses[record.unlabelled] *= -1 if risk == "net" else 0
-    rows = np.flatnonzero(wrong)
-    losses[rows] = -(predictions[rows] == labels[rows, None]).view(np.int8) if risk == "net" else 0
+    rows = np.flatnonzero(ends_wrong)
+    losses[rows] = (
+        -(answers[rows] == record.labels[rows, None]).view(np.int8) if risk == "net" else 0
+    )
     return losses

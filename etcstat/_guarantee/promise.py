@@ -111,7 +111,8 @@ class Promise:
         """The inverse of `to_dict`."""
         if not isinstance(fields, dict):
             raise TypeError(f"promise must be an object or null, not {type(fields).__name__}.")
-        return cls(**fields | {"also": tuple(Claim(**claim) for claim in fields.get("also", ()))})
+        also = tuple(Claim(**claim) for claim in fields.get("also", ()))
+        return cls(also=also, **{name: fields[name] for name in fields.keys() - {"also"}})
 
 
 def as_claims(also: Claim | Iterable[Claim] | None) -> tuple[Claim, ...]:
@@ -124,7 +125,7 @@ def as_claims(also: Claim | Iterable[Claim] | None) -> tuple[Claim, ...]:
                 f"also must be a list of claims, such as [etcstat.Claim(0.1, label='fault')], "
                 f"but holds {claim!r}."
             )
-    return claims  # type: ignore[return-value]
+    return claims
 
 
 def _as_name(value: Any, name: str) -> Any:

@@ -1,70 +1,124 @@
-"""Some rows of traces, in the form that the kernels read."""
+"""Some rows of a record, served in the form that the kernels read."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from typing import TypeVar
+from dataclasses import dataclass, replace
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from etcstat._base.arrays import Array, read_only, row_chunks, unreachable_as_nan
-from etcstat._base.record import Record
+from etcstat._base.arrays import CHUNK_CELLS, Array, unreachable_as_nan
+from etcstat._base.options import RiskName
+from etcstat._base.record import Record, lengths_of, replaced, select_rows
 from etcstat._guarantee import kernels
+from etcstat._guarantee.claims import members_of
+from etcstat._guarantee.columns import spread_over
+from etcstat._guarantee.losses import losses_of
+from etcstat._guarantee.promise import Claim
+from etcstat._guarantee.scorer import Scorer
 
 Result = TypeVar("Result")
 
 CELLS_WORTH_A_THREAD = 500_000
-LOSS_RESOLUTION = 2.0**-24
+
+
+class Block(NamedTuple):
+    """Copies of a few rows, small enough to stay in the processor's cache."""
+
+    confidence: Array  # (rows, T)
+    losses: Array  # (rows, T), exactly summable
+    lengths: Array  # (rows,)
+
+
+class Costs(NamedTuple):
+    """What a mean row costs, in the user's own unit."""
+
+    spent: float
+    whole: float
+    last_step: float  # Its own cost, without the steps before it.
 
 
 @dataclass(frozen=True)
 class Sample:
-    """The arrays are whole, and `rows` says which rows count, so nothing large is copied."""
+    """The record is whole, and `rows` says which rows count, so nothing large is copied."""
 
-    confidence: Array
-    losses: Array
-    lengths: Array
-    cost: Array | None
+    record: Record
     rows: Array
     workers: int = 1
 
     @classmethod
-    def of(cls, traces: Record, losses: Array, workers: int = 1) -> "Sample":
-        n = len(traces)
-        lengths = np.full(n, traces.n_steps) if traces.lengths is None else traces.lengths
-        cost = None if traces.cost is None else np.broadcast_to(traces.cost, losses.shape)
-        # Numba compiles anew for each mix of writable and read-only arguments.
-        confidence, losses, lengths = map(read_only, (traces.confidence, losses, lengths))
-        return cls(confidence, losses, lengths, cost, np.arange(n), workers)
+    def of(cls, record: Record, workers: int = 1) -> "Sample":
+        return cls(record, np.arange(len(record)), workers)
 
     def __len__(self) -> int:
         return len(self.rows)
 
+    def part(self, chosen: Array | slice) -> "Sample":
+        return Sample(self.record, self.rows[chosen], self.workers)
+
+    def covered_by(self, claim: Claim) -> "Sample":
+        members = members_of(self.record, claim)
+        return self if members is None else self.part(members[self.rows])
+
+    def scored_by(self, scorer: Scorer | None) -> "Sample":
+        """The same rows, with the score that a rule's thresholds apply to as their confidence."""
+        if scorer is None:
+            return self
+        return replace(self, record=replaced(self.record, confidence=scorer.scores(self.record)))
+
+    def blocks(self, risk: RiskName) -> Iterator[Block]:
+        size = max(1, CHUNK_CELLS // self.record.n_steps)
+        lean = replaced(self.record, groups=None, cohorts=None, cost=None)
+        for start in range(0, len(self), size):
+            rows = select_rows(lean, self.rows[start : start + size])
+            losses = np.ascontiguousarray(exactly_summable(losses_of(rows, risk)))
+            yield Block(np.ascontiguousarray(rows.confidence), losses, lengths_of(rows))
+
     def in_parts(self, work: Callable[[slice], Result]) -> list[Result]:
         """Call `work` on slices that cover `rows`, each in a thread if that is worth it."""
-        cells = len(self) * self.confidence.shape[1]
-        n_parts = min(self.workers, cells // CELLS_WORTH_A_THREAD)
+        n_parts = min(self.workers, len(self) * self.record.n_steps // CELLS_WORTH_A_THREAD)
         if n_parts <= 1:
-            return [work(slice(None))]
+            return [work(slice(0, len(self)))]
         size = -(-len(self) // n_parts)
+        parts = [slice(start, min(start + size, len(self))) for start in range(0, len(self), size)]
         with ThreadPoolExecutor(n_parts) as pool:  # Not kept: a forked child would inherit it dead.
-            return list(pool.map(work, [slice(i, i + size) for i in range(0, len(self), size)]))
+            return list(pool.map(work, parts))
 
     def halt_times(self, thresholds: Array) -> Array:
-        bars = unreachable_as_nan(thresholds)
-        parts = self.in_parts(
-            lambda part: kernels.halt_times(self.confidence, self.lengths, self.rows[part], bars)
+        """The step, from 1, at which each row stops."""
+        record, times = self.record, lengths_of(self.record, self.rows)
+        reachable = unreachable_as_nan(spread_over(thresholds, record.n_steps))
+        self.in_parts(
+            lambda part: kernels.shorten(record.confidence, self.rows[part], reachable, times[part])
         )
-        return np.concatenate(parts)
+        return times
 
     def time_and_cost(self, times: Array, weights: Array | None = None) -> tuple[float, float]:
         """The mean share of its steps that a row reads, and the share of the total cost spent."""
-        ends = self.lengths[self.rows]
-        time_used = float(np.average(times / ends, weights=weights))
-        if self.cost is not None:
-            times, ends = self.cost[self.rows, times - 1], self.cost[self.rows, ends - 1]
-        spent, whole = (np.average(part.astype(float), weights=weights) for part in (times, ends))
-        return time_used, float(spent / whole) if whole > 0 else 1.0
+        lengths = lengths_of(self.record, self.rows)
+        time_used = _mean(times / lengths, weights)
+        spent, whole = (self._mean_cost(steps, weights) for steps in (times, lengths))
+        return time_used, spent / whole if whole > 0 else 1.0
+
+    def costs(self, times: Array, weights: Array | None = None) -> Costs:
+        lengths = lengths_of(self.record, self.rows)
+        spent, whole, before = (
+            self._mean_cost(at, weights) for at in (times, lengths, lengths - 1)
+        )
+        return Costs(spent, whole, whole - before)
+
+    def _mean_cost(self, steps: Array, weights: Array | None) -> float:
+        """Of reading so many steps of each row. Without costs, a step costs 1."""
+        if self.record.cost is None:
+            return _mean(steps, weights)
+        cost = np.broadcast_to(self.record.cost, self.record.confidence.shape)
+        return _mean(np.where(steps > 0, cost[self.rows, steps - 1], 0), weights)
+
+
+def _mean(values: Array, weights: Array | None) -> float:
+    if weights is None:
+        return float(values.sum(dtype=np.float64)) / len(values)
+    return float(np.average(values.astype(np.float64), weights=weights))
 
 
 def exactly_summable(losses: Array) -> Array:
@@ -75,7 +129,4 @@ def exactly_summable(losses: Array) -> Array:
     """
     if losses.dtype.kind != "f":
         return losses
-    rounded = np.empty(losses.shape, np.float32)
-    for rows in row_chunks(losses):
-        rounded[rows] = np.ceil(losses[rows] / LOSS_RESOLUTION) * LOSS_RESOLUTION
-    return rounded
+    return (np.ceil(losses * kernels.UNITS) / kernels.UNITS).astype(np.float32)

@@ -2,7 +2,10 @@
 
 from etcstat._base.arrays import Array
 from etcstat._base.checks import check_type
-from etcstat.rule import StoppingRule
+from etcstat._guarantee.claims import members_of
+from etcstat._guarantee.losses import resolve_risk
+from etcstat._guarantee.promise import Promise
+from etcstat.rule import StoppingRule, thresholds_for
 from etcstat.traces import Traces
 
 
@@ -10,12 +13,13 @@ def check_rule_fits(rule: StoppingRule, traces: Traces) -> Array:
     """The rule's threshold for each column of the traces."""
     check_type(rule, "rule", StoppingRule)
     check_type(traces, "traces", Traces)
-    thresholds = rule._thresholds_for(traces.n_steps, traces.lengths, "traces")
+    thresholds = thresholds_for(rule, traces.n_steps, traces.lengths, "traces")
     _check_same_names(rule, "the rule", traces)
     return thresholds
 
 
-def check_alike(screening: Traces, traces: Traces) -> None:
+def check_screening(screening: Traces, traces: Traces, promise: Promise) -> None:
+    check_type(screening, "screening", Traces)
     if screening.lengths is None and traces.lengths is None and screening.n_steps != traces.n_steps:
         raise ValueError(
             f"screening has {screening.n_steps} steps, but traces has {traces.n_steps}. "
@@ -24,6 +28,14 @@ def check_alike(screening: Traces, traces: Traces) -> None:
     if screening.groups is not None and traces.groups is None:
         raise ValueError("screening has groups, but traces has none. Pass groups= to both.")
     _check_same_names(screening, "screening", traces)
+    try:
+        for claim in promise.claims:
+            resolve_risk(screening, claim.risk)
+            members_of(screening, claim)
+    except ValueError as error:
+        raise ValueError(
+            f"screening must be recorded like traces. For screening: {error}"
+        ) from None
 
 
 def _check_same_names(other: StoppingRule | Traces, name: str, traces: Traces) -> None:

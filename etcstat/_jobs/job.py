@@ -1,98 +1,140 @@
-"""What `calibrate` and `certify` share: checked options going in, and a certificate coming out."""
+"""The checked options of a calibration, and the way from them to a rule."""
 
 from __future__ import annotations
 
+import secrets
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from etcstat._base.checks import check_type, check_workers, make_rng
-from etcstat._base.options import Control, PValue, RiskName
-from etcstat._guarantee.groups import Groups
-from etcstat._guarantee.promise import Promise
-from etcstat._guarantee.risks import Risk, risk_of
-from etcstat._guarantee.sample import Sample, exactly_summable
-from etcstat._guarantee.significance import RiskTest
-from etcstat._guarantee.walk import Verdict
-from etcstat.certificate import Certificate, Evidence
+from etcstat._base.arrays import Array, read_only
+from etcstat._base.checks import check_choice, check_type, check_workers, make_rng
+from etcstat._base.options import METHODS, Control, Method, PValue, RiskName
+from etcstat._data.convert import as_floats
+from etcstat._guarantee.claims import Check, check_members_occur, checks_of
+from etcstat._guarantee.procedure import Plan, Walked, Walks, run
+from etcstat._guarantee.promise import Claim, Promise, as_claims
+from etcstat._guarantee.risks import risk_of
+from etcstat._guarantee.split import independent_rows
+from etcstat._jobs.compatibility import check_screening
+from etcstat._propose import auto, paper
 from etcstat.rule import StoppingRule
 from etcstat.traces import Traces
 
 if TYPE_CHECKING:
     from etcstat._base.checks import Seed
 
+# From the number of independent rows, the checks and the grid.
+PLANS: dict[Method, Callable[[int, tuple[Check, ...], Array | None], Plan]] = {
+    "auto": auto.plan,
+    "paper": paper.plan,
+    "single": lambda n, checks, grid: Plan(grid=grid),
+}
+
 
 @dataclass(frozen=True)
 class Job:
-    traces: Traces
+    """A way to calibrate. It serves for any traces that are like those it was checked against."""
+
     promise: Promise
-    risk: Risk
-    test: RiskTest
-    rng: np.random.Generator
+    checks: tuple[Check, ...]
+    method: Method
+    screening: Traces | None
+    grid: Array | None
     workers: int
 
     @classmethod
     def of(
         cls,
         traces: Traces,
-        alpha: float,
-        delta: float,
-        control: Control,
-        risk: RiskName | None,
-        pvalue: PValue | None,
-        seed: Seed,
-        workers: int,
+        promise: Promise,
+        *,
+        method: Method = "auto",
+        screening: Traces | None = None,
+        grid: Any = None,
+        pvalue: PValue | None = None,
+        workers: int = 1,
     ) -> Job:
-        check_type(traces, "traces", Traces)
-        kind, grouped = risk_of(traces, risk), traces.groups is not None
-        promise = Promise(
-            alpha=alpha, delta=delta, control=control, risk=kind.name, grouped=grouped
-        )
-        test = kind.test(pvalue, promise.alpha, promise.delta)
-        return cls(traces, promise, kind, test, make_rng(seed), check_workers(workers))
+        method = check_choice(method, "method", METHODS)
+        if method == "single" and any(claim.control != "marginal" for claim in promise.claims):
+            raise ValueError(
+                'method="single" gives marginal control only. Pass control="marginal", also in '
+                'each claim, or use method="auto".'
+            )
+        checks = checks_of(promise, traces, pvalue, paper=method == "paper")
+        if screening is not None:
+            check_screening(screening, traces, promise)
+        return cls(promise, checks, method, screening, _as_grid(grid), check_workers(workers))
 
-    def sample(self, traces: Traces) -> Sample:
-        """Independent rows: all of them, or one drawn from each group."""
-        sample = Sample.of(traces, exactly_summable(traces.losses(self.risk.name)), self.workers)
-        if traces.groups is None:
-            return sample
-        return replace(sample, rows=Groups(traces.groups).draw_one_each(self.rng))
+    def run(self, traces: Traces, rng: np.random.Generator) -> Walks:
+        is_paper = self.method == "paper"
+        sample = independent_rows(traces, rng, self.workers, paper=is_paper)
+        plan, apart = PLANS[self.method](len(sample), self.checks, self.grid), None
+        if self.screening is not None and plan.propose is not None:
+            apart = independent_rows(self.screening, rng, self.workers, paper=is_paper)
+        return run(plan, self.checks, sample, apart, rng)
 
-    def certificate(
-        self,
-        rule: StoppingRule,
-        verdict: Verdict,
-        method: str,
-        tested: Sample,
-        n_screening: int = 0,
-        n_supplied_apart: int = 0,
-    ) -> Certificate:
-        traces = self.traces
-        rule = replace(
+    def rule(self, traces: Traces, walks: Walks, chosen: Walked) -> StoppingRule:
+        """The last candidate that passed in the chosen list, or else the rule that never stops."""
+        if (passed := chosen.verdict.last_passed) is not None:
+            rule = StoppingRule(
+                passed.thresholds[0], open_ended=walks.open_ended, scorer=chosen.scorer
+            )
+        else:
+            horizon = traces.n_steps
+            if walks.open_ended and walks.screening is not None:
+                horizon = int(walks.screening.lengths().max(initial=1))
+            rule = StoppingRule(np.full(horizon, np.inf), open_ended=walks.open_ended)
+        return self.certified(rule, traces)
+
+    def certified(self, rule: StoppingRule, traces: Traces) -> StoppingRule:
+        """The rule with the promise, and with what the traces say of its score and steps."""
+        return replace(
             rule,
             promise=self.promise,
             score=traces.score or rule.score,
             step_names=traces.step_names or rule.step_names,
         )
-        last_passed, first_failed = (
-            None if candidate is None else Evidence._of(candidate, self.test, self.promise.control)
-            for candidate in (verdict.last_passed, verdict.first_failed)
-        )
-        times = tested.halt_times(rule._thresholds_for(traces.n_steps, traces.lengths, "traces"))
-        time_used, cost_used = tested.time_and_cost(times)
-        return Certificate(
-            rule=rule,
-            method=method,
-            n_sequences=len(traces) + n_supplied_apart,
-            n_screening=n_screening,
-            n_test=len(tested),
-            n_passed=verdict.n_passed,
-            last_passed=last_passed,
-            first_failed=first_failed,
-            time_used=time_used,
-            cost_used=cost_used,
-            _has_cost=traces.cost is not None,
-            _risk=self.risk,
-            _test=self.test,
-        )
+
+
+def promise_for(
+    traces: Traces,
+    alpha: float,
+    delta: float,
+    control: Control,
+    risk: RiskName | None,
+    also: Iterable[Claim] | None = (),
+) -> Promise:
+    """The promise that these options ask of these traces, if it can be tested on them."""
+    check_type(traces, "traces", Traces)
+    promise = Promise(
+        alpha=alpha,
+        delta=delta,
+        control=control,
+        risk=risk_of(traces, risk).name,
+        grouped=traces.groups is not None,
+        also=as_claims(also),
+    )
+    for claim in promise.also:
+        risk_of(traces, claim.risk)
+    check_members_occur(traces, promise.also)
+    return promise
+
+
+def seeded(seed: Seed) -> tuple[int | None, np.random.Generator]:
+    """The number that would repeat this run, unless `seed` is a generator, and a generator."""
+    if seed is None:
+        seed = secrets.randbits(53)  # JSON readers keep this many bits.
+    return int(seed) if isinstance(seed, Integral) else None, make_rng(seed)
+
+
+def _as_grid(grid: Any) -> Array | None:
+    if grid is None:
+        return None
+    values = as_floats(grid, "grid").astype(np.float64)
+    if values.ndim != 1 or np.isnan(values).any() or not (values < np.inf).any():
+        raise ValueError("grid must be a flat list of thresholds, with no NaN and some below inf.")
+    return read_only(np.unique(values[values < np.inf]))

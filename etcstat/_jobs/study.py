@@ -10,11 +10,10 @@ import numpy as np
 
 from etcstat._base.arrays import Array
 from etcstat._base.checks import check_type
-from etcstat._base.record import replaced
+from etcstat._base.record import lengths_of, replaced
 from etcstat._guarantee.groups import Groups
-from etcstat._guarantee.outcomes import Outcomes, ratio
+from etcstat._guarantee.outcomes import Outcomes, mean_loss
 from etcstat._guarantee.promise import Promise
-from etcstat._guarantee.sample import Sample
 from etcstat._jobs.compatibility import check_rule_fits
 from etcstat.calibration import calibrate
 from etcstat.certificate import Certificate
@@ -43,18 +42,19 @@ class Study:
 
     def trials(self, indices: range) -> Generator[Trial, None, None]:
         population, promise = self.population, self.promise
-        everyone = Sample.of(population, population.losses(promise.risk))
         groups = None if population.groups is None else Groups(population.groups)
         weights = None if groups is None else groups.weights()
         for index in indices:
             rng = np.random.default_rng([self.entropy, index])
             rule = self._calibrate(self._draw(groups, rng), rng)
-            outcomes = Outcomes.of(everyone, check_rule_fits(rule, population), weights)
-            risks = ratio(outcomes.accumulate(outcomes.losses), outcomes.accumulate())
+            outcomes = Outcomes.of(
+                population, check_rule_fits(rule, population), rule.scorer, weights
+            )
+            risks = mean_loss(outcomes.counts(promise.claims[0]))
             if promise.control == "marginal":
                 risks[:-1] = np.nan
             violated = np.flatnonzero(risks > promise.alpha + ROUNDING)
-            time_used = outcomes.mean(outcomes.halt_times / everyone.lengths)
+            time_used = outcomes.mean(outcomes.halt_times / lengths_of(population))
             yield index, np.nanmax(risks), time_used, violated
 
     def _draw(self, groups: Groups | None, rng: np.random.Generator) -> Traces:

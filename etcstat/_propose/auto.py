@@ -3,13 +3,13 @@
 docs/earliness.md explains each stage. They use only the ranks of the confidences within each step.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
 from etcstat._base.arrays import Array
-from etcstat._guarantee.sample import Sample
-from etcstat._guarantee.significance import RiskTest
+from etcstat._guarantee.claims import Check
+from etcstat._guarantee.losses import losses_of
+from etcstat._guarantee.procedure import Plan
+from etcstat._guarantee.proposals import Brief, Ladder, Screening
 from etcstat._propose import kernels
 from etcstat._propose.binned import NEVER, Binned
 from etcstat._propose.kernels import Forecast
@@ -29,25 +29,25 @@ LEAST_GAIN = 0.005
 SURE, LEAST_GAIN_BEFORE_SURE = 4.0, 0.15
 
 
-def screening_size(n: int) -> int:
-    return min(round(SCREENING_SHARE * n), MAX_SCREENING_ROWS)
+def plan(n: int, checks: tuple[Check, ...], grid: Array | None) -> Plan:
+    if all(check.claim.control == "marginal" for check in checks):
+        return Plan(grid=grid)
+    return Plan(propose, min(round(SCREENING_SHARE * n), MAX_SCREENING_ROWS), grid=grid)
 
 
-def propose(sample: Sample, grid: Array | None, test: RiskTest, n_test: int) -> Array:
+def propose(screening: Screening, brief: Brief) -> list[Ladder]:
     """Candidates in the order in which they are to be tested, one in each row."""
-    if len(sample) > MAX_SCREENING_ROWS:
-        spaced = np.arange(MAX_SCREENING_ROWS) * len(sample) // MAX_SCREENING_ROWS
-        sample = replace(sample, rows=sample.rows[spaced])
-    if sample.lengths[sample.rows].max() == 1:
-        return np.empty((0, 1))
-    data = Binned.of(sample, grid)
+    sample, test, n_test = screening.record(MAX_SCREENING_ROWS), brief.checks[0].test, brief.n_test
+    if screening.lengths().max() == 1:
+        return []
+    data = Binned.of(sample, losses_of(sample, brief.checks[0].risk.name), brief.grid)
     forecast = Forecast(test.alpha, test.sigmas, n_test / len(sample), 2 * data.gain_rate)
 
     prices = _balancing_price(data, forecast) * PRICE_FACTORS
     floors = [_floor(data, price)[0] for price in prices]
     vectors = [_raised(data, floor, safety, forecast) for floor in floors for safety in SAFETIES]
     distinct = np.array(list({vector.tobytes(): vector for vector in vectors}.values()))
-    return data.thresholds(_best_suffixes(data, distinct, forecast))
+    return [Ladder(data.thresholds(_best_suffixes(data, distinct, forecast)))]
 
 
 def _floor(data: Binned, price: float) -> tuple[Array, float]:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from etcstat._base.arrays import Array, row_chunks
-from etcstat._guarantee.sample import Sample
+from etcstat._base.record import Record, lengths_of
+from etcstat._base.spacing import clear_of_unseen
 from etcstat._propose import kernels
-from etcstat._propose.spacing import clear_of_unseen
 
 NEVER = 128  # The size of each step's grid, and so the cut that stops no row.
 
@@ -29,17 +29,17 @@ class Binned:
     gain_rate: float
 
     @classmethod
-    def of(cls, sample: Sample, allowed: Array | None) -> "Binned":
-        lengths = sample.lengths[sample.rows]
+    def of(cls, sample: Record, losses: Array, allowed: Array | None) -> "Binned":
+        lengths = lengths_of(sample)
         n_steps = int(lengths.max()) - 1
         bins = np.zeros((n_steps, len(sample)), np.uint8)
         grids = np.full((n_steps, NEVER + 1), np.inf)
         for steps in row_chunks(bins):
-            scores = sample.confidence[:, :n_steps][sample.rows, steps].T.copy()
+            scores = sample.confidence[:, :n_steps][:, steps].T.copy()
             scores[np.arange(1, n_steps + 1)[steps, None] >= lengths] = np.nan
             grids[steps, :NEVER] = _cut_at_quantiles(scores, allowed, bins[steps])
 
-        losses = np.ascontiguousarray(sample.losses[sample.rows, :n_steps].T, np.float32)
+        losses = np.ascontiguousarray(losses[:, :n_steps].T, np.float32)
         gain_rate = np.count_nonzero(losses < 0) / np.sum(lengths - 1)
         _smooth(losses, bins)
         return cls(grids, bins, losses, _savings(sample, n_steps), float(gain_rate))
@@ -86,12 +86,11 @@ def _blurred(table: Array) -> Array:
     return table.T
 
 
-def _savings(sample: Sample, n_steps: int) -> Array:
-    lengths = sample.lengths[sample.rows]
+def _savings(sample: Record, n_steps: int) -> Array:
+    lengths = lengths_of(sample)
     if sample.cost is None:
         return 1 - np.arange(1, n_steps + 1, dtype=np.float32)[:, None] / lengths.astype(np.float32)
-    whole = sample.cost[sample.rows, lengths - 1].astype(np.float64)
-    spent = np.where(
-        np.arange(n_steps)[:, None] < lengths, sample.cost[sample.rows, :n_steps].T, whole
-    )
+    cost = np.broadcast_to(sample.cost, sample.confidence.shape)
+    whole = cost[np.arange(len(sample)), lengths - 1].astype(np.float64)
+    spent = np.where(np.arange(n_steps)[:, None] < lengths, cost[:, :n_steps].T, whole)
     return np.ascontiguousarray((whole - spent) / (whole.mean() or 1), np.float32)

@@ -16,19 +16,20 @@ HUGE = 1e290  # Keeps the buckets' scale finite and positive.
 
 @kernel
 def fill_by_step(
-    source: tuple[Array, Array, Array, Array],
+    confidence: Array,
+    losses: Array,
+    lengths: Array,
     grid: Array,
     first_step: int,
-    part: tuple[int, int],
+    first_row: int,
     bins: Array,
     losses_by_step: Array,
 ) -> None:
-    """Fill `part` of the columns of two arrays of zeros, for the steps from `first_step` on.
+    """Copy an (n, T) block into two (steps, rows) arrays of zeros, from that step and row on.
 
-    `source` is the confidence, losses, lengths and rows. Bisection mispredicts at every cell, so
-    the search starts from a table over evenly spaced buckets, and is mostly over at once.
+    Bisection mispredicts at every cell, so the search starts from a table over evenly spaced
+    buckets, and is mostly over at once.
     """
-    confidence, losses, lengths, rows = source
     last = float(BUCKETS_PER_VALUE * len(grid))
     lowest = max(float(grid[min(1, len(grid) - 1)]), -HUGE)  # The first value may be -inf.
     scale = last / min(max(float(grid[-1]) - lowest, 1 / HUGE), HUGE)
@@ -42,8 +43,8 @@ def fill_by_step(
     for bucket in range(1, len(reached_below)):
         reached_below[bucket] += reached_below[bucket - 1]
 
-    for i in range(part[0], part[1]):
-        row, column = rows[i], np.uint64(i)
+    for row in range(len(lengths)):
+        column = np.uint64(first_row + row)
         stop = min(lengths[row] - 1, first_step + len(bins))
         scores, lost = confidence[row, first_step:stop], losses[row, first_step:stop]
         for step in range(len(scores)):
@@ -60,6 +61,7 @@ def screen(
 ) -> Array:
     """Fill `cuts` with the lowest that keeps the accumulated risk within alpha, step by step.
 
+    `bins` and `losses` are (steps, rows), and `cuts` is (steps,).
     `totals` holds the halts and losses so far, and is kept up to date. Returns the rows left.
     """
     n_running = bins.shape[1]

@@ -6,7 +6,37 @@ from numpy.typing import ArrayLike
 from etcstat._base.arrays import Array
 
 LARGEST = np.finfo(np.float64).max
+ROUNDING = 2.0**-21  # A few float32 roundings of a number near 1.
+LONGEST_TIE = 16
 OFF_CENTRE = 0.4871  # Between scores of 0.3 and 0.5 there may be unseen ones of exactly 0.4.
+
+
+def separable(scores: Array) -> Array:
+    """For scores sorted along the last axis, whether a threshold may go between each two.
+
+    Scores that differ only by float32 rounding count as tied, since another way to compute them
+    would sort them otherwise. A long run of such neighbours is no tie, but a dense, fine score.
+    """
+    low, high = scores[..., :-1], scores[..., 1:]
+    with np.errstate(all="ignore"):
+        # A small score, such as a lead in votes, often inherits the rounding of larger shares.
+        size = np.maximum(abs(high), np.minimum(32 * abs(high), 1))
+        distinct = low < high
+        close = distinct & (high - low < ROUNDING * size)
+    if not close.any():
+        return distinct
+    starts_run = distinct & ~close
+    starts_run[..., 0] = True
+    run = starts_run.cumsum().reshape(close.shape)
+    return distinct & (
+        ~close | (np.bincount(run[close], minlength=run.max() + 1) >= LONGEST_TIE)[run]
+    )
+
+
+def clear_above(scores: Array) -> float:
+    """A threshold just above the first of these sorted scores and its ties; inf if that is all."""
+    gaps = np.flatnonzero(separable(scores))
+    return float(between(*scores[gaps[0] : gaps[0] + 2])) if len(gaps) else np.inf
 
 
 def between(lower: ArrayLike, upper: ArrayLike, share: float = 0.5) -> Array:

@@ -1,0 +1,71 @@
+"""From the walks of a calibration to its certificate."""
+
+from etcstat._data.summary import summarise_answers
+from etcstat._guarantee.procedure import Walked, Walks
+from etcstat._jobs.diagnosis import score_runs_backwards
+from etcstat._jobs.job import Job
+from etcstat._text.certificate import Notes
+from etcstat.certificate import Certificate, Evidence, evidence_of
+from etcstat.rule import StoppingRule
+from etcstat.traces import Traces
+
+SAVES_LITTLE = 0.8  # Above this share of the cost, the certificate looks for what would save more.
+
+
+def certificate_of(
+    job: Job,
+    traces: Traces,
+    rule: StoppingRule,
+    walks: Walks,
+    chosen: Walked,
+    *,
+    method: str,
+    seed: int | None,
+) -> Certificate:
+    verdict, tested = chosen.verdict, chosen.tested
+    time_used, cost_used = tested.time_and_cost(chosen.halt_times)
+    costs = None if traces.cost is None else tested.costs(chosen.halt_times)
+    checks = tuple(check.at_level(verdict.level) for check in job.checks)
+    saves_little = (time_used if costs is None else cost_used) > SAVES_LITTLE
+    screened_apart = job.screening is not None and chosen.n_screening > 0
+    notes = Notes(
+        checks=checks,
+        members=tuple(len(tested.covered_by(check.claim)) for check in checks),
+        n_independent=len(tested) + (0 if screened_apart else chosen.n_screening),
+        costs=costs,
+        graded=not traces.binary and traces.quality is not None,
+        saves_little=saves_little,
+        backwards=score_runs_backwards(traces, job.promise.risk),
+        alternatives={},
+    )
+    n_classes, full_accuracy = summarise_answers(traces)
+    return Certificate(
+        rule=rule,
+        method=method,
+        seed=seed,
+        n_sequences=len(traces) + (len(job.screening or ()) if screened_apart else 0),
+        n_screening=chosen.n_screening,
+        n_test=len(tested),
+        n_unlabelled=0 if traces.unlabelled is None else int(traces.unlabelled.sum()),
+        n_classes=n_classes,
+        full_accuracy=full_accuracy,
+        n_lists=len(walks.lists),
+        n_passed=sum(walked.verdict.n_passed for walked in walks.lists),
+        last_passed=evidence_of(verdict.last_passed, checks),
+        first_failed=_first_failure(job, walks, chosen),
+        time_used=time_used,
+        cost_used=cost_used,
+        mean_cost=None if costs is None else costs.spent,
+        notes=notes,
+    )
+
+
+def _first_failure(job: Job, walks: Walks, chosen: Walked) -> Evidence | None:
+    """What ended the chosen list, or if that passed whole, the next list that met a failure."""
+    place = next(index for index, walked in enumerate(walks.lists) if walked is chosen)
+    for verdict in (walked.verdict for walked in walks.lists[place:]):
+        if verdict.first_failed is not None:
+            return evidence_of(
+                verdict.first_failed, [c.at_level(verdict.level) for c in job.checks]
+            )
+    return None

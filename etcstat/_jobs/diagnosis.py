@@ -1,0 +1,70 @@
+"""Signs that a calibration will mislead or disappoint. They change its words, never its rule."""
+
+import numpy as np
+
+from etcstat._base.arrays import Array, within
+from etcstat._base.checks import warn
+from etcstat._base.options import RiskName
+from etcstat._base.record import Record, lengths_of, select_rows
+from etcstat._guarantee.losses import losses_of
+from etcstat._guarantee.tails import binomial_cdf
+
+INSPECTED_ROWS, INSPECTED_STEPS = 1000, 8
+FALSE_ALARM_RATE = 1e-7
+WRONG_WAY_SIGMAS = 4.0
+
+
+def warn_if_off_the_papers_grid(record: Record) -> None:
+    first_steps = record.confidence[:INSPECTED_ROWS, 0]  # No padding, and enough to show the scale.
+    if first_steps.min() < 0 or first_steps.max() > 1.001:
+        warn(
+            'method="paper" tries thresholds from 0 to 1, but confidence goes outside that '
+            'range, so the rule may stop late. Pass grid=, or use method="auto".'
+        )
+
+
+def warn_if_ordered(record: Record, risk: RiskName) -> None:
+    """Warn if neighbouring rows have like losses or labels far more often than by chance."""
+    rows = _spread_rows(record)
+    totals = losses_of(rows, risk).sum(axis=1)
+    middle = np.median(totals)
+    signs = {"losses": totals > middle if (totals > middle).any() else totals < middle}
+    if rows.labels is not None:
+        signs["labels"] = rows.labels == rows.labels[0]
+    for name, marked in signs.items():
+        if _is_clustered(marked):
+            warn(
+                f"The rows of traces are plainly ordered: neighbours have like {name}. With a "
+                "fixed "
+                'seed, the split of method="paper" is then not random, and the promise can fail. '
+                'Shuffle the rows, pass seed=None, or use method="auto".'
+            )
+            return
+
+
+def score_runs_backwards(record: Record, risk: RiskName) -> bool:
+    """Whether, within a step, the rows with the higher scores clearly lose more."""
+    rows = _spread_rows(record)
+    lengths = lengths_of(rows)
+    n_steps = max(int(np.median(lengths)) - 1, 1)
+    steps = slice(0, n_steps, -(-n_steps // INSPECTED_STEPS))
+    usable = within(lengths - 1, rows.n_steps)[:, steps]
+    if not usable.any(axis=0).all():
+        return False
+    scores = np.where(usable, rows.confidence[:, steps], np.nan)
+    middle = np.sort(scores, axis=0)[usable.sum(axis=0) // 2, np.arange(scores.shape[1])]
+    sides = (scores > middle).astype(float) - (scores < middle)
+    losses = (losses_of(rows, risk)[:, steps] > 0).astype(float)
+    sides, losses = (usable * (a - a.sum(axis=0) / usable.sum(axis=0)) for a in (sides, losses))
+    by_row = (sides * losses).sum(axis=1)  # Rows are independent, and their steps are not.
+    return bool(by_row.sum() > WRONG_WAY_SIGMAS * np.sqrt((by_row**2).sum()) + 1e-9)
+
+
+def _spread_rows(record: Record) -> Record:
+    return select_rows(record, slice(None, None, -(-len(record) // INSPECTED_ROWS)))
+
+
+def _is_clustered(marked: Array) -> bool:
+    rarer = marked if marked.mean() < 0.5 else ~marked
+    count, pairs = int(rarer.sum()), int((rarer[1:] & rarer[:-1]).sum())
+    return bool(binomial_cdf(count - pairs, count, 1 - rarer.mean()) < FALSE_ALARM_RATE)

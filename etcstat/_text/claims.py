@@ -1,0 +1,38 @@
+"""Claims and costs in words."""
+
+from etcstat._guarantee.promise import Claim
+from etcstat._guarantee.risks import Risk
+from etcstat._guarantee.sample import Costs
+
+# A last step that costs this share of the whole is most likely a cascade's largest model.
+RIVAL_SHARE = 0.25
+
+
+def members_in_words(claim: Claim) -> str:
+    """What follows "sequences", such as " of class 3". Nothing for a claim about all of them."""
+    of_class = "" if claim.label is None else f" of class {claim.label!r}"
+    return of_class + ("" if claim.cohort is None else f" in cohort {claim.cohort!r}")
+
+
+def claim_in_words(claim: Claim, risk: Risk, *, open_ended: bool) -> str:
+    bound = risk.claim.format(alpha=f"{claim.alpha:.10g}", percent=f"{100 * claim.alpha:.10g}")
+    if claim.control == "marginal":
+        return f"Among all sequences{members_in_words(claim)}, {bound}."
+    stopped = "cut short" if open_ended else "stopped"
+    return f"Among the sequences{members_in_words(claim)} {stopped} by any step, {bound}."
+
+
+def costs_in_words(costs: Costs) -> str:
+    text = (
+        f"{_amount(costs.spent)} for a mean sequence, against {_amount(costs.whole)} for all steps"
+    )
+    if costs.last_step < RIVAL_SHARE * costs.whole or costs.last_step == 0:
+        return f"{text}."
+    return (
+        f"{text}. That is {costs.spent / costs.last_step:.0%} of the last step's own cost, "
+        f"{_amount(costs.last_step)}, which is the rival if that step can run alone."
+    )
+
+
+def _amount(value: float) -> str:
+    return f"{value:,.0f}" if 100 <= value < 1e15 else f"{value:.3g}"
