@@ -24,7 +24,15 @@ def independent_rows(
 def split(
     sample: Sample, size: int, rng: np.random.Generator, *, paper: bool = False
 ) -> tuple[Sample, Sample]:
-    """`size` screening rows, and the test rows."""
+    """`size` screening rows, and the test rows.
+
+    One row is drawn from each of `size` consecutive blocks, so both parts span the whole of any
+    order that the rows have. The paper draws from all rows at once.
+    """
     screens = np.zeros(len(sample), bool)
-    screens[rng.choice(len(sample), size, replace=False, shuffle=False)] = True
+    if paper:
+        screens[rng.choice(len(sample), size, replace=False, shuffle=False)] = True
+    elif size > 0:
+        edges = np.arange(size + 1) * len(sample) // size
+        screens[rng.integers(edges[:-1], edges[1:])] = True
     return sample.part(np.flatnonzero(screens)), sample.part(np.flatnonzero(~screens))
