@@ -1,7 +1,8 @@
-"""Confidence scores, from class probabilities of shape (..., K). Higher means surer.
+"""Confidence scores, from class probabilities of shape (..., K) or from votes. Higher means surer.
 
-Each is computed in float64 and gives the same bits for one vector as for a batch, so a rule sees
-live exactly the scores that it was calibrated on. A NaN among the probabilities gives NaN.
+A score of probabilities is computed in float64 and gives the same bits for one vector as for a
+batch, so a rule sees live exactly the scores that it was calibrated on. A NaN among the
+probabilities gives NaN.
 """
 
 from __future__ import annotations
@@ -12,11 +13,14 @@ import numpy as np
 
 from etcstat._base.arrays import Array
 from etcstat._data.convert import as_floats
+from etcstat._data.votes import leader_and_lead
 
 if TYPE_CHECKING:
+    from collections.abc import Hashable, Iterator, Sequence
+
     from numpy.typing import ArrayLike
 
-__all__ = ["margin", "negative_entropy", "top_probability"]
+__all__ = ["margin", "negative_entropy", "top_probability", "vote_lead"]
 
 
 def top_probability(probabilities: ArrayLike) -> Any:
@@ -46,6 +50,33 @@ def negative_entropy(probabilities: ArrayLike) -> Any:
     """
     array = _checked(probabilities)
     return (array * np.log(np.where(array > 0, array, 1.0))).sum(axis=-1)
+
+
+class _Lead(int):
+    """A number, like every score, that also knows whose lead it is."""
+
+    leader: Any
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.leader, int(self)))
+
+
+def vote_lead(answers: Sequence[Hashable] | ArrayLike) -> _Lead:
+    """The lead in votes of the commonest answer so far over the runner-up.
+
+    `answers` are one sequence's samples, in order. Among ties the earliest to appear leads, and a
+    missing answer (None, NaN or "") is no vote, just as in `Traces.from_votes`. The result is an
+    integer. Its `leader` is the leading answer, or None before the first vote, and it unpacks as
+    ``leader, lead``.
+
+    >>> lead = vote_lead(["12", "7", "7", None, "7"])
+    >>> lead, lead.leader
+    (2, '7')
+    """
+    leader, votes = leader_and_lead(answers)
+    lead = _Lead(votes)
+    lead.leader = leader
+    return lead
 
 
 def _checked(probabilities: ArrayLike) -> Array:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -108,12 +108,39 @@ class Traces(Record):
         `score` is a function of `etcstat.scores`, its name, or your own function from (..., K) to
         (...). `classes` names the K columns, which are 0 to K - 1 by default.
         """
+        if score in (scores.vote_lead, "vote_lead"):
+            raise ValueError("vote_lead scores votes, not probabilities. Use Traces.from_votes.")
         if not callable(score):
             score = _PROBABILITY_SCORES[check_choice(score, "score", _PROBABILITY_SCORES)]
         name = next((name for name, known in _PROBABILITY_SCORES.items() if known is score), None)
         shared = build.Shared(lengths, groups, cohorts, cost)
         record = build.from_probabilities(probabilities, labels, score, classes, shared)
         return cls._of(replaced(record, score=name))
+
+    @classmethod
+    def from_votes(
+        cls,
+        answers: Sequence[Sequence[Hashable]] | ArrayLike,
+        labels: Sequence[Hashable] | ArrayLike | None = None,
+        *,
+        lengths: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        cohorts: ArrayLike | None = None,
+        cost: ArrayLike | None = None,
+    ) -> Traces:
+        """Traces from each sequence's sampled answers, in order. A step is one more sample.
+
+        The prediction is the commonest answer so far, and the earliest to appear among ties. The
+        confidence is its lead over the runner-up; `scores.vote_lead` gives both live. Rows may
+        differ in length, and None is a sample without an answer. Answers may be any hashable
+        values. Unless all are strings or all are numbers, the traces name them by their repr.
+
+        >>> traces = Traces.from_votes([["a", "b", "b", "b"]])
+        >>> print(traces.predictions, traces.confidence)
+        [['a' 'a' 'b' 'b']] [[1. 0. 1. 2.]]
+        """
+        record = build.from_votes(answers, labels, build.Shared(lengths, groups, cohorts, cost))
+        return cls._of(replaced(record, score=scores.vote_lead.__name__))
 
     @classmethod
     def from_quality(

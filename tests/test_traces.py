@@ -143,7 +143,7 @@ def test_bad_losses(row, options, cause):
         Traces.from_losses(CONFIDENCE, [row] * 3, **options)
 
 
-@pytest.mark.parametrize("name", scores.__all__)
+@pytest.mark.parametrize("name", ["margin", "negative_entropy", "top_probability"])
 def test_scores_are_the_same_in_calibration_and_live(name):
     probabilities = np.random.default_rng(0).dirichlet(np.ones(20), (30, 4)).astype(np.float32)
     score, classes = getattr(scores, name), np.array([f"class {i}" for i in range(20)])

@@ -4,14 +4,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from etcstat._base.arrays import Array, at_last_step
+from etcstat._base.arrays import Array
+from etcstat._base.checks import warn
 from etcstat._base.record import Record, replaced
 from etcstat._data.classes import as_classes, as_column, blank_of, is_missing, is_text
 from etcstat._data.convert import as_floats, as_lengths, as_sequences, as_step_names
 from etcstat._data.losses import as_custom_losses, as_quality
-from etcstat._data.matching import check_comparable
 from etcstat._data.probabilities import Score, as_class_names, check_labels_are_classes, summarise
-from etcstat._data.sequences import per_step, read_sequences, refuse_nan
+from etcstat._data.sequences import per_step, read_sequences, refuse_nan, refuse_steps_first
+from etcstat._data.suspect import inspect
+from etcstat._data.suspect.frames import check_columns
+from etcstat._data.votes import count_votes
 
 
 class Shared(NamedTuple):
@@ -24,14 +27,8 @@ class Shared(NamedTuple):
 
 
 def from_answers(confidence: Any, predictions: Any, labels: Any, shared: Shared) -> Record:
-    record = _with_answers(read_sequences(confidence, *shared), predictions, labels)
-    assert record.predictions is not None
-    final = at_last_step(record.predictions, record.lengths)
-    known = slice(None) if record.unlabelled is None else ~record.unlabelled
-    if len(final[known]):
-        truth = None if record.labels is None else record.labels[known]
-        check_comparable(record.predictions[known], final[known], truth)
-    return record
+    record = _with_answers(read_sequences(confidence, labels, *shared), predictions, labels)
+    return _inspected(record, shared, confidence=confidence, predictions=predictions, labels=labels)
 
 
 def from_probabilities(
@@ -43,36 +40,51 @@ def from_probabilities(
             "probabilities must have shape (n, T, K), for n sequences, T steps and K classes, "
             f"none of them 0, not {array.shape}."
         )
+    refuse_steps_first(array.shape, "probabilities", labels, *shared[:3])
     lengths = as_lengths(shared.lengths, found, array.shape)
     confidence, columns = summarise(array, lengths, score)
     names = as_class_names(classes, array.shape[2])
-    if labels is not None:
-        labels = as_classes(as_column(labels, "labels", len(array)), "labels")
-        check_labels_are_classes(labels[~is_missing(labels)], names, stated=classes is not None)
-    return from_answers(confidence, names[columns], labels, shared._replace(lengths=lengths))
+    record = read_sequences(confidence, None, lengths, *shared[1:])
+    record = _with_answers(record, names[columns], labels)
+    stray = check_labels_are_classes(record.labels, names, stated=classes is not None)
+    inspect(record, {"labels": labels} | shared._asdict(), stray)
+    return record
+
+
+def from_votes(answers: Any, labels: Any, shared: Shared) -> Record:
+    leads, leaders, truth, lengths = count_votes(answers, labels, shared.lengths)
+    refuse_steps_first(leads.shape, "answers", truth, *shared[1:3])
+    record = _with_answers(read_sequences(leads, None, lengths, *shared[1:]), leaders, truth)
+    return _inspected(record, shared, answers=answers, labels=labels)
 
 
 def from_quality(
     confidence: Any, quality: Any, predictions: Any, binary: bool | None, shared: Shared
 ) -> Record:
-    record = read_sequences(confidence, *shared)
-    quality = as_quality(per_step(record, quality, "quality"), record.lengths, binary)
+    record = read_sequences(confidence, None, *shared)
+    values = as_quality(per_step(record, quality, "quality"), record.lengths, binary)
+    record = replaced(record, quality=values)
     if predictions is not None:
         record = _with_answers(record, predictions, None)
-    return replaced(record, quality=quality)
+    return _inspected(
+        record, shared, confidence=confidence, quality=quality, predictions=predictions
+    )
 
 
 def from_losses(confidence: Any, losses: Any, binary: bool | None, shared: Shared) -> Record:
-    record = read_sequences(confidence, *shared)
-    losses = as_custom_losses(per_step(record, losses, "losses"), record.lengths, binary)
-    return replaced(record, custom_losses=losses)
+    record = read_sequences(confidence, None, *shared)
+    values = as_custom_losses(per_step(record, losses, "losses"), record.lengths, binary)
+    record = replaced(record, custom_losses=values)
+    return _inspected(record, shared, confidence=confidence, losses=losses)
 
 
 def from_fields(fields: dict[str, Any], binary: bool | None) -> Record:
     """From what a table or an archive held."""
     confidence, predictions = fields["confidence"], fields.get("predictions")
     shared = Shared(*map(fields.get, Shared._fields))
-    if predictions is None:
+    if fields.get("quality") is not None:
+        record = from_quality(confidence, fields["quality"], predictions, binary, shared)
+    elif predictions is None:
         record = from_losses(confidence, fields["losses"], binary, shared)
     elif binary is not None or fields.get("losses") is not None:
         raise ValueError("Predictions cannot go with losses or binary=. Keep one or the other.")
@@ -89,11 +101,19 @@ def from_fields(fields: dict[str, Any], binary: bool | None) -> Record:
 def other_confidence(record: Record, scores: Any) -> Array:
     confidence = as_floats(per_step(record, scores, "scores"), "scores")
     refuse_nan(confidence, record.lengths, "scores")
+    if finding := check_columns({"scores": scores}):
+        warn(finding)
     return confidence
 
 
+def _inspected(record: Record, shared: Shared, **arguments: Any) -> Record:
+    inspect(record, arguments | shared._asdict())
+    return record
+
+
 def _with_answers(record: Record, predictions: Any, labels: Any) -> Record:
-    predictions = as_classes(per_step(record, predictions, "predictions"), "predictions")
+    predictions = per_step(record, predictions, "predictions")
+    predictions = as_classes(predictions, "predictions", record.lengths)
     if labels is None:
         return replaced(record, predictions=predictions)
     labels = as_classes(as_column(labels, "labels", len(record)), "labels")

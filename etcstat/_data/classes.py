@@ -12,13 +12,14 @@ from typing import Any
 import numpy as np
 
 from etcstat._base.arrays import Array
-from etcstat._data.convert import as_array, as_scalar, describe_place, show
+from etcstat._data.convert import as_array, as_scalar, describe_place, find_cell, show
 
 # NumPy gives every string the room of the longest. Past this, an array holds Python strings.
 FREELY_PADDED_BYTES = 2**24
 MAX_TEXT_PADDING = 10  # The longest string over the mean one.
 
 _BLANK_INTEGER = np.iinfo(np.int64).min
+_BLANKS = ("", -np.inf, _BLANK_INTEGER)
 
 
 def is_text(classes: Array) -> bool:
@@ -42,10 +43,10 @@ def is_missing(classes: Array) -> Array:
 def as_class(value: Any) -> Any:
     """One live answer as traces would hold it, or None if it is missing."""
     value = as_scalar(value)
-    return None if value in ("", -np.inf, _BLANK_INTEGER) else value
+    return None if isinstance(value, str | float | int) and value in _BLANKS else value
 
 
-def as_classes(values: Array, name: str) -> Array:
+def as_classes(values: Array, name: str, lengths: Array | None = None) -> Array:
     """Numbers or text, with blanks for whatever marked a missing value."""
     if values.dtype.kind in "OT":
         distinct, codes = encode_cells(values, name)
@@ -55,7 +56,7 @@ def as_classes(values: Array, name: str) -> Array:
         return np.char.decode(values, "utf-8", "surrogateescape")
     if values.dtype.kind not in "biufU":
         raise TypeError(f"{name} must hold strings, booleans or integers, not {values.dtype}.")
-    if values.dtype.kind == "f" and np.isnan(values.min()):
+    if values.dtype.kind == "f" and find_cell(values, np.isnan, lengths):
         return np.where(np.isnan(values), -np.inf, values)
     return values
 

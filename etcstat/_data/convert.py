@@ -28,17 +28,22 @@ def describe_place(index: Any) -> str:
     return f"row {index[0]}" + (f", step {index[1] + 1}" if len(index) > 1 else "")
 
 
+def find_cell(values: Array, is_sought: Any, lengths: Array | None) -> tuple[int, ...] | None:
+    """The index of the first such cell outside the padding, found a chunk of rows at a time."""
+    for rows in row_chunks(values):
+        sought = is_sought(values[rows])
+        if lengths is not None:
+            sought = sought & within(lengths[rows], values.shape[1])
+        if sought.any():
+            row, *others = np.argwhere(sought)[0].tolist()
+            return (rows.start + row, *others)
+    return None
+
+
 def refuse_cells(values: Array, is_bad: Any, lengths: Array | None, message: str) -> None:
     """Raise `message`, with `place` and `value` filled in, for the first bad cell of data."""
-    for rows in row_chunks(values):
-        bad = is_bad(values[rows])
-        if lengths is not None:
-            bad = bad & within(lengths[rows], values.shape[1])
-        if bad.any():
-            index = np.argwhere(bad)[0]
-            index[0] += rows.start
-            value = values[tuple(index)]
-            raise ValueError(message.format(place=describe_place(index), value=value))
+    if index := find_cell(values, is_bad, lengths):
+        raise ValueError(message.format(place=describe_place(index), value=values[index]))
 
 
 def as_scalar(cell: Any) -> Any:
@@ -201,7 +206,13 @@ def as_lengths(lengths: Any, found: Array | None, shape: tuple[int, ...]) -> Arr
 
 def as_confidence(values: Any, lengths: Any, name: str) -> tuple[Array, Array | None]:
     """An (n, T) array of floats, which may still hold NaN, and its lengths."""
-    array, found = as_sequences(values, name)
+    return padded_confidence(*as_sequences(values, name), lengths, name)
+
+
+def padded_confidence(
+    array: Array, found: Array | None, lengths: Any, name: str
+) -> tuple[Array, Array | None]:
+    """As `as_confidence`, from the result of `as_sequences`."""
     if array.ndim == 2 and array.size:
         lengths = as_lengths(lengths, found, array.shape)
         array = without_padding(array, lengths)

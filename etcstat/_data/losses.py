@@ -10,7 +10,7 @@ from etcstat._data.convert import as_floats, as_scalar, refuse_cells
 def as_custom_losses(values: Array, lengths: Array | None, binary: bool | None) -> Array:
     scaling = (
         "Count improvements as 0, then divide the losses and alpha by the largest loss that is "
-        "possible (not the largest that you saw)."
+        "possible (not the largest that you saw): losses / 100 for percentages."
     )
     losses = _as_shares(values, "losses", lengths, binary, scaling)
     not_zero = (

@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from etcstat._base.arrays import Array, row_chunks, within
-from etcstat._base.checks import warn
-from etcstat._data.classes import as_classes
-from etcstat._data.convert import as_array, as_floats, refuse_cells, without_padding
+from etcstat._data.classes import as_classes, blank_of, is_missing
+from etcstat._data.convert import as_array, as_floats, refuse_cells, show, without_padding
 
 Score = Callable[[Any], Any]
 
@@ -35,7 +34,8 @@ def summarise(probabilities: Array, lengths: Array | None, score: Score) -> tupl
         confidence[rows], columns[rows], totals[rows] = scored, chunk.argmax(-1), chunk.sum(-1)
     message = (
         "probabilities sums to {value:.3g} at {place}, not 1. Put the classes on the last axis "
-        "and normalise them; if that cell is padding, pass lengths=."
+        "and normalise them (probabilities / 100 for percentages); if that cell is padding, pass "
+        "lengths=."
     )
     refuse_cells(totals, lambda total: ~(abs(total - 1) <= SUM_TOLERANCE), None, message)
     return confidence, columns
@@ -51,17 +51,25 @@ def as_class_names(classes: Any, n_classes: int) -> Array:
             f"but has shape {names.shape}."
         )
     names = as_classes(names, "classes")
+    if names.dtype.kind == "f" and is_missing(names).any():
+        raise ValueError("classes has a missing name. Give each column its own name.")
     if len(np.unique(names)) < n_classes:
         raise ValueError("classes names a class twice. Give each column its own name.")
     return names
 
 
-def check_labels_are_classes(labels: Array, names: Array, *, stated: bool) -> None:
-    unknown = sorted(set(np.unique(labels).tolist()) - set(names.tolist()))
-    if unknown and not stated:
+def check_labels_are_classes(labels: Array | None, names: Array, *, stated: bool) -> str | None:
+    if labels is None:
+        return None
+    unknown = sorted(set(np.unique(labels).tolist()) - {*names.tolist(), blank_of(labels)})
+    if not unknown:
+        return None
+    if not stated:
         raise ValueError(
-            f"labels has {unknown[0]!r}, but the columns of probabilities are numbered from 0 to "
-            f"{len(names) - 1}. Pass classes= to name the columns."
+            f"labels has {show(unknown[0])}, but the columns of probabilities are numbered from 0 "
+            f"to {len(names) - 1}. Pass classes= to name the columns, or None for a missing label."
         )
-    if unknown:
-        warn(f"labels has {unknown[0]!r}, which is not among classes: no answer can match it.")
+    return (
+        f"labels has {show(unknown[0])}, which is not among classes: no answer can match it. "
+        "If it means that the label is missing, put None or NaN in its place."
+    )

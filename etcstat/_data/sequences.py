@@ -1,5 +1,6 @@
 """What all traces share: the confidence, the lengths, the groups, the cohorts and the cost."""
 
+from collections.abc import Sized
 from typing import Any
 
 import numpy as np
@@ -9,19 +10,21 @@ from etcstat._base.limits import check_steps
 from etcstat._base.record import Record, set_fields
 from etcstat._data.classes import as_names
 from etcstat._data.convert import (
-    as_confidence,
     as_floats,
     as_sequences,
+    padded_confidence,
     refuse_cells,
     without_padding,
 )
 
 
 def read_sequences(
-    confidence: Any, lengths: Any = None, groups: Any = None, cohorts: Any = None, cost: Any = None
+    confidence: Any, labels: Any, lengths: Any, groups: Any, cohorts: Any, cost: Any
 ) -> Record:
-    """A record that still lacks its answers, quality or losses."""
-    confidence, lengths = as_confidence(confidence, lengths, "confidence")
+    """A record that still lacks its answers, quality or losses. `labels` only shows what n is."""
+    array, found = as_sequences(confidence, "confidence")
+    refuse_steps_first(array.shape, "confidence", labels, lengths, groups, cohorts)
+    confidence, lengths = padded_confidence(array, found, lengths, "confidence")
     check_steps(confidence.shape[1], "confidence")
     refuse_nan(confidence, lengths, "confidence")
     record = Record()
@@ -47,15 +50,29 @@ def per_step(record: Record, values: Any, name: str) -> Array:
     if array.ndim == 2 and lengths.max() == array.shape[1] < record.n_steps:
         array = np.pad(array, ((0, 0), (0, record.n_steps - array.shape[1])), mode="edge")
     if array.shape != record.confidence.shape:
+        is_transposed = array.shape[::-1] == record.confidence.shape
         raise ValueError(
             f"{name} must have the shape of confidence, {record.confidence.shape}, with a row "
             f"for each sequence and a column for each step, not {array.shape}."
+            + f" Transpose whichever has the steps first: np.transpose({name})."
+            * is_transposed
         )
     return without_padding(array, record.lengths)
 
 
+def refuse_steps_first(shape: tuple[int, ...], name: str, *columns: Any) -> None:
+    """`columns` have one value for each sequence, and so tell which axis the sequences are on."""
+    sizes = {len(c) for c in columns if isinstance(c, Sized) and getattr(c, "ndim", None) != 0}
+    if len(shape) > 1 and 0 < shape[0] != shape[1] and sizes == {shape[1]}:
+        raise ValueError(
+            f"{name} has shape {shape}, but the other arguments are for {shape[1]:,} sequences, "
+            f"which must lie on the first axis. If the steps do, pass np.swapaxes({name}, 0, 1), "
+            "and transpose the other arrays with a step axis too."
+        )
+
+
 def refuse_nan(confidence: Array, lengths: Array | None, name: str) -> None:
-    if np.isnan(confidence.min()):
+    if lengths is not None or np.isnan(confidence.min()):
         message = (
             " is NaN at {place}. If that is padding, pass lengths=; "
             "if the model gave no score there, use -inf."

@@ -1,0 +1,196 @@
+"""A tally of answers and labels, and the clerical faults that it shows.
+
+A sequence can only lose an answer that the full input gets right. So each label that fails to
+match for a clerical reason hides a loss, and enough of them let every rule pass.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from etcstat._base.arrays import Array, at_last_step
+from etcstat._base.checks import check_count, check_flag, warn
+from etcstat._base.record import Record
+from etcstat._data.classes import blank_of, is_text
+from etcstat._data.convert import show
+from etcstat._data.suspect.lookalikes import fold, is_placeholder
+from etcstat._data.suspect.sample import ENOUGH_ROWS, sample_rows
+
+MAX_CLASSES = 500
+MAX_CHARACTERS = 100
+ENOUGH_OVER_BATCHES = 100  # Rows. Looking after every batch gives bad luck more chances.
+
+
+@dataclass
+class ClassCensus:
+    """How often each class was the label and the full-input answer, over many batches.
+
+    `Traces` checks its own rows, but ten rows cannot show that a label is never predicted. A
+    monitor keeps one census, calls ``census.update(traces)`` with each batch, and stores
+    ``census.to_dict()`` in its file. An older file starts from ``ClassCensus()``. The census warns
+    at most once in its life, never refuses, and keeps only the commonest classes.
+    """
+
+    rows: int = 0  # With a label.
+    right: int = 0
+    labels: Counter[Any] = field(default_factory=Counter)
+    answers: Counter[Any] = field(default_factory=Counter)
+    misspelt: Counter[tuple[str, str]] = field(default_factory=Counter)  # By (label, answer).
+    warned: bool = False
+
+    def update(self, record: Record) -> None:
+        """Count one more batch, and warn if all the batches so far look misread."""
+        if self.warned:
+            return
+        self.count(sample_rows(record))
+        self._forget_rare_classes()
+        if finding := self.finding(ENOUGH_OVER_BATCHES):
+            self.warned = True
+            warn(f"Over the batches so far, {finding}")
+
+    def count(self, record: Record) -> None:
+        if record.predictions is None or record.labels is None:
+            return
+        known = slice(None) if record.unlabelled is None else ~record.unlabelled
+        final, labels = at_last_step(record.predictions, record.lengths), record.labels[known]
+        if not len(labels):
+            return
+        final = final[known]
+        wrong = final != labels
+        self.rows += len(labels)
+        self.right += len(labels) - int(np.count_nonzero(wrong))
+        self.labels.update(_tally(labels))
+        self.answers.update(_tally(final))
+        if is_text(labels):
+            self.misspelt.update(misspelt_pairs(labels[wrong], final[wrong]))
+
+    def finding(self, enough: int = ENOUGH_ROWS) -> str | None:
+        """The likeliest fault, as a sentence. It takes `enough` rows to show more than spelling."""
+        if self.rows < enough:
+            return self._spelling()
+        return self._spelling() or self._unmatched_label(enough) or self._like_guessing(enough)
+
+    def to_dict(self) -> dict[str, Any]:
+        return vars(self) | {
+            "labels": [list(item) for item in self.labels.items()],
+            "answers": [list(item) for item in self.answers.items()],
+            "misspelt": [[*pair, count] for pair, count in self.misspelt.items()],
+        }
+
+    @classmethod
+    def from_dict(cls, fields: dict[str, Any]) -> ClassCensus:
+        """Damaged fields raise KeyError, TypeError or ValueError, which `files.reading` words."""
+
+        def counted(items: Any) -> Counter[Any]:
+            return Counter({key: check_count(count, "a class's count") for key, count in items})
+
+        return cls(
+            check_count(fields["rows"], "rows", least=0),
+            check_count(fields["right"], "right", least=0),
+            counted(fields["labels"]),
+            counted(fields["answers"]),
+            counted(((str(a), str(b)), count) for a, b, count in fields["misspelt"]),
+            check_flag(fields["warned"], "warned"),
+        )
+
+    def _forget_rare_classes(self) -> None:
+        # From both tallies at once, so that no class seems to be on one side only.
+        if len(self.labels) + len(self.answers) > 2 * MAX_CLASSES:
+            for rare, _ in (self.labels + self.answers).most_common()[MAX_CLASSES // 2 :]:
+                del self.labels[rare], self.answers[rare]
+        if len(self.misspelt) > MAX_CLASSES:
+            self.misspelt = Counter(dict(self.misspelt.most_common(MAX_CLASSES)))
+
+    def _spelling(self) -> str | None:
+        def are_two_letters(label: str, answer: str) -> bool:
+            """Like "c" and "C" in handwriting, where labels and model both know both."""
+            both_known = label in self.answers and answer in self.labels
+            return both_known and len(label) == len(answer) == 1
+
+        pairs = Counter({p: n for p, n in self.misspelt.items() if not are_two_letters(*p)})
+        if not pairs:
+            return None
+        (label, answer), _ = pairs.most_common(1)[0]
+        return (
+            f"labels has {show(label)} where predictions has {show(answer)}. Such a difference in "
+            f"spelling makes {pairs.total():,} of {self.rows:,} full-input answers wrong, which "
+            "hides their losses. Spell each class in the same way in both."
+        )
+
+    def _unmatched_label(self, enough: int) -> str | None:
+        common = max(enough, 0.01 * self.rows)
+        for label, count in self.labels.most_common():
+            if count < 3:
+                break
+            predicted = self.answers[label]
+            if (count >= common and not predicted) or (
+                count > 20 * predicted and self._stands_for_nothing(label)
+            ):
+                return (
+                    f"labels has {show(label)} in {count:,} of {self.rows:,} rows, but it is "
+                    f"{'almost ' if predicted else ''}never the final prediction, so those rows "
+                    f"cannot lose. {self._cure_for_unmatched_label()}"
+                )
+        return None
+
+    def _stands_for_nothing(self, label: Any) -> bool:
+        # Of the two classes -1 and 1, a weak model may never predict the rarer.
+        return is_placeholder(label) and (self.labels.keys() | self.answers.keys()) != {-1, 1}
+
+    def _cure_for_unmatched_label(self) -> str:
+        for answer, count in self.answers.most_common():
+            if count >= max(ENOUGH_ROWS / 2, 0.01 * self.rows) and answer not in self.labels:
+                return (
+                    f"And predictions often ends in {show(answer)}, which is never a label. Name "
+                    "each class in the same way in both, or a certificate would be false."
+                )
+        return (
+            "If it means that the label is missing, put None or NaN in its place, or a "
+            "certificate would be false."
+        )
+
+    def _like_guessing(self, enough: int) -> str | None:
+        accuracy = self.right / self.rows
+        chance = sum(n * self.answers[label] for label, n in self.labels.items()) / self.rows**2
+        # The lead over guessing that shuffled labels could show by luck.
+        luck = min(max(2 / math.sqrt(self.rows), 0.05), 0.2) * (1 - chance)
+        could_tell = len(self.labels) > 1 and (1 - chance) * self.rows >= enough / 2
+        if not could_tell or accuracy >= chance + luck:
+            return None
+        return (
+            f"labels equals the full-input answer in {accuracy:.1%} of {self.rows:,} rows, and "
+            f"guessing would give an accuracy of {chance:.1%}. Check that labels and predictions "
+            "are in the same order and name the classes in the same way: with misaligned labels, "
+            "a certificate would be false. For numeric estimates, use Traces.from_quality."
+        )
+
+
+def misspelt_pairs(first: Array, second: Array) -> Counter[tuple[str, str]]:
+    """Of pairs of unequal texts, those that differ only in spelling."""
+    pairs = Counter(zip(first.tolist(), second.tolist(), strict=True))
+    folded = {text: fold(text) for text in set().union(*pairs)}
+    return Counter(
+        {
+            (a[:MAX_CHARACTERS], b[:MAX_CHARACTERS]): count
+            for (a, b), count in pairs.items()
+            if a and b and folded[a] == folded[b]
+        }
+    )
+
+
+def _tally(classes: Array) -> Counter[Any]:
+    """The known classes, in a form that is small and that JSON can hold."""
+    if is_text(classes):
+        tally = Counter(classes.tolist())
+        for text in [text for text in tally if len(text) > MAX_CHARACTERS]:
+            tally[text[:MAX_CHARACTERS]] += tally.pop(text)
+    else:
+        values, counts = np.unique(classes, return_counts=True)
+        tally = Counter(dict(zip(values.tolist(), counts.tolist(), strict=True)))
+    del tally[blank_of(classes)], tally[math.inf]
+    return tally

@@ -1,0 +1,100 @@
+"""Data frames, which are read by position, whose column names or row index say otherwise."""
+
+import re
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from etcstat._data.convert import as_array, show
+
+_NUMBER = re.compile(r"\d+(?:\.\d+)?")
+_INDEX_NAME = re.compile(r"|unnamed: \d+|(__)?index(_level_\d+__)?|idx|id|row(_nr)?", re.IGNORECASE)
+_PER_SEQUENCE = ("labels", "lengths", "groups", "cohorts")
+
+
+def check_columns(arguments: dict[str, Any]) -> str | None:
+    frames = {
+        argument: (frame, names)
+        for argument, frame in arguments.items()
+        if argument not in _PER_SEQUENCE and (names := _column_names(frame))
+    }
+    orders: dict[frozenset[str], tuple[str, list[str]]] = {}
+    for argument, (frame, names) in frames.items():
+        leftovers = [name for name in names if _INDEX_NAME.fullmatch(name)]
+        if not leftovers and _counts_rows(frame):
+            leftovers = names[:1]
+        if leftovers:
+            return (
+                f"{argument} has a column {show(leftovers[0])} that looks like a row index, but is "
+                f"read as a step. Pass {argument}.drop(columns={show(leftovers[0])})."
+            )
+        if (ordered := _in_natural_order(names)) != names:
+            return (
+                f"{argument} has its columns in the order {show(names)}, and they are read as "
+                f"steps in that order, with {show(names[-1])} as the full input. If that is not "
+                f"meant, select them in order: {argument}[{show(ordered)}]."
+            )
+        other, others = orders.setdefault(frozenset(names), (argument, names))
+        if others != names:
+            return (
+                f"{argument} has the columns of {other} in another order, and both are read by "
+                f"position. Pass {argument}[{other}.columns]."
+            )
+    return None
+
+
+def _column_names(frame: Any) -> list[str]:
+    for attribute in ("column_names", "columns"):  # An Arrow table's `columns` are its data.
+        if hasattr(type(frame), attribute):
+            return list(map(str, getattr(frame, attribute)))
+    return []
+
+
+def _counts_rows(frame: Any) -> bool:
+    head = as_array(frame.iloc[:100] if hasattr(frame, "iloc") else frame[:100], "frame")
+    if len(head) < 20 or head.shape[1] < 2 or head.dtype.kind not in "iuf":
+        return False
+    counts = (np.diff(head[:, :2], axis=0) == 1).all(axis=0)
+    return bool(counts[0] and not counts[1])
+
+
+def _in_natural_order(names: list[str]) -> list[str]:
+    """Sorted by their numbers, if the names differ in nothing else."""
+    if len({_NUMBER.sub("0", name) for name in names}) > 1:
+        return names
+    numbers = {name: list(map(float, _NUMBER.findall(name))) for name in names}
+    counts_down = all(numbers[a] > numbers[b] for a, b in pairwise(names))
+    if counts_down and re.search(r"-\d", names[0]):  # Such as t-3, t-2, t-1.
+        return names
+    return sorted(names, key=numbers.__getitem__)
+
+
+def check_indexes(arguments: dict[str, Any]) -> str | None:
+    indexes = [
+        (argument, value.index)
+        for argument, value in arguments.items()
+        if hasattr(getattr(value, "index", None), "equals")
+        and (argument != "cost" or value.ndim == 2)
+    ]
+    for (first, expected), (argument, index) in pairwise(indexes):
+        if index.equals(expected) or _is_unrelated_default(index, expected):
+            continue
+        if differing := sum(a != b for a, b in zip(expected.tolist(), index.tolist(), strict=True)):
+            return (
+                f"{argument} and {first} have row indexes that disagree in {differing:,} of "
+                f"{len(index):,} rows, and rows are matched by position. Pass "
+                f"{argument}.loc[{first}.index] to match them by index, or {argument}.to_numpy() "
+                "if the order is right."
+            )
+    return None
+
+
+def _is_unrelated_default(first: Any, second: Any) -> bool:
+    """0, 1, 2, ... beside names of another kind says nothing about the order."""
+    return any(
+        one.dtype.kind == "i"
+        and np.array_equal(one, np.arange(len(one)))
+        and not one.isin(other.to_flat_index()).any()
+        for one, other in ((first, second), (second, first))
+    )

@@ -1,0 +1,102 @@
+"""Padding that `lengths` did not declare, and that would pass for the full-input answer.
+
+Padding gives itself away by never ending: a sequence that enters it stays in it.
+"""
+
+from collections import Counter
+
+import numpy as np
+
+from etcstat._base.arrays import Array
+from etcstat._base.record import Record
+from etcstat._data.classes import is_missing
+from etcstat._data.convert import show
+from etcstat._data.suspect.lookalikes import is_placeholder
+from etcstat._data.suspect.sample import sample_rows
+
+_CELLS = 100_000
+_FEWEST_ROWS, _MANY_ROWS = 3, 10
+_COARSE_LEVELS = 10  # Scores with so few values get stuck honestly.
+
+
+def check_padding(record: Record) -> str | None:
+    if record.lengths is not None or record.n_steps < 2:
+        return None
+    record = sample_rows(record, _CELLS)
+    checks = _filler_answer, _lowest_score, _filler_pair, _repeated_score
+    found = next(filter(None, (check(record) for check in checks)), None)
+    if found is None:
+        return None
+    what, rows = found
+    return (
+        f"{what} in at least {rows:,} of {len(record):,} sequences. If that is padding, pass lengths=, or "
+        "leave those rows out of a table: otherwise it counts as the full-input answer."
+    )
+
+
+def _filler_answer(record: Record) -> tuple[str, int] | None:
+    predictions = record.predictions
+    if predictions is None:
+        return None
+    if is_missing(predictions[:, -1]).any() and (rows := _count_tails(is_missing(predictions))):
+        return "predictions ends in missing answers", rows
+    for value, count in Counter(predictions[:, -1].tolist()).items():
+        if count >= _FEWEST_ROWS and is_placeholder(value):
+            filled = predictions == value
+            is_class = record.labels is not None and (record.labels[filled[:, -1]] == value).any()
+            if not is_class and not filled[:, 0].any() and (rows := _count_tails(filled)):
+                return f"predictions ends in a run of {show(value)}", rows
+    return None
+
+
+def _lowest_score(record: Record) -> tuple[str, int] | None:
+    lowest = record.confidence.min()
+    filled = record.confidence == lowest
+    rows = _count_tails(filled)
+    if rows and len(np.unique(record.confidence)) > _COARSE_LEVELS:
+        return f"confidence ends in a run of {lowest:g}", rows
+    return None
+
+
+def _filler_pair(record: Record) -> tuple[str, int] | None:
+    """One score and one class. Scores may saturate, but the answer does not switch just then."""
+    confidence, predictions = record.confidence, record.predictions
+    if predictions is None:
+        return None
+    pairs = Counter(zip(confidence[:, -1].tolist(), predictions[:, -1].tolist(), strict=True))
+    (score, answer), count = pairs.most_common(1)[0]
+    if count < _MANY_ROWS:
+        return None
+    filled = (confidence == score) & (predictions == answer)
+    begins = filled[:, 1:] & ~filled[:, :-1]
+    switches = np.count_nonzero(begins & (predictions[:, :-1] != answer))
+    if switches < max(_MANY_ROWS, begins.sum() / 3) or len(np.unique(confidence)) <= _COARSE_LEVELS:
+        return None
+    if rows := _count_tails(filled, returns=0.5):
+        return f"confidence and predictions end in runs of {score:g} and {show(answer)}", rows
+    return None
+
+
+def _repeated_score(record: Record) -> tuple[str, int] | None:
+    """A sequence's own last score, copied to the end. High scores may just have saturated."""
+    confidence = record.confidence
+    low = confidence[confidence[:, -1] < np.sort(confidence[:, -1])[len(record) // 2]]
+    repeats = np.insert(low[:, 1:] == low[:, :-1], 0, False, axis=1)
+    rows = _count_tails(repeats, returns=0.5)
+    scores = set(low[repeats[:, -1], -1].tolist())
+    if rows >= 0.05 * len(low) and len(scores) > _COARSE_LEVELS:
+        return "confidence ends in a run of one repeated score", rows
+    return None
+
+
+def _count_tails(filled: Array, returns: float = 0.1) -> int:
+    """The rows that end in `filled` cells, if such runs begin at different steps and last.
+
+    For each such row, at most `returns` other runs may come to an end.
+    """
+    filled = filled & np.logical_or.accumulate(~filled, axis=1)  # Not "nothing yet" at the start.
+    rows = int(filled[:, -1].sum())
+    if rows < _FEWEST_ROWS or (filled == filled[0]).all():
+        return 0
+    ended = np.count_nonzero(filled[:, :-1] & ~filled[:, 1:])
+    return rows if ended <= returns * rows else 0

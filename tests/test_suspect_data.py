@@ -1,0 +1,292 @@
+"""Misread data is refused or warned of, once, and clean data stays quiet.
+
+The suite turns every warning that a test does not expect into an error.
+"""
+
+import datetime
+import enum
+import json
+import tracemalloc
+import uuid
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_array_equal
+
+from etcstat import Traces, datasets
+from etcstat._data.suspect import ClassCensus
+
+FASHION = datasets.fashion_mnist()[:1000]
+C, P, Y = FASHION.confidence, FASHION.predictions.astype(int), FASHION.labels.astype(int)
+NAMES = np.array(["cat", "dog", "fox", "owl", "bat", "rat", "hen", "cow", "pig", "ant"])
+SOME = np.arange(1000) % 5 == 0
+SHORT = np.random.default_rng(0).random((1000, 2))
+SHARED = sorted((Path(__file__).parents[2] / "shared").glob("*/*.npz"))
+
+
+def warning_of(make, *arguments, **options):
+    with pytest.warns(UserWarning, match=".") as caught:
+        make(*arguments, **options)
+    assert [warning.filename for warning in caught] == [__file__]
+    return str(caught[0].message)
+
+
+def as_table(confidence, predictions, labels):
+    ids, steps = np.indices(confidence.shape).reshape(2, -1)
+    columns = {"confidence": confidence.ravel(), "prediction": predictions.ravel()}
+    return Traces.from_table({"id": ids, "step": steps, **columns, "label": labels[ids]})
+
+
+@pytest.mark.parametrize("make", [Traces, as_table])
+@pytest.mark.parametrize(
+    ("classes", "stray"), [(np.arange(10), -1), (np.arange(10), 255), (NAMES, "?"), (NAMES, "tbd")]
+)
+def test_a_label_that_is_never_predicted(make, classes, stray):
+    said = warning_of(make, C, classes[P], np.where(SOME, stray, classes[Y]))
+    assert f"{stray!r} in 200 of 1,000 rows" in said
+    assert "None" in said
+
+
+@pytest.mark.parametrize("stray", ["nan", "N/A", "None", "-100"])
+def test_a_placeholder_is_noticed_in_few_rows(stray):
+    labels = np.where(np.arange(1000) < 4, stray, NAMES[Y])
+    assert f"{stray!r} in 4 of" in warning_of(Traces, C, NAMES[P], labels)
+
+
+@pytest.mark.parametrize(
+    ("usual", "other"),
+    [("cat", "Cat"), ("a b", " a  b"), ("29", "29.00"), ("1000", "1,000"), ("0.5", ".5")],
+)
+@pytest.mark.parametrize("count", [1, 40])
+def test_one_class_in_two_spellings(usual, other, count):
+    names = np.array([usual, *NAMES[1:]], object)
+    labels = names[Y]
+    labels[np.flatnonzero((Y == 0) & (P[:, -1] == 0))[:count]] = other
+    said = warning_of(Traces, C, names[P], labels)
+    assert f"{other!r} where predictions has {usual!r}" in said
+    assert f"{count} of 1,000" in said
+
+
+def test_spelling_that_changes_between_steps():
+    predictions = np.where(np.arange(28) < 20, np.char.upper(NAMES[P]), NAMES[P])
+    assert "change of answer" in warning_of(Traces, C, predictions)
+
+
+def test_letters_of_both_cases_and_open_answers_are_classes():
+    letters = np.array(list("aAbBcCdDeE"))
+    Traces(C, letters[P], letters[Y])
+    answers = P + 10 * np.arange(1000)[:, None] - 1, Y + 10 * np.arange(1000) - 1
+    for spell in (lambda a: a, lambda a: a / 4, lambda a: a.astype(str)):
+        assert_array_equal(Traces(C, *map(spell, answers)).losses(), FASHION.losses())
+
+
+@pytest.mark.parametrize("kind", [str, int, None])
+def test_enums_are_their_values(kind):
+    values = np.arange(10) if kind is int else NAMES
+    pairs = zip("ABCDEFGHIJ", values.tolist(), strict=True)
+    members = np.array(list(enum.Enum("Animal", dict(pairs), type=kind)), object)
+    assert_array_equal(Traces(C, members[P].tolist(), values[Y]).losses(), FASHION.losses())
+
+
+@pytest.mark.parametrize("exact", [0, 5, 600])
+def test_continuous_outputs_are_refused(exact):
+    rng = np.random.default_rng(0)
+    targets = rng.normal(size=1000)
+    estimates = targets[:, None] + rng.normal(size=C.shape)
+    estimates[:exact], targets[:exact] = 0, 0
+    with pytest.raises(ValueError, match="from_quality"):
+        Traces(C, estimates, targets)
+
+
+@pytest.mark.parametrize("odd", [2.5, 10**30, None])
+def test_an_odd_answer_is_a_wrong_answer(odd):
+    answers = [[1, 1, odd], [odd, 2, 2], [3, 3, 3]]
+    assert Traces(C[:3, :3], answers, [1, 2, 3]).losses("net")[:, 0].tolist() == [-1, 1, 0]
+
+
+@pytest.mark.parametrize("container", [list, np.array, pd.DataFrame])
+def test_one_long_answer_costs_little_memory(container):
+    answers = np.full(C.shape, "yes", object)
+    answers[0, 0] = "x" * 20_000
+    answers = answers.tolist() if container is list else container(answers)
+    tracemalloc.start()
+    traces = Traces(C, answers, ["yes"] * 999 + ["x" * 20_000])
+    peak, _ = tracemalloc.get_traced_memory()[1], tracemalloc.stop()
+    assert traces.losses().sum() == 1
+    assert peak < 10e6
+
+
+LENGTHS = np.where(SOME, np.arange(1000) % 7 + 20, 28)
+PADDING = np.arange(28) >= LENGTHS[:, None]
+LAST = np.minimum(np.arange(28), LENGTHS[:, None] - 1)
+
+
+@pytest.mark.parametrize(
+    ("confidence", "predictions"),
+    [
+        (np.where(PADDING, 0, C), np.where(PADDING, 0, P)),
+        (np.where(PADDING, 1, C), np.where(PADDING, 0, P)),
+        (np.where(PADDING, -np.inf, C), P),
+        (C, np.where(PADDING, -1, P)),
+        (C, np.where(PADDING, np.nan, P)),
+        (np.take_along_axis(C, LAST, 1), np.take_along_axis(P, LAST, 1)),
+    ],
+    ids=["zeros", "ones", "-inf", "-1", "NaN", "last value"],
+)
+def test_padding_without_lengths(confidence, predictions):
+    for make, labels in (Traces, Y), (Traces, None), (as_table, Y):
+        assert "pass lengths=" in warning_of(make, confidence, predictions, labels)
+    Traces(confidence, predictions, Y, lengths=LENGTHS)
+
+
+@pytest.mark.parametrize("filler", [pd.NA, None, "pad", pd.NaT])
+def test_with_lengths_any_padding_goes(filler):
+    def padded(array):
+        array = array.astype(object)
+        array[PADDING] = filler
+        return array
+
+    traces = Traces(padded(C), padded(P), Y, lengths=LENGTHS, cost=padded(C.cumsum(axis=1)))
+    assert_array_equal(traces.losses(), Traces(C, P, Y, lengths=LENGTHS).losses())
+    assert Traces.from_quality(C, padded(Y[:, None] == P), lengths=LENGTHS).binary
+
+
+def test_no_answer_yet_and_stray_failures_are_not_padding():
+    waiting = np.arange(28) < np.arange(1000)[:, None] % 40
+    Traces(np.where(waiting, -np.inf, C), np.where(waiting, np.nan, P), Y)
+    Traces(C, np.where(np.random.default_rng(0).random(C.shape) < 0.1, np.nan, P), Y)
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+def test_columns_out_of_order(library):
+    def frame(array, names):
+        return library.DataFrame(dict(zip(names, array.T, strict=True)))
+
+    names = [f"t{step}" for step in range(1, 29)]
+    assert "confidence[['t1', 't2', " in warning_of(Traces, frame(C, sorted(names)), P, Y)
+    assert "'t1' as the full input" in warning_of(Traces, C, frame(P, names[::-1]), Y)
+    sizes = ["small", "medium", "large"]
+    said = warning_of(Traces, frame(C[:, :3], sizes), frame(P[:, :3], sorted(sizes)))
+    assert "predictions[confidence.columns]" in said
+    for fine in names, [f"t-{lag}" for lag in range(28, 0, -1)]:
+        Traces(frame(C, fine), frame(P, fine), Y)
+
+
+@pytest.mark.parametrize("name", ["Unnamed: 0", "index", "patient"])
+def test_a_leftover_index(name):
+    frames = [pd.DataFrame(array).reset_index(names=name) for array in (C, P)]
+    assert f"drop(columns={name!r})" in warning_of(Traces, *frames, Y)
+
+
+def test_row_indexes_that_disagree():
+    confidence, labels = pd.DataFrame(C), pd.Series(Y)
+    swapped = labels.iloc[[1, 0, *range(2, 1000)]]
+    assert "2 of 1,000 rows" in warning_of(Traces, confidence, P, swapped)
+    assert "groups.loc[confidence.index]" in warning_of(Traces, confidence, P, groups=swapped)
+    Traces(confidence.set_axis([f"row {i}" for i in range(1000)]), P, labels)
+
+
+def test_later_edits_do_not_reach_the_columns():
+    column, cost = np.ones(3, int), np.arange(1.0, 29)
+    traces = Traces(C[:3], P[:3], column, lengths=column, groups=column, cohorts=column, cost=cost)
+    column[:], cost[:] = 2, 0
+    for kept in traces.labels, traces.lengths, traces.groups, traces.cohorts, traces.cost[:1]:
+        assert (kept == 1).all()
+
+
+@pytest.mark.parametrize("confidence", [C, C.round(2), SHORT], ids=["fine", "rounded", "short"])
+@pytest.mark.parametrize("rows", [np.arange(1000) % 100, np.arange(1200) % 1000])
+def test_repeated_sequences(confidence, rows):
+    arrays = confidence[rows], P[rows, -confidence.shape[1] :]
+    assert "groups=" in warning_of(Traces, *arrays)
+    Traces(*arrays, groups=rows)
+    assert len(Traces(confidence, P[:, -confidence.shape[1] :])[rows]) == len(rows)
+
+
+def test_twins_are_noticed_in_a_sample_of_many_rows():
+    confidence = np.random.default_rng(0).random((100_000, 2)).repeat(2, axis=0)
+    assert "sample" in warning_of(Traces, confidence, np.zeros(confidence.shape, np.int8))
+
+
+@pytest.mark.parametrize("n_samples", [3, 10, 40])
+@pytest.mark.parametrize("n", [100, 3000])
+def test_votes_repeat_honestly(n, n_samples):
+    rng = np.random.default_rng(0)
+    votes = Traces.from_votes(rng.random((n, n_samples)) < rng.beta(4, 0.5, (n, 1)))
+    Traces(votes.confidence / np.arange(1, n_samples + 1), votes.predictions)
+
+
+def test_misnamed_groups():
+    arrays = C[:4], P[:4]
+    said = warning_of(Traces, *arrays, groups=["p1", "p1", "P1 ", "p2"])
+    assert "'p1' in 2 and 'P1 ' in 1" in said
+    assert "two cohorts" in warning_of(Traces, *arrays, cohorts=["7", "7.0", "8", "8"])
+    assert "'NA' in 2" in warning_of(Traces, *arrays, groups=["a", "NA", "NA", "b"])
+    assert "-1 in 2" in warning_of(Traces, *arrays, groups=[0, -1, -1, 1])
+    Traces(*arrays, cohorts=["EU", "NA", "NA", "EU"])
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [
+        [uuid.UUID(int=1), uuid.UUID(int=2)],
+        [datetime.date(2024, 1, 1), datetime.date(2024, 1, 2)],
+        np.array(["2024-01-01", "2024-01-02"], "M8[ns]"),
+        pd.date_range("2024", periods=2, tz="UTC"),
+    ],
+)
+def test_dates_and_uuids_are_groups(pair):
+    groups = Traces(C[:3], P[:3], groups=pd.Series(pair)[[0, 1, 0]]).groups
+    assert groups[0] == groups[2] != groups[1]
+
+
+def test_steps_first_arrays():
+    with pytest.raises(ValueError, match=r"np.swapaxes\(confidence, 0, 1\)"):
+        Traces(C.T, P.T, Y)
+    with pytest.raises(ValueError, match=r"np.transpose\(predictions\)"):
+        Traces(C, P.T)
+    with pytest.raises(ValueError, match=r"np.swapaxes\(probabilities, 0, 1\)"):
+        Traces.from_probabilities(list(np.full((3, 1000, 10), 0.1)), Y)
+
+
+def through_a_census(traces):
+    census = ClassCensus()
+    for start in range(0, len(traces), 2):
+        census.update(traces[start : start + 2])
+        if start % 100 == 0:
+            restored = ClassCensus.from_dict(json.loads(json.dumps(census.to_dict())))
+            assert restored == census
+            census = restored
+    return census
+
+
+@pytest.mark.parametrize(
+    ("labels", "cause"),
+    [
+        (np.where(SOME, "-1", Y.astype(str)), "'-1' in"),
+        (np.where(SOME, (1.0 * Y).astype(str), Y.astype(str)), "spelling"),
+        (np.roll(Y, 1).astype(str), "guessing"),
+    ],
+)
+def test_the_census_sees_across_small_batches(labels, cause):
+    with pytest.warns(UserWarning, match=cause):
+        traces = Traces(C, P.astype(str), labels)
+    assert cause in warning_of(through_a_census, traces)
+
+
+def test_the_census_stays_small_and_quiet_on_open_answers():
+    offsets = 10 * np.arange(1000)
+    census = through_a_census(Traces(C, P + offsets[:, None], Y + offsets))
+    assert census.rows == 1000
+    assert len(census.labels) + len(census.answers) <= 1000
+
+
+@pytest.mark.skipif(not SHARED, reason="the recorded traces are not part of the project")
+def test_recorded_traces_are_quiet():
+    for path in SHARED:
+        with np.load(path) as file:
+            if "confidence" in file:
+                assert len(Traces.load(path)) == len(file["confidence"])
