@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+from collections.abc import Iterable
 from concurrent.futures import Executor
 from contextlib import closing
 from dataclasses import dataclass
@@ -12,21 +13,25 @@ import numpy as np
 
 from etcstat._base.arrays import Array, read_only
 from etcstat._base.checks import check_count, check_type, make_rng
+from etcstat._base.limits import MAX_CELLS
 from etcstat._base.options import Control, RiskName
 from etcstat._base.progress import progress_bar
 from etcstat._guarantee.intervals import Interval, clopper_pearson
-from etcstat._guarantee.promise import Promise
-from etcstat._guarantee.risks import RISKS, risk_of
+from etcstat._guarantee.promise import Claim, Promise
+from etcstat._jobs.diagnosis import warn_if_off_the_papers_grid
+from etcstat._jobs.job import Job, promise_for
 from etcstat._jobs.study import Calibrator, Study, spread
-from etcstat._text.layout import plural, public_fields, report
-from etcstat.calibration import calibrate
+from etcstat._text.coverage import coverage_in_words
+from etcstat._text.layout import public_fields
 from etcstat.pvalues import binomial
+from etcstat.rule import StoppingRule
 from etcstat.traces import Traces
 
 if TYPE_CHECKING:
     from etcstat._base.checks import Seed
 
 REFUTATION_LEVEL = 0.001
+MAX_TRIALS = 10_000_000
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -38,7 +43,9 @@ class Coverage:
     promise : Promise
         What was checked.
     n, trials, violations : int
-        The size of a sample, the number of samples, and how many of their rules broke the promise.
+        The size of a sample, the number of samples, and how many of their rules broke any claim.
+    violations_by_claim : ndarray, shape (claims,)
+        How many broke each of `promise.claims`, of which the main promise is the first.
     violation_rate : float
     interval : Interval
         The exact 95% interval for that rate.
@@ -47,17 +54,24 @@ class Coverage:
     refuted : bool
         Whether that test rejects at 0.001.
     violations_by_step : ndarray, shape (T,)
-        The trials whose accumulated risk exceeded alpha at each step that the promise covers.
+        The trials that broke a claim at each step. The last entry is for the overall risks.
     time_used : float
         The mean over trials. A rule that never stops is valid and useless, so read this too.
     true_risks, times_used : ndarray, shape (trials,)
-        For each trial's rule, the largest risk that the promise covers, and the time used.
+        For each trial's rule, the largest risk that the main promise covers, and the time used.
+    true_risks_by_claim : ndarray, shape (trials, claims)
+        The same risk for each claim.
+    rules : tuple of StoppingRule
+        Each trial's rule.
+    n_unlabelled : int
+        The labels that the population lacks. The risks count each as the worst that it could be.
     """
 
     promise: Promise
     n: int
     trials: int
     violations: int
+    violations_by_claim: Array
     violation_rate: float
     interval: Interval
     pvalue: float
@@ -66,6 +80,9 @@ class Coverage:
     time_used: float
     true_risks: Array
     times_used: Array
+    true_risks_by_claim: Array
+    rules: tuple[StoppingRule, ...]
+    n_unlabelled: int
 
     @property
     def violation_steps(self) -> Array:
@@ -74,25 +91,12 @@ class Coverage:
 
     def to_dict(self) -> dict[str, Any]:
         """All but the results for each trial, ready for `json.dumps`."""
-        return public_fields(self, without=("true_risks", "times_used"))
+        return public_fields(
+            self, without=("true_risks", "times_used", "true_risks_by_claim", "rules")
+        )
 
     def __repr__(self) -> str:
-        promise, steps = self.promise, self.violation_steps
-        commonest = sorted(steps, key=lambda step: -self.violations_by_step[step - 1])[:5]
-        where = ", ".join(f"{s} ({self.violations_by_step[s - 1]:,})" for s in sorted(commonest))
-        lines = {
-            "Promise": f"{promise.control.capitalize()} control of the {RISKS[promise.risk].label} "
-            f"at {promise.alpha:g}, broken in at most {100 * promise.delta:.10g}% of calibrations.",
-            "Violations": f"{self.violations:,}, or {self.violation_rate:.2%} "
-            f"(95% interval {self.interval.low:.2%} to {self.interval.high:.2%}).",
-            "At steps": where + (f", and {len(steps) - 5} more." if len(steps) > 5 else ".")
-            if len(steps)
-            else None,
-            "Time used": f"{self.time_used:.1%} of the input.",
-            "Verdict": f"{'Refuted' if self.refuted else 'Not refuted'} (p = {self.pvalue:.2g}).",
-        }
-        unit = plural(self.n, "group" if promise.grouped else "sequence")
-        return report(f"Coverage of {plural(self.trials, 'calibration')} on {unit} each", lines)
+        return coverage_in_words(self)
 
 
 def check_coverage(
@@ -104,6 +108,7 @@ def check_coverage(
     trials: int = 1000,
     control: Control = "conditional",
     risk: RiskName | None = None,
+    also: Iterable[Claim] = (),
     calibrator: Calibrator | None = None,
     seed: Seed = 0,
     executor: Executor | None = None,
@@ -117,14 +122,17 @@ def check_coverage(
     Parameters
     ----------
     population : Traces
-        Any traces, such as those of `etcstat.synthetic`.
+        Any traces, such as those of `etcstat.synthetic`. A missing label counts as the worst that
+        it could be, as in `calibrate`, so the risks are then upper bounds on the true ones.
     n : int
         The rows in each sample, drawn with replacement. With groups, the number of whole groups.
-    alpha, delta, control, risk
-        The promise to check, as for `calibrate`.
+    alpha, delta, control, risk, also
+        The promise to check, as for `calibrate`. A rule that breaks any claim is a violation.
+        A sample that lacks a claim's class or cohort gives the rule that never stops early.
     trials : int, default 1000
     calibrator : callable, optional
         Your own method, from `Traces` to a `StoppingRule`. By default, `calibrate`.
+        A `ValueError` for a sample that lacks a claim's rows counts as never stopping early.
     seed : int or Generator, default 0
         Each trial is seeded by this and its index, so the executor never changes the result.
     executor : concurrent.futures.Executor, optional
@@ -143,28 +151,30 @@ def check_coverage(
     """
     check_type(population, "population", Traces)
     n, trials = check_count(n, "n"), check_count(trials, "trials")
-    promise = Promise(
-        alpha=alpha,
-        delta=delta,
-        control=control,
-        risk=risk_of(population, risk).name,
-        grouped=population.groups is not None,
-    )
+    _check_sizes(population, n, trials)
+    promise = promise_for(population, alpha, delta, control, risk, also)
     _check_runner(calibrator, options, executor)
+    if calibrator is None:
+        job = Job.of(population, promise, **options)
+        if job.method == "paper" and job.grid is None:
+            warn_if_off_the_papers_grid(population)
     entropy = int(make_rng(seed).integers(2**63))
-    study = Study(population, n, promise, calibrator, options, entropy)
+    study = Study(population, n, promise, job if calibrator is None else calibrator, entropy)
 
-    true_risks, times_used = np.empty(trials), np.empty(trials)
-    by_step, violations = np.zeros(population.n_steps, np.int64), 0
+    true_risks, times_used = np.empty((trials, len(promise.claims))), np.empty(trials)
+    by_claim = np.zeros(len(promise.claims), np.int64)
+    by_step, violations, rules = np.zeros(population.n_steps, np.int64), 0, {}
     results = study.trials(range(trials)) if executor is None else spread(study, trials, executor)
     with (
         progress_bar(trials, "Calibrating", show=progress, unit=" trials") as bar,
         closing(results),
     ):
-        for index, true_risk, time_used, violated in results:
-            true_risks[index], times_used[index] = true_risk, time_used
-            by_step[violated] += 1
-            violations += len(violated) > 0
+        for index, rule, time_used, risks, violated in results:
+            rules[index], true_risks[index], times_used[index] = rule, risks, time_used
+            if violated.any():
+                violations += 1
+                by_claim += violated.any(axis=1)
+                by_step += violated.any(axis=0)
             bar.update()
 
     # P(at least this many violations), as a lower tail so that it stays accurate.
@@ -174,15 +184,40 @@ def check_coverage(
         n=n,
         trials=trials,
         violations=violations,
+        violations_by_claim=read_only(by_claim),
         violation_rate=violations / trials,
         interval=Interval(*map(float, clopper_pearson(violations, trials, 0.95))),
         pvalue=pvalue,
         refuted=pvalue <= REFUTATION_LEVEL,
         violations_by_step=read_only(by_step),
         time_used=float(times_used.mean()),
-        true_risks=read_only(true_risks),
+        true_risks=read_only(true_risks[:, 0]),
         times_used=read_only(times_used),
+        true_risks_by_claim=read_only(true_risks),
+        rules=tuple(rules[index] for index in range(trials)),
+        n_unlabelled=_n_unlabelled(population, promise),
     )
+
+
+def _n_unlabelled(population: Traces, promise: Promise) -> int:
+    needs_labels = any(claim.risk != "disagreement" for claim in promise.claims)
+    missing = population.unlabelled
+    return int(missing.sum()) if needs_labels and missing is not None else 0
+
+
+def _check_sizes(population: Traces, n: int, trials: int) -> None:
+    n_units = len(population if population.groups is None else np.unique(population.groups))
+    cells = n * population.confidence.size // n_units
+    if cells >= MAX_CELLS:
+        raise ValueError(
+            f"n={n:,} gives samples of {cells:,} cells, and the limit is below {MAX_CELLS:,}. "
+            "Pass the number of sequences, or of groups, that you would really calibrate on."
+        )
+    if trials > MAX_TRIALS:
+        raise ValueError(
+            f"trials={trials:,} is above the limit of {MAX_TRIALS:,}, since each trial's rule is "
+            "kept. Run several smaller studies with different seeds, and add up their violations."
+        )
 
 
 def _check_runner(calibrator: Any, options: dict[str, Any], executor: Any) -> None:
@@ -193,8 +228,9 @@ def _check_runner(calibrator: Any, options: dict[str, Any], executor: Any) -> No
             f"{', '.join(options)} would go to calibrate, which calibrator replaces. "
             "Pass one or the other."
         )
-    for name in options.keys() - inspect.signature(calibrate).parameters.keys():
-        raise TypeError(f"{name} is not an option of check_coverage or calibrate.")
+    known = inspect.signature(Job.of).parameters.keys() - {"traces", "promise"}
+    if unknown := options.keys() - known:
+        raise TypeError(f"{min(unknown)} is not an option of check_coverage or calibrate.")
     if executor is not None and not isinstance(executor, Executor):
         raise TypeError(
             f"executor must be a concurrent.futures.Executor, not {type(executor).__name__}. "

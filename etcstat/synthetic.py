@@ -20,6 +20,7 @@ from etcstat.traces import Traces
 if TYPE_CHECKING:
     from etcstat._base.checks import Seed
 
+# These have 10 steps, and strain the main promise.
 NAMES = (
     "well_calibrated",
     "overconfident_early",
@@ -35,17 +36,19 @@ NAMES = (
     "unequal_lengths",
     "grouped",
 )
+# These need a claim, or have another number of steps.
+MORE_NAMES = ("rare_class", "rare_cohort", "two_steps", "long_tailed_lengths")
 
 _SIZE, _STEPS, _CLASSES = 10_000, 10, 4
 
 
 def by_name(name: str, *, alpha: float = 0.1) -> Traces:
-    """The population with one of the `NAMES`, built around `alpha` if it takes one.
+    """The population with one of the `NAMES` or `MORE_NAMES`, built around `alpha` if it takes one.
 
     >>> by_name("no_slack", alpha=0.05)
     <Traces: 10,000 sequences of 10 steps, with labels>
     """
-    build = globals()[check_choice(name, "name", NAMES)]
+    build = globals()[check_choice(name, "name", NAMES + MORE_NAMES)]
     return build(alpha) if "alpha" in inspect.signature(build).parameters else build()
 
 
@@ -178,6 +181,63 @@ def grouped(alpha: float = 0.1, *, size: int = _SIZE, seed: Seed = 0) -> Traces:
     extra = np.resize(np.flatnonzero(is_large | ~is_large.any()), size - len(base))
     rows = np.repeat(np.arange(len(base)), sizes + np.bincount(extra, minlength=len(base)))
     return replaced(base[rows], groups=rows)
+
+
+def rare_class(
+    alpha: float = 0.1, *, rate: float = 0.1, size: int = _SIZE, seed: Seed = 0
+) -> Traces:
+    """A share `rate` is of class 1, where every early stop has a gap just above `alpha`.
+
+    Class 0 never loses. So every rule that stops early breaks ``Claim(alpha, label=1)``, though
+    the overall gap is far below `alpha`.
+    """
+    is_rare, wrong = _rare_members(alpha, rate, size, make_rng(seed))
+    labels = is_rare.astype(np.int8)
+    return replaced(Traces(np.full(wrong.shape, 0.5), labels[:, None] ^ wrong), labels=labels)
+
+
+def rare_cohort(
+    alpha: float = 0.1, *, rate: float = 0.1, size: int = _SIZE, seed: Seed = 0
+) -> Traces:
+    """The same for the cohorts "rare" and "common", and ``Claim(alpha, cohort="rare")``."""
+    is_rare, wrong = _rare_members(alpha, rate, size, make_rng(seed))
+    return _traces(np.full(wrong.shape, 0.5), wrong, cohorts=np.where(is_rare, "rare", "common"))
+
+
+def two_steps(alpha: float = 0.1, *, size: int = _SIZE, seed: Seed = 0) -> Traces:
+    """A cascade of two models. The first is wrong more often the less sure it is.
+
+    The gap among the sequences stopped grows as the threshold falls, and is `alpha` near 0.5.
+    """
+    rng = make_rng(seed)
+    confidence = rng.random(_shape(size))[:, :2].copy()
+    wrong = rng.random(confidence.shape) < 4 * check_share(alpha, "alpha") * (1 - confidence)
+    wrong[:, -1] = False
+    return _traces(confidence, wrong)
+
+
+def long_tailed_lengths(alpha: float = 0.1, *, size: int = _SIZE, seed: Seed = 0) -> Traces:
+    """Half of the sequences have at most 4 steps, and a few have 60. Late halts are the risky ones.
+
+    The chance of a loss grows from 0 at step 1 to four times `alpha` from step 9 on, so an
+    open-ended rule is judged at steps that few sequences of a sample reach.
+    """
+    rng, longest = make_rng(seed), 60
+    lengths = np.minimum(2 / (1 - rng.random(_shape(size)[0])) ** 1.25, longest).astype(int)
+    steps = np.arange(longest)
+    wrong = rng.random((size, longest)) < check_share(alpha, "alpha") * np.minimum(steps / 2, 4)
+    wrong &= steps < lengths[:, None] - 1
+    return _traces(rng.random(wrong.shape) * (1 - 0.5 / (steps + 1)), wrong, lengths=lengths)
+
+
+def _rare_members(
+    alpha: float, rate: float, size: int, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """Which sequences are rare, and where answers are wrong: only among those."""
+    n_rare = int(np.ceil(check_share(rate, "rate") * _shape(size)[0]))
+    is_rare, wrong = rng.permutation(size) < n_rare, np.zeros(_shape(size), bool)
+    wrong[is_rare] = _shuffled_by_step(np.arange(n_rare) < _just_above(alpha, n_rare), rng)
+    return is_rare, wrong
 
 
 def _shape(size: int) -> tuple[int, int]:

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
-from etcstat import StoppingRule, Traces, check_coverage, evaluate, synthetic
+from etcstat import Claim, StoppingRule, Traces, calibrate, check_coverage, evaluate, synthetic
 
 POPULATION = synthetic.well_calibrated(size=500)
 STUDY = {"n": 150, "alpha": 0.2, "delta": 0.3, "trials": 70, "seed": 3}
@@ -18,6 +18,7 @@ def assert_matches_serial(executor):
     serial = check_coverage(POPULATION, **STUDY)
     assert len(set(serial.true_risks)) > 10
     assert_array_equal(spread.true_risks, serial.true_risks)
+    assert spread.rules == serial.rules
     assert spread.to_dict() == serial.to_dict()
 
 
@@ -116,6 +117,55 @@ def test_whole_groups_are_drawn_and_repeats_count_apart():
     )
 
 
+def test_drawn_groups_never_share_a_name_with_screening():
+    population, screening = synthetic.grouped(size=400), synthetic.grouped(size=400, seed=1)
+    study = {"n": 100, "alpha": 0.4, "trials": 3}
+    own = check_coverage(
+        population, calibrator=lambda t: calibrate(t, alpha=0.4, screening=screening), **study
+    )
+    assert own.time_used < 1
+    assert check_coverage(population, screening=screening, **study).time_used < 1
+
+
+def test_each_trial_has_the_rule_that_calibrate_gives():
+    options = {"alpha": 0.2, "delta": 0.3, "control": "marginal", "method": "single"}
+    direct = check_coverage(POPULATION, n=150, trials=5, **options)
+    own = check_coverage(
+        POPULATION, n=150, trials=5, alpha=0.2, calibrator=lambda t: calibrate(t, **options)
+    )
+    assert direct.rules == own.rules
+    assert_allclose(direct.true_risks, [evaluate(r, POPULATION).risk for r in direct.rules])
+
+
+def test_a_violation_of_any_claim_counts_once():
+    also = [Claim(0.1, label=0), Claim(0.1, label=1), Claim(0.1, label=1, control="conditional")]
+    rules = iter(StoppingRule([bar] * 10) for bar in (0, np.inf, 0))
+    options = {"n": 200, "trials": 3, "calibrator": lambda _: next(rules)}
+    result = check_coverage(synthetic.rare_class(), alpha=0.1, also=also, **options)
+    assert result.violations == 2
+    assert_array_equal(result.violations_by_claim, [0, 0, 2, 2])
+    assert_array_equal(result.violations_by_step, [2] * 10)
+    assert_allclose(result.true_risks_by_claim[0], [0.0101, 0, 0.101, 0.101])
+    assert "2 broke marginal control of the gap at 0.1 for sequences of class 1" in str(result)
+
+
+@pytest.mark.parametrize("own", [False, True])
+def test_a_sample_without_a_claims_rows_never_stops(own):
+    promise = {"alpha": 0.3, "also": [Claim(0.5, label=1)]}
+    options = {"calibrator": lambda traces: calibrate(traces, **promise)} if own else {}
+    population = synthetic.rare_class(rate=0.001)
+    result = check_coverage(population, n=200, trials=10, **promise, **options)
+    assert [rule.first_step for rule in result.rules] == [None] * 10
+
+
+def test_missing_labels_count_as_the_worst_case():
+    population = Traces(np.ones((4, 2)), [[0, 1], [1, 1], [0, 0], [0, 0]], [None, 1, 0, None])
+    options = {"n": 5, "trials": 1, "calibrator": lambda _: StoppingRule([0, 0])}
+    result = check_coverage(population, alpha=0.1, **options)
+    assert (result.true_risks[0], result.n_unlabelled) == (0.25, 2)
+    assert "2 are missing" in str(result)
+
+
 def test_progress_shows_only_on_long_runs(capsys, monkeypatch):
     check_coverage(
         POPULATION, **STUDY | {"trials": 1, "calibrator": lambda _: StoppingRule([1] * 10)}
@@ -130,6 +180,11 @@ def test_progress_shows_only_on_long_runs(capsys, monkeypatch):
     ("options", "cause"),
     [
         ({"n": 0}, "n must"),
+        ({"n": 10**9}, "n=1,000,000,000 .* limit"),
+        ({"trials": 10**10}, "trials=10,000,000,000 .* limit"),
+        ({"also": [Claim(0.1, label=7)]}, "Those that occur are 0, 1, 2, 3"),
+        ({"method": "papr"}, "method must"),
+        ({"calibrator": lambda _: int("x")}, "invalid literal"),
         ({"trials": 1.5}, "trials"),
         ({"methd": "paper"}, "methd"),
         ({"executor": 4}, "executor"),

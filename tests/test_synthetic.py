@@ -72,6 +72,29 @@ def test_the_risk_over_rows_understates_the_promised_one(name):
     assert population.losses()[:, 0].mean() < 0.06
 
 
+def test_only_the_rare_class_or_cohort_is_over_alpha():
+    by_class, by_cohort = synthetic.by_name("rare_class"), synthetic.by_name("rare_cohort")
+    for traces, rare in (by_class, by_class.labels == 1), (by_cohort, by_cohort.cohorts == "rare"):
+        assert_array_equal(traces[rare].losses().sum(axis=0), [101] * 9 + [0])
+        assert (rare.sum(), traces[~rare].losses().sum()) == (1000, 0)
+
+
+def test_two_steps():
+    result = evaluate(StoppingRule([0.5, 0.5]), synthetic.two_steps(0.05))
+    assert result.accumulated_risk[0] == pytest.approx(0.05, abs=0.01)
+
+
+def test_long_tailed_lengths():
+    population = synthetic.long_tailed_lengths()
+    assert (np.median(population.lengths), population.lengths.max()) == (4, 60)
+    early, late = (
+        evaluate(StoppingRule([np.inf] * wait + [0], open_ended=True), population)
+        for wait in (0, 10)
+    )
+    assert early.risk == 0
+    assert late.accumulated_risk[10] > 0.3
+
+
 def test_an_unknown_name():
     with pytest.raises(ValueError, match="well_calibrated"):
         synthetic.by_name("by_name")

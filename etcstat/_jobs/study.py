@@ -4,18 +4,19 @@ import time
 from collections.abc import Callable, Generator
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from etcstat._base.arrays import Array
 from etcstat._base.checks import check_type
-from etcstat._base.record import lengths_of, replaced
+from etcstat._base.record import replaced
+from etcstat._guarantee.claims import members_of
 from etcstat._guarantee.groups import Groups
-from etcstat._guarantee.outcomes import Outcomes, mean_loss
 from etcstat._guarantee.promise import Promise
 from etcstat._jobs.compatibility import check_rule_fits
-from etcstat.calibration import calibrate
+from etcstat._jobs.job import Job
+from etcstat._jobs.truth import Truth
 from etcstat.certificate import Certificate
 from etcstat.rule import StoppingRule
 from etcstat.traces import Traces
@@ -26,7 +27,14 @@ MAX_BATCHES = 64
 BATCH_SECONDS = 1.0
 
 Calibrator = Callable[[Traces], StoppingRule | Certificate]
-Trial = tuple[int, float, float, Array]  # Index, true risk, time used, violated columns.
+
+
+class Trial(NamedTuple):
+    number: int
+    rule: StoppingRule
+    time_used: float
+    true_risks: Array  # (claims,) the largest risk that each covers.
+    violated: Array  # (claims, T) booleans.
 
 
 @dataclass(frozen=True)
@@ -36,50 +44,46 @@ class Study:
     population: Traces
     n: int
     promise: Promise
-    calibrator: Calibrator | None
-    options: dict[str, Any]
+    calibrator: Job | Calibrator
     entropy: int
 
     def trials(self, indices: range) -> Generator[Trial, None, None]:
-        population, promise = self.population, self.promise
+        population, claims = self.population, self.promise.claims
         groups = None if population.groups is None else Groups(population.groups)
-        weights = None if groups is None else groups.weights()
+        truth = Truth(population, claims)
+        limits = np.array([[claim.alpha + ROUNDING] for claim in claims])
         for index in indices:
             rng = np.random.default_rng([self.entropy, index])
-            rule = self._calibrate(self._draw(groups, rng), rng)
-            outcomes = Outcomes.of(
-                population, check_rule_fits(rule, population), rule.scorer, weights
-            )
-            risks = mean_loss(outcomes.counts(promise.claims[0]))
-            if promise.control == "marginal":
-                risks[:-1] = np.nan
-            violated = np.flatnonzero(risks > promise.alpha + ROUNDING)
-            time_used = outcomes.mean(outcomes.halt_times / lengths_of(population))
-            yield index, np.nanmax(risks), time_used, violated
+            rule = self._calibrate(self._draw(groups, index, rng), rng)
+            risks, time_used = truth.of(rule)
+            yield Trial(index, rule, time_used, np.fmax.reduce(risks, axis=1), risks > limits)
 
-    def _draw(self, groups: Groups | None, rng: np.random.Generator) -> Traces:
+    def _draw(self, groups: Groups | None, index: int, rng: np.random.Generator) -> Traces:
         if groups is None:
             return self.population[rng.integers(len(self.population), size=self.n)]
         chosen = rng.integers(len(groups), size=self.n)
-        # A group that is drawn twice stands for two independent groups.
-        names = np.repeat(np.arange(self.n), groups.sizes[chosen])
+        # Each draw is a new group, even of one drawn before. The names start at a random place
+        # below -2**62, so no screening set and no other trial has them.
+        first = -(2**63) + self.entropy // 4 + index * self.n
+        names = np.repeat(first + np.arange(self.n), groups.sizes[chosen])
         return replaced(self.population[groups.rows_of(chosen)], groups=names)
 
     def _calibrate(self, traces: Traces, rng: np.random.Generator) -> StoppingRule:
-        promise = self.promise
-        if self.calibrator is None:
-            return calibrate(
-                traces,
-                alpha=promise.alpha,
-                delta=promise.delta,
-                control=promise.control,
-                risk=promise.risk,
-                seed=rng,
-                **self.options,
-            ).rule
-        result = self.calibrator(traces)
+        if isinstance(self.calibrator, Job):
+            walks = self.calibrator.run(traces, rng)
+            return self.calibrator.rule(traces, walks, walks.cheapest())
+        try:
+            result = self.calibrator(traces)
+        except ValueError:
+            # To refuse a sample that lacks a claim's rows, as `calibrate` does, is to never stop.
+            masks = (members_of(traces, claim) for claim in self.promise.also)
+            if all(mask is None or mask.any() for mask in masks):
+                raise
+            never = np.full(traces.n_steps, np.inf)
+            return StoppingRule(never, open_ended=traces.lengths is not None)
         rule = result.rule if isinstance(result, Certificate) else result
         check_type(rule, "The result of calibrator", StoppingRule)
+        check_rule_fits(rule, self.population)
         return rule
 
 

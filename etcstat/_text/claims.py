@@ -1,7 +1,7 @@
 """Claims and costs in words."""
 
 from etcstat._guarantee.promise import Claim
-from etcstat._guarantee.risks import Risk
+from etcstat._guarantee.risks import RISKS, Risk
 from etcstat._guarantee.sample import Costs
 
 # A last step that costs this share of the whole is most likely a cascade's largest model.
@@ -12,6 +12,14 @@ def members_in_words(claim: Claim) -> str:
     """What follows "sequences", such as " of class 3". Nothing for a claim about all of them."""
     of_class = "" if claim.label is None else f" of class {claim.label!r}"
     return of_class + ("" if claim.cohort is None else f" in cohort {claim.cohort!r}")
+
+
+def claim_in_brief(claim: Claim) -> str:
+    """Such as "marginal control of the gap at 0.1 for sequences of class 3"."""
+    assert claim.risk is not None
+    members = members_in_words(claim)
+    text = f"{claim.control} control of the {RISKS[claim.risk].label} at {claim.alpha:g}"
+    return f"{text} for sequences{members}" if members else text
 
 
 def claim_in_words(claim: Claim, risk: Risk, *, open_ended: bool) -> str:

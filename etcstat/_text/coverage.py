@@ -1,0 +1,58 @@
+"""What a `Coverage` prints."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from etcstat._guarantee.promise import Claim
+from etcstat._text.claims import claim_in_brief
+from etcstat._text.layout import plural, report
+
+if TYPE_CHECKING:
+    from etcstat.coverage import Coverage
+
+MOST_STEPS_LISTED = 5
+
+
+def coverage_in_words(result: Coverage) -> str:
+    promise, interval = result.promise, result.interval
+    further = f", with {plural(len(promise.also), 'further claim')}" * bool(promise.also)
+    lines = {
+        "Promise": f"{_sentence_case(promise.claims[0])}{further}, broken in at most "
+        f"{100 * promise.delta:.10g}% of calibrations.",
+        "Violations": f"{result.violations:,}, or {result.violation_rate:.2%} "
+        f"(95% interval {interval.low:.2%} to {interval.high:.2%}).",
+        **_by_claim(result),
+        "At steps": _steps(result),
+        "Labels": f"{result.n_unlabelled:,} are missing from the population, so its true risks are "
+        "unknown. Each counts as the worst that it could be, which can overstate the violations."
+        if result.n_unlabelled
+        else None,
+        "Time used": f"{result.time_used:.1%} of the input.",
+        "Verdict": f"{'Refuted' if result.refuted else 'Not refuted'} (p = {result.pvalue:.2g}).",
+    }
+    unit = plural(result.n, "group" if promise.grouped else "sequence")
+    return report(f"Coverage of {plural(result.trials, 'calibration')} on {unit} each", lines)
+
+
+def _sentence_case(claim: Claim) -> str:
+    text = claim_in_brief(claim)
+    return text[0].upper() + text[1:]
+
+
+def _by_claim(result: Coverage) -> dict[str, str]:
+    if not result.promise.also:
+        return {}
+    pairs = zip(result.promise.claims, result.violations_by_claim, strict=True)
+    return {
+        f"Claim {index}" if index else "Main": f"{count:,} broke {claim_in_brief(claim)}."
+        for index, (claim, count) in enumerate(pairs)
+    }
+
+
+def _steps(result: Coverage) -> str | None:
+    steps, counts = result.violation_steps, result.violations_by_step
+    commonest = sorted(steps, key=lambda step: -counts[step - 1])[:MOST_STEPS_LISTED]
+    listed = ", ".join(f"{step} ({counts[step - 1]:,})" for step in sorted(commonest))
+    n_more = len(steps) - len(commonest)
+    return f"{listed}{f', and {n_more} more' * (n_more > 0)}." if listed else None
