@@ -11,7 +11,7 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     import etcstat.plot as plot  # noqa: F401
-    from etcstat import datasets, pvalues, scores, synthetic
+    from etcstat import bounds, datasets, pvalues, scores, synthetic
     from etcstat.calibration import calibrate, certify
     from etcstat.certificate import Certificate, Evidence
     from etcstat.coverage import Coverage, check_coverage
@@ -32,6 +32,7 @@ __all__ = [
     "Promise",
     "StoppingRule",
     "Traces",
+    "bounds",
     "calibrate",
     "certify",
     "check_coverage",
@@ -44,7 +45,7 @@ __all__ = [
 ]
 
 # Names load on first use, so that applying a rule imports neither Numba nor SciPy.
-_SUBMODULES = ("datasets", "plot", "pvalues", "scores", "synthetic")
+_SUBMODULES = ("bounds", "datasets", "plot", "pvalues", "scores", "synthetic")
 _HOMES = {
     "Certificate": "certificate",
     "Claim": "rule",

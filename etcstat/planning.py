@@ -1,34 +1,62 @@
 """How much data a certificate will take."""
 
+import math
 from bisect import bisect_left
 from collections.abc import Callable
 from itertools import count
 
-from etcstat._base.checks import check_share
+import numpy as np
+from scipy import special
+
+from etcstat._base.checks import check_choice, check_share
+from etcstat._base.options import PVALUES, PValue
+from etcstat._guarantee import risks, tails
+from etcstat._guarantee.counts import Counts
+from etcstat._guarantee.significance import BinomialTest, RiskTest
 from etcstat.pvalues import binomial, critical_count
 
 MOST_HALTS = 2**40
+MOST_GAIN_COUNTS = 64  # The power is averaged over no more than these.
 
 
 def halts_needed(
-    alpha: float, delta: float = 0.01, *, expected_risk: float = 0.0, power: float = 0.8
+    alpha: float,
+    delta: float = 0.01,
+    *,
+    expected_risk: float = 0.0,
+    power: float = 0.8,
+    pvalue: PValue | None = None,
+    expected_gains: float | None = None,
+    expected_spread: float | None = None,
 ) -> int:
-    """The fewest halts among the test rows with which a step passes the exact binomial test.
+    """The halts among the test rows with which a step passes its test.
 
     Parameters
     ----------
     alpha, delta : float
         As for `calibrate`.
     expected_risk : float, default 0
-        The true risk that you expect among those halts, below `alpha`. At 0, the result is the
-        least number that can certify a step at all.
+        The true risk that you expect among those halts, below `alpha`. At 0, and without gains,
+        the result is the least number that can certify a step at all.
     power : float, default 0.8
         The chance with which the step should pass at that risk.
+    pvalue : str, optional
+        The test, named as for `calibrate`. By default it is the one that `calibrate` would use for
+        the losses that the next two describe: without them, the exact binomial test.
+    expected_gains : float, optional
+        For the net drop: the share of halts that are right where the full input is wrong, or the
+        mean gain in quality, counting other halts as 0. `expected_risk` is net of the gains, and
+        may be negative. Gains add noise, so the net drop can need five times the halts of a gap
+        of the same size, or more.
+    expected_spread : float, optional
+        For fractional losses: their standard deviation. Without it the losses are taken to be
+        whole numbers, which vary the most. With it the power rests on a normal approximation.
 
     Notes
     -----
     Counts are whole numbers, so the chance rises with the halts in a sawtooth, and a few halts more
-    than the result can have slightly less than `power`.
+    than the result can have slightly less than `power`. For the binomial test, no smaller number
+    has that power. For the others, a slightly smaller one may.
 
     Examples
     --------
@@ -36,16 +64,94 @@ def halts_needed(
     44
     >>> halts_needed(0.1, 0.01, expected_risk=0.05)
     287
+    >>> halts_needed(0.1, 0.01, expected_risk=0.05, expected_gains=0.1)
+    1028
+    >>> halts_needed(0.1, 0.01, expected_risk=0.08, expected_spread=0.03)
+    446
     """
     alpha, delta = check_share(alpha, "alpha"), check_share(delta, "delta")
-    risk = check_share(expected_risk, "expected_risk", allow_zero=True)
     power = check_share(power, "power")
-    if risk >= alpha:
+    test = _test_for(pvalue, expected_gains is not None, expected_spread is not None)(alpha, delta)
+    gains = 0.0
+    if expected_gains is not None:
+        gains = check_share(expected_gains, "expected_gains", allow_zero=True)
+    if gains > 0:
+        losses = check_share(
+            expected_risk + gains, "expected_risk + expected_gains", allow_zero=True
+        )
+    else:
+        losses = check_share(expected_risk, "expected_risk", allow_zero=True)
+    if expected_risk >= alpha:
         raise ValueError(
-            f"expected_risk is {risk:g}, but must be below alpha, {alpha:g}: no number of halts "
-            "can certify that step. Raise alpha, or plan for stricter thresholds."
+            f"expected_risk is {expected_risk:g}, but must be below alpha, {alpha:g}: no number "
+            "of halts can certify that step. Raise alpha, or plan for stricter thresholds."
+        )
+    if losses + gains > 1:
+        raise ValueError(
+            f"expected_gains is {gains:g}, which at this expected_risk leaves losses of "
+            f"{losses:g}. Together they cannot exceed 1. Lower expected_gains."
         )
 
+    if expected_spread is not None:
+        spread = check_share(expected_spread, "expected_spread", allow_zero=True)
+        if spread > (widest := math.sqrt(losses + gains - (losses - gains) ** 2)) * (1 + 1e-9):
+            raise ValueError(
+                f"expected_spread is {spread:g}, but losses with this expected_risk and these "
+                f"expected_gains have a standard deviation of at most {widest:g}. Lower it."
+            )
+        return _least(lambda n: _passes_when_unlucky(test, n, losses, gains, spread, power))
+    if isinstance(test, BinomialTest):
+        return _for_binomial(alpha, delta, losses, power)
+    return _least(lambda n: _power(test, n, losses, gains) >= power)
+
+
+def _test_for(pvalue: PValue | None, signed: bool, fractional: bool) -> type[RiskTest]:
+    """The named test, or the default, among those that serve such losses."""
+    tests = risks.SIGNED_BOUNDED.tests
+    if not fractional:
+        tests = risks.SIGNED.tests + tests
+    if not signed:
+        tests = risks.BOUNDED.tests + tests
+    if not signed and not fractional:
+        tests = risks.BINARY.tests + tests
+    for test in tests:
+        if pvalue is None or test.name == check_choice(pvalue, "pvalue", PVALUES):
+            return test
+    given = " and ".join(["expected_gains"] * signed + ["expected_spread"] * fractional)
+    valid = " or ".join(dict.fromkeys(repr(test.name) for test in tests))
+    raise ValueError(f"With {given}, pvalue must be {valid}, not {pvalue!r}.")
+
+
+def _passes_when_unlucky(
+    test: RiskTest, n: int, losses: float, gains: float, spread: float, power: float
+) -> bool:
+    """Whether the test passes when the mean loss is at its `power` quantile."""
+    losses = min(max(losses + special.ndtri(power) * spread / math.sqrt(n), 0), 1 - gains)
+    means = np.array([[1], [losses], [gains], [(losses - gains) ** 2 + spread**2]])
+    return bool(test.pvalues(Counts(*(n * means)))[0] <= test.delta)
+
+
+def _power(test: RiskTest, n: int, loss_rate: float, gain_rate: float) -> float:
+    """The chance of passing with losses of -1, 0 or 1."""
+    reach = 5 * math.sqrt(n * gain_rate) + 5 * (gain_rate > 0)
+    first, last = max(n * gain_rate - reach, 0), min(n * gain_rate + reach, n)
+    edges = np.unique(np.linspace(first, last + 1, MOST_GAIN_COUNTS + 1).astype(np.int64))
+    weights = np.diff(tails.binomial_cdf(edges[1:] - 1, n, gain_rate), prepend=0)
+    gains = (edges[:-1] + edges[1:] - 1) // 2
+
+    passing, failing = np.full(len(gains), -1), n - gains + 1
+    while (rest := np.flatnonzero(failing - passing > 1)).size:
+        losses = (passing[rest] + failing[rest]) // 2
+        counts = Counts.of_whole_losses(
+            *np.array([np.full(len(rest), n), losses, gains[rest]], float)
+        )
+        passes = test.passes_at(counts, test.alpha, test.delta)
+        passing[rest[passes]], failing[rest[~passes]] = losses[passes], losses[~passes]
+    chances = tails.binomial_cdf(passing, n - gains, min(loss_rate / (1 - gain_rate), 1))
+    return float(weights @ np.where(passing >= 0, chances, 0))
+
+
+def _for_binomial(alpha: float, delta: float, risk: float, power: float) -> int:
     def halts_allowing(losses: int) -> int:
         return _least(lambda n: n > losses and binomial(losses, n, alpha) <= delta)
 
@@ -66,9 +172,11 @@ def _randomised_power(n: int, alpha: float, delta: float, risk: float) -> float:
 
 
 def _least(is_enough: Callable[[int], bool]) -> int:
-    halts = bisect_left(range(MOST_HALTS), True, lo=1, key=is_enough)
-    if halts == MOST_HALTS:
-        raise ValueError(
-            "That needs over a trillion halts. Move alpha further above expected_risk."
-        )
-    return halts
+    enough = 1
+    while not is_enough(enough):
+        if enough == MOST_HALTS:
+            raise ValueError(
+                "That needs over a trillion halts. Move alpha further above expected_risk."
+            )
+        enough *= 2
+    return bisect_left(range(enough), True, lo=enough // 2 + 1, key=is_enough)

@@ -4,15 +4,23 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from etcstat._base.arrays import Array
-from etcstat._data.convert import as_floats
 from etcstat._guarantee import tails
+from etcstat._guarantee.adaptive import adaptive_pvalues
 from etcstat._guarantee.trinomial import trinomial_pvalues
+from etcstat._guarantee.unconditional import unconditional_pvalues
+from etcstat._jobs import sums
 
-__all__ = ["betting", "binomial", "critical_count", "hoeffding_bentkus", "trinomial"]
+__all__ = [
+    "adaptive",
+    "betting",
+    "binomial",
+    "critical_count",
+    "hoeffding_bentkus",
+    "trinomial",
+    "unconditional",
+]
 
 
 def binomial(loss_sum: ArrayLike, n: ArrayLike, alpha: ArrayLike) -> Any:
@@ -33,11 +41,9 @@ def binomial(loss_sum: ArrayLike, n: ArrayLike, alpha: ArrayLike) -> Any:
     >>> pvalues.binomial(0, [43, 44], 0.1).round(4)
     array([0.0108, 0.0097])
     """
-    loss_sum, n, alpha = _broadcast(
-        loss_sum=_amount(loss_sum, "loss_sum"), n=_amount(n, "n"), alpha=_share(alpha, "alpha")
-    )
-    _check_at_most_n(loss_sum, n, "loss_sum")
-    return tails.binomial_cdf(loss_sum, n, alpha)[()]
+    alpha = sums.share(alpha, "alpha")
+    counts = sums.unsigned(loss_sum, n, whole=True, alpha=alpha)
+    return tails.binomial_cdf(counts.losses, counts.halts, alpha)[()]
 
 
 def hoeffding_bentkus(loss_sum: ArrayLike, n: ArrayLike, alpha: ArrayLike) -> Any:
@@ -55,24 +61,78 @@ def hoeffding_bentkus(loss_sum: ArrayLike, n: ArrayLike, alpha: ArrayLike) -> An
     >>> print(pvalues.hoeffding_bentkus(7, 100, 0.1).round(4))
     0.5601
     """
-    loss_sum, n, alpha = _broadcast(
-        loss_sum=_amount(loss_sum, "loss_sum", whole=False),
-        n=_amount(n, "n"),
-        alpha=_share(alpha, "alpha"),
-    )
-    _check_at_most_n(loss_sum, n, "loss_sum")
-    return tails.hoeffding_bentkus(loss_sum, n, alpha)[()]
+    alpha = sums.share(alpha, "alpha")
+    counts = sums.unsigned(loss_sum, n, whole=False, alpha=alpha)
+    return tails.hoeffding_bentkus(counts.losses, counts.halts, alpha)[()]
 
 
-def trinomial(losses: ArrayLike, gains: ArrayLike, n: ArrayLike, alpha: ArrayLike) -> Any:
-    """A p-value for losses in {-1, 0, 1}, from exact binomial tails of the gains and the losses.
+def adaptive(
+    loss_sum: ArrayLike,
+    square_sum: ArrayLike,
+    n: ArrayLike,
+    alpha: ArrayLike,
+    *,
+    gain_sum: ArrayLike | None = None,
+) -> Any:
+    """A p-value for losses in [0, 1] or [-1, 1], which is the smaller the less they vary.
+
+    For losses in [0, 1] it is at most 1.18 times that of `hoeffding_bentkus`.
+
+    Parameters
+    ----------
+    loss_sum : array_like of float
+        The sum of the positive losses.
+    square_sum : array_like of float
+        The sum of the squares of all the losses, or an upper bound on it.
+    n, alpha : array_like
+        As for `binomial`.
+    gain_sum : array_like of float, optional
+        The sum of the negative losses, as a positive number. Pass it whenever a loss could be
+        negative, even if none in the sample is.
+
+    Examples
+    --------
+    These 500 losses have a mean of 0.08 and a standard deviation of 0.03.
+
+    >>> from etcstat import pvalues
+    >>> print(pvalues.adaptive(40, 3.65, 500, 0.1).round(3))
+    0.002
+    """
+    alpha = sums.share(alpha, "alpha")
+    counts = sums.with_squares(loss_sum, square_sum, n, gain_sum, alpha=alpha)
+    return adaptive_pvalues(counts, alpha, signed=gain_sum is not None)[()]
+
+
+def unconditional(
+    losses: ArrayLike, gains: ArrayLike, n: ArrayLike, alpha: ArrayLike, *, delta: ArrayLike = 0.01
+) -> Any:
+    """The sharpest p-value here for losses in {-1, 0, 1}, from exact sums over both counts.
 
     Parameters
     ----------
     losses, gains : array_like of int
         How many of the `n` sequences had a loss of 1, and of -1.
     n, alpha : array_like
-        As for `binomial`.
+        As for `binomial`. Beyond 20,000 sequences, the p-value is that of `trinomial`.
+    delta : array_like of float, default 0.01
+        The level that you will compare the p-value with, chosen beforehand. The p-value is valid
+        at every level, but sharpest at this one, and does not go far below it: to `delta` / 200.
+
+    Examples
+    --------
+    >>> from etcstat import pvalues
+    >>> print(pvalues.unconditional(35, 20, 300, 0.1, delta=0.05).round(3))
+    0.029
+    """
+    alpha, delta = sums.share(alpha, "alpha"), sums.share(delta, "delta")
+    counts = sums.signed(losses, gains, n, alpha=alpha, delta=delta)
+    return unconditional_pvalues(counts.losses, counts.gains, counts.halts, alpha, delta)[()]
+
+
+def trinomial(losses: ArrayLike, gains: ArrayLike, n: ArrayLike, alpha: ArrayLike) -> Any:
+    """A p-value for losses in {-1, 0, 1}, from exact binomial tails of the gains and the losses.
+
+    The parameters are those of `unconditional`, which is nearly always smaller, but for `delta`.
 
     Examples
     --------
@@ -80,7 +140,9 @@ def trinomial(losses: ArrayLike, gains: ArrayLike, n: ArrayLike, alpha: ArrayLik
     >>> print(pvalues.trinomial(35, 20, 300, 0.1).round(3))
     0.055
     """
-    return trinomial_pvalues(*_signed_counts(losses, gains, n, alpha))[()]
+    alpha = sums.share(alpha, "alpha")
+    counts = sums.signed(losses, gains, n, alpha=alpha)
+    return trinomial_pvalues(counts.losses, counts.gains, counts.halts, alpha)[()]
 
 
 def betting(losses: ArrayLike, gains: ArrayLike, n: ArrayLike, alpha: ArrayLike) -> Any:
@@ -94,7 +156,9 @@ def betting(losses: ArrayLike, gains: ArrayLike, n: ArrayLike, alpha: ArrayLike)
     >>> print(pvalues.betting(35, 20, 300, 0.1).round(3))
     0.432
     """
-    return tails.betting(*_signed_counts(losses, gains, n, alpha))[()]
+    alpha = sums.share(alpha, "alpha")
+    counts = sums.signed(losses, gains, n, alpha=alpha)
+    return tails.betting(counts.losses, counts.gains, counts.halts, alpha)[()]
 
 
 def critical_count(n: ArrayLike, alpha: ArrayLike, delta: ArrayLike) -> Any:
@@ -106,53 +170,6 @@ def critical_count(n: ArrayLike, alpha: ArrayLike, delta: ArrayLike) -> Any:
     >>> pvalues.critical_count([43, 44, 374], 0.1, 0.01)
     array([-1,  0, 24])
     """
-    n, alpha, delta = _broadcast(
-        n=_amount(n, "n"), alpha=_share(alpha, "alpha"), delta=_share(delta, "delta")
-    )
+    alpha, delta = sums.share(alpha, "alpha"), sums.share(delta, "delta")
+    (n,) = sums.broadcast({"alpha": alpha, "delta": delta}, n=sums.amount(n, "n"))
     return tails.critical_count(n, alpha, delta)[()]
-
-
-def _signed_counts(
-    losses: ArrayLike, gains: ArrayLike, n: ArrayLike, alpha: ArrayLike
-) -> tuple[Array, Array, Array, Array]:
-    losses, gains, n, alpha = _broadcast(
-        losses=_amount(losses, "losses"),
-        gains=_amount(gains, "gains"),
-        n=_amount(n, "n"),
-        alpha=_share(alpha, "alpha"),
-    )
-    _check_at_most_n(losses + gains, n, "losses + gains")
-    return losses, gains, n, alpha
-
-
-def _amount(values: ArrayLike, name: str, *, whole: bool = True) -> Array:
-    array = as_floats(values, name).astype(np.float64)
-    for value in array[~((array >= 0) & (array <= 2**53))][:1]:
-        raise ValueError(f"{name} must be a finite number that is not negative, not {value:g}.")
-    for value in array[whole & (array != np.floor(array))][:1]:
-        hint = " For fractional losses, use hoeffding_bentkus." if name == "loss_sum" else ""
-        raise ValueError(f"{name} must be a whole number, not {value}.{hint}")
-    return array
-
-
-def _share(values: ArrayLike, name: str) -> Array:
-    array = as_floats(values, name).astype(np.float64)
-    for value in array[~((array > 0) & (array < 1))][:1]:
-        raise ValueError(f"{name} must be strictly between 0 and 1, not {value:g}.")
-    return array
-
-
-def _broadcast(**arrays: Array) -> tuple[Array, ...]:
-    try:
-        return tuple(np.broadcast_arrays(*arrays.values()))
-    except ValueError:
-        shapes = ", ".join(f"{name} {array.shape}" for name, array in arrays.items())
-        raise ValueError(f"These shapes do not broadcast together: {shapes}.") from None
-
-
-def _check_at_most_n(total: Array, n: Array, name: str) -> None:
-    if (above := total > n).any():
-        raise ValueError(
-            f"{name} is {total[above][0]:g} where n is {n[above][0]:g}, but cannot exceed n. "
-            "Are the arguments in the right order?"
-        )

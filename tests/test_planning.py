@@ -37,8 +37,52 @@ def test_a_narrow_margin_agrees_with_the_normal_approximation():
         ({"expected_risk": -0.1}, "expected_risk"),
         ({"power": 1}, "power"),
         ({"alpha": 1e-15}, "trillion"),
+        ({"pvalue": "exact"}, "pvalue must be one of"),
+        ({"pvalue": "binomial", "expected_gains": 0.1}, "With expected_gains, pvalue must be"),
+        ({"pvalue": "trinomial", "expected_spread": 0.1}, "With expected_spread, pvalue must be"),
+        ({"expected_risk": -0.2, "expected_gains": 0.1}, "expected_risk . expected_gains"),
+        ({"expected_gains": 0.6}, "cannot exceed 1"),
+        ({"expected_risk": 0.01, "expected_spread": 0.2}, "at most 0.099"),
     ],
 )
 def test_bad_options(options, cause):
     with pytest.raises(ValueError, match=cause):
         halts_needed(**{"alpha": 0.1} | options)
+
+
+@pytest.mark.parametrize(
+    ("pvalue", "gains", "function"),
+    [
+        (None, 0.06, lambda *counts: pvalues.unconditional(*counts, 0.15, delta=0.05)),
+        ("trinomial", 0.06, lambda *counts: pvalues.trinomial(*counts, 0.15)),
+        ("betting", 0.0, lambda *counts: pvalues.betting(*counts, 0.15)),
+        ("hoeffding-bentkus", None, lambda k, _, n: pvalues.hoeffding_bentkus(k, n, 0.15)),
+        ("adaptive", None, lambda k, _, n: pvalues.adaptive(k, k, n, 0.15)),
+    ],
+)
+def test_each_test_reaches_the_power_there(pvalue, gains, function):
+    def power(n):
+        rate = gains or 0.0
+        lost, gained = np.array([(a, b) for a in range(40) for b in range(30 if gains else 1)]).T
+        outcomes = np.column_stack([lost, gained, n - lost - gained])
+        chances = stats.multinomial.pmf(outcomes, n, [0.05 + rate, rate, 0.95 - 2 * rate])
+        return chances[function(lost, gained, n) <= 0.05].sum()
+
+    n = halts_needed(0.15, 0.05, expected_risk=0.05, pvalue=pvalue, expected_gains=gains)
+    assert power(n - 1) < 0.8 <= power(n)
+
+
+@pytest.mark.parametrize(("mean", "alpha"), [(0.08, 0.1), (-0.002, 0.008)])
+def test_fractional_losses_reach_about_the_power(mean, alpha):
+    draws = np.random.default_rng(0).uniform(mean - 0.05, mean + 0.05, (2000, 1500))
+    gains = np.maximum(-draws, 0).mean() or None
+    n = halts_needed(alpha, expected_risk=mean, expected_gains=gains, expected_spread=draws.std())
+    losses, gained = np.maximum(draws[:, :n], 0), np.maximum(-draws[:, :n], 0)
+    squares, gain_sum = (draws[:, :n] ** 2).sum(1), gains and gained.sum(1)
+    found = pvalues.adaptive(losses.sum(1), squares, n, alpha, gain_sum=gain_sum)
+    assert (found <= 0.01).mean() == pytest.approx(0.8, abs=0.04)
+
+
+def test_without_gains_the_net_drop_needs_what_the_gap_does():
+    assert halts_needed(0.1, expected_gains=0) == 44
+    assert halts_needed(0.1, pvalue="trinomial") == 51

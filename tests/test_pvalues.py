@@ -9,9 +9,15 @@ from numpy.testing import assert_array_equal
 from scipy import stats
 
 from etcstat import pvalues
-from etcstat._guarantee import intervals
 from etcstat._guarantee.counts import Counts
-from etcstat._guarantee.significance import BinomialTest, HoeffdingBentkusTest, TrinomialTest
+from etcstat._guarantee.significance import (
+    AdaptiveTest,
+    BinomialTest,
+    HoeffdingBentkusTest,
+    SignedAdaptiveTest,
+    TrinomialTest,
+    UnconditionalTest,
+)
 
 shares = st.sampled_from([0.001, 0.01, 0.05, 0.1, 0.25, 0.5, 0.9])
 
@@ -58,7 +64,40 @@ def test_hoeffding_bentkus_matches_its_definition(n, share, alpha):
     assert pvalues.hoeffding_bentkus(total, n, alpha) == pytest.approx(min(bounds), rel=1e-9)
 
 
-@pytest.mark.parametrize("function", [pvalues.trinomial, pvalues.betting])
+def adaptive(losses, gains, n, alpha):
+    return pvalues.adaptive(losses, losses + gains, n, alpha, gain_sum=gains)
+
+
+def unconditional_at_a_fifth(losses, gains, n, alpha):
+    return pvalues.unconditional(losses, gains, n, alpha, delta=0.2)
+
+
+SIGNED = [
+    pvalues.unconditional,
+    unconditional_at_a_fifth,
+    pvalues.trinomial,
+    pvalues.betting,
+    adaptive,
+]
+
+
+@pytest.mark.parametrize("function", SIGNED)
+@pytest.mark.parametrize("alpha", [0.05, 0.4, 0.95])
+def test_signed_pvalues_never_fall_as_a_loss_rises_or_alpha_falls(function, alpha):
+    n = 50
+    losses, gains = np.array([(a, b) for a in range(n) for b in range(n - a)]).T
+    slack = 1 + 1e-6  # The searches stop this near to their maxima.
+    values = function(losses, gains, n, alpha)
+    assert (values <= slack * function(losses + 1, gains, n, alpha)).all()
+    with_a_gain = function(losses, gains + 1, n, alpha)
+    assert (with_a_gain <= slack * function(losses + 1, gains, n, alpha)).all()
+    if function is not pvalues.trinomial:  # A gain can raise it when nearly no loss is 0.
+        assert (with_a_gain <= slack * values).all()
+    assert (function(losses, gains, n, alpha + 0.001) <= slack * values).all()
+    assert function(0, 0, 0, alpha) == 1
+
+
+@pytest.mark.parametrize("function", SIGNED)
 @pytest.mark.parametrize("alpha", [0.02, 0.1, 0.4])
 @pytest.mark.parametrize("n", [1, 7, 90])
 def test_signed_pvalues_are_valid_by_exact_enumeration(function, alpha, n):
@@ -92,15 +131,27 @@ def test_critical_count_is_the_last_that_passes(n, alpha, delta):
     assert pvalues.binomial(k + 1, n, alpha) > delta
 
 
-@pytest.mark.parametrize("kind", [BinomialTest, HoeffdingBentkusTest, TrinomialTest])
+@pytest.mark.parametrize(
+    "kind",
+    [
+        BinomialTest,
+        HoeffdingBentkusTest,
+        TrinomialTest,
+        UnconditionalTest,
+        AdaptiveTest,
+        SignedAdaptiveTest,
+    ],
+)
 @pytest.mark.parametrize("most_halts", [300, 50_000])
 def test_shortcuts_agree_with_the_pvalues(kind, most_halts):
     rng, test = np.random.default_rng(0), kind(0.1, 0.05)
-    halts = rng.integers(most_halts, size=3000).astype(float)
+    halts = rng.integers(most_halts, size=300 if kind is UnconditionalTest else 3000).astype(float)
     losses = rng.binomial(halts.astype(int), 0.1 - 0.5 / most_halts**0.5).astype(float)
     if kind is HoeffdingBentkusTest:
         losses *= rng.uniform(0.99, 1, len(losses))
-    gains = rng.binomial(halts.astype(int), 0.1 * (kind is TrinomialTest)).astype(float)
+    gains = rng.binomial(
+        halts.astype(int), 0.1 * (kind in (TrinomialTest, UnconditionalTest))
+    ).astype(float)
     losses += gains
     passes = test.passes(Counts.of_whole_losses(halts, losses, gains))
     assert 0 < passes.mean() < 1
@@ -133,12 +184,3 @@ def test_impossible_input(function, arguments, cause):
 def test_binomial_refuses_a_fractional_count():
     with pytest.raises(ValueError, match="hoeffding_bentkus"):
         pvalues.binomial(0.5, 10, 0.1)
-
-
-@pytest.mark.parametrize(("k", "n"), [(0, 10), (3, 10), (10, 10), (70, 1000)])
-def test_intervals(k, n):
-    exact = stats.binomtest(k, n).proportion_ci(0.9)
-    assert intervals.clopper_pearson(k, n, 0.9) == pytest.approx(tuple(exact))
-    low, high = intervals.of_bounded_losses(Counts(*np.array([n, k, 0.0, k])), 0.9)
-    assert exact.low - 0.15 <= low <= exact.low + 1e-9
-    assert exact.high - 1e-9 <= high <= exact.high + 0.15

@@ -11,7 +11,7 @@ from etcstat._base.arrays import Array
 from etcstat._guarantee import tails
 from etcstat._guarantee.counts import Counts
 
-N_BETS = 6
+N_BETS = 8
 BOLDEST_ODDS = 12.0
 
 
@@ -49,7 +49,7 @@ def _tail_pvalues(losses: Array, n: Array, alpha: Array | float) -> Array:
 def _betting_pvalues(counts: Counts, alpha: Array | float) -> Array:
     """One over the least mean wealth that the sums allow. A bet b pays (1 - bL) / (1 - b alpha)."""
     n, losses, gains, squares, alpha = np.broadcast_arrays(*counts, alpha)
-    bets = _bets(n)
+    bets = bets_for(n)
     at_one = np.log1p(-bets)
 
     # Of all samples with these sums, one that holds only 1 and some lower value pays least.
@@ -61,14 +61,10 @@ def _betting_pvalues(counts: Counts, alpha: Array | float) -> Array:
     by_moments = (n - n_low) * at_one + n_low * np.log1p(bets * (distance - 1))
     by_chords = losses * at_one + gains * np.log1p(bets)
 
-    log_wealth = np.maximum(by_moments, by_chords) - n * np.log1p(-bets * alpha)
-    best = log_wealth.max(axis=0)
-    with np.errstate(under="ignore"):
-        log_mean = best + np.log(np.exp(log_wealth - best).mean(axis=0))
-        return np.exp(-np.maximum(log_mean, 0))
+    return tails.of_wealth(np.maximum(by_moments, by_chords) - n * np.log1p(-bets * alpha))
 
 
-def _bets(n: Array) -> Array:
+def bets_for(n: Array) -> Array:
     """(N_BETS, *n.shape) bets, even in log-odds, from one that suits a variance of about 1/3."""
     timid = np.log(np.minimum(5 / np.sqrt(np.maximum(n, 1)), 1))
     places = np.linspace(0, 1, N_BETS).reshape(-1, *[1] * n.ndim)

@@ -24,7 +24,8 @@ Levels: TypeAlias = Array | float
 class RiskTest(ABC):
     """A test at level `delta`.
 
-    Its p-value is 1 without halts, never rises with alpha, and never falls as a whole loss rises.
+    Its p-value is 1 without halts, never rises with alpha, and never falls when a whole loss is
+    raised to 1, as it is for a missing label.
     """
 
     name: ClassVar[str]

@@ -36,9 +36,15 @@ def betting(losses: Array, gains: Array, n: Array, alpha: Array | float) -> Arra
         + gains * np.log1p(bets * (alpha + 1))
         + (n - losses - gains) * np.log1p(bets * alpha)
     )
+    return of_wealth(log_wealth)
+
+
+def of_wealth(log_wealth: Array) -> Array:
+    """Markov's bound: one over the mean wealth of the bets along the first axis, at most 1."""
     best = log_wealth.max(axis=0)
     with np.errstate(under="ignore"):
-        log_mean = best + np.log(np.exp(log_wealth - best).mean(axis=0))
+        # NumPy's own sum would round differently for different shapes.
+        log_mean = best + np.log(sum(np.exp(log_wealth - best)) / len(log_wealth))
         return np.exp(-np.maximum(log_mean, 0))
 
 

@@ -41,7 +41,10 @@ def unconditional_pvalues(
     pvalues = np.ones(len(n))
     exact = (n <= MOST_HALTS) & (delta >= LEAST_DELTA)
     if not exact.all():
-        pvalues[~exact] = trinomial_pvalues(*cases[:4, ~exact], delta[~exact] if roughly else None)
+        sums = losses[~exact], gains[~exact], n[~exact]
+        pvalues[~exact] = trinomial_pvalues(
+            *sums, alpha[~exact], delta[~exact] if roughly else None
+        )
 
     # Chernoff's bounds rule out a rate of gains too low for `gains` or too high for `losses`.
     surprise = -np.log(RULED_OUT * np.maximum(delta, LEAST_DELTA) / 2)
@@ -57,7 +60,7 @@ def unconditional_pvalues(
     repeats[1:] = (np.diff(cases[:, entries]) == 0).all(axis=0)
     new = entries[~repeats]
     if len(new) > 0:
-        z = np.maximum(-special.ndtri(delta[new]), 0)
+        z = np.maximum(-special.ndtri(delta[new]), 0.5)
         searches = np.column_stack([*cases[:, new], z, fewest_gains[new], most_gains[new]])
         chances = np.empty(len(new))
         _search_each(

@@ -1,0 +1,129 @@
+"""Upper confidence bounds on a risk, one for each function in `pvalues`. All functions broadcast.
+
+Each is the least `alpha` whose p-value is at most `delta`, so the true risk exceeds it with a
+chance of at most `delta`. It is 1 if no `alpha` passes, as with no sequences. It is 0 if every
+`alpha` passes, which shows that the gains make up for the losses; it is never negative.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from etcstat._guarantee import significance
+from etcstat._jobs import sums
+
+__all__ = ["adaptive", "betting", "binomial", "hoeffding_bentkus", "trinomial", "unconditional"]
+
+
+def binomial(loss_sum: ArrayLike, n: ArrayLike, delta: ArrayLike) -> Any:
+    """The exact bound of Clopper and Pearson, for losses that are 0 or 1.
+
+    Parameters
+    ----------
+    loss_sum : array_like of int
+        The number of losses.
+    n : array_like of int
+        The number of sequences.
+    delta : array_like of float
+        The tolerated chance that the true risk exceeds the bound.
+
+    Examples
+    --------
+    >>> from etcstat import bounds
+    >>> bounds.binomial([0, 7], 100, 0.01).round(3)
+    array([0.045, 0.153])
+    """
+    delta = sums.share(delta, "delta")
+    counts = sums.unsigned(loss_sum, n, whole=True, delta=delta)
+    return significance.BinomialTest.upper_bound_at(counts, delta)[()]
+
+
+def hoeffding_bentkus(loss_sum: ArrayLike, n: ArrayLike, delta: ArrayLike) -> Any:
+    """A bound for losses anywhere in [0, 1], from their sum alone.
+
+    The parameters are those of `binomial`, but `loss_sum` may be fractional.
+
+    Examples
+    --------
+    >>> from etcstat import bounds
+    >>> print(bounds.hoeffding_bentkus(40, 500, 0.01).round(3))
+    0.118
+    """
+    delta = sums.share(delta, "delta")
+    counts = sums.unsigned(loss_sum, n, whole=False, delta=delta)
+    return significance.HoeffdingBentkusTest.upper_bound_at(counts, delta)[()]
+
+
+def adaptive(
+    loss_sum: ArrayLike,
+    square_sum: ArrayLike,
+    n: ArrayLike,
+    delta: ArrayLike,
+    *,
+    gain_sum: ArrayLike | None = None,
+) -> Any:
+    """A bound for losses in [0, 1] or [-1, 1], which is the tighter the less they vary.
+
+    The parameters are those of `pvalues.adaptive`, with `delta` for `alpha`.
+
+    Examples
+    --------
+    >>> from etcstat import bounds
+    >>> print(bounds.adaptive(40, 3.65, 500, 0.01).round(3))
+    0.097
+    """
+    delta = sums.share(delta, "delta")
+    counts = sums.with_squares(loss_sum, square_sum, n, gain_sum, delta=delta)
+    test = significance.AdaptiveTest if gain_sum is None else significance.SignedAdaptiveTest
+    return test.upper_bound_at(counts, delta)[()]
+
+
+def unconditional(losses: ArrayLike, gains: ArrayLike, n: ArrayLike, delta: ArrayLike) -> Any:
+    """The sharpest bound here for losses in {-1, 0, 1}.
+
+    Parameters
+    ----------
+    losses, gains : array_like of int
+        How many of the `n` sequences had a loss of 1, and of -1.
+    n, delta : array_like
+        As for `binomial`. The p-value that this inverts takes the same `delta`.
+
+    Examples
+    --------
+    >>> from etcstat import bounds
+    >>> bounds.unconditional(35, [20, 80], 300, 0.01).round(3)
+    array([0.109, 0.   ])
+    """
+    delta = sums.share(delta, "delta")
+    counts = sums.signed(losses, gains, n, delta=delta)
+    return significance.UnconditionalTest.upper_bound_at(counts, delta)[()]
+
+
+def trinomial(losses: ArrayLike, gains: ArrayLike, n: ArrayLike, delta: ArrayLike) -> Any:
+    """The bound from `pvalues.trinomial`. The parameters are those of `unconditional`.
+
+    Examples
+    --------
+    >>> from etcstat import bounds
+    >>> print(bounds.trinomial(35, 20, 300, 0.01).round(3))
+    0.119
+    """
+    delta = sums.share(delta, "delta")
+    counts = sums.signed(losses, gains, n, delta=delta)
+    return significance.TrinomialTest.upper_bound_at(counts, delta)[()]
+
+
+def betting(losses: ArrayLike, gains: ArrayLike, n: ArrayLike, delta: ArrayLike) -> Any:
+    """The bound from `pvalues.betting`. The parameters are those of `unconditional`.
+
+    Examples
+    --------
+    >>> from etcstat import bounds
+    >>> print(bounds.betting(35, 20, 300, 0.01).round(3))
+    0.14
+    """
+    delta = sums.share(delta, "delta")
+    counts = sums.signed(losses, gains, n, delta=delta)
+    return significance.BettingTest.upper_bound_at(counts, delta)[()]

@@ -1,0 +1,111 @@
+"""Confidence bounds, and the intervals that are made of them."""
+
+import numpy as np
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy import special, stats
+
+from etcstat import bounds, pvalues
+from etcstat._guarantee import intervals, risks
+from etcstat._guarantee.counts import Counts
+
+
+def arguments_of(name, losses, gains, n):
+    """The name of a function in both modules, its arguments up to `n`, and its options."""
+    return {
+        "binomial": (name, (losses, n), {}),
+        "hoeffding_bentkus": (name, (0.9 * losses, n), {}),
+        "adaptive": (name, (0.5 * losses, 0.25 * losses, n), {}),
+        "signed": ("adaptive", (0.5 * losses, 0.25 * (losses + gains), n), {"gain_sum": gains / 2}),
+    }.get(name, (name, (losses, gains, n), {}))
+
+
+def test_every_pvalue_has_a_bound():
+    assert {*bounds.__all__, "critical_count"} == set(pvalues.__all__)
+
+
+@pytest.mark.parametrize("name", [*bounds.__all__, "signed"])
+@settings(max_examples=12)
+@given(
+    st.integers(0, 300) | st.integers(0, 10**8),
+    st.floats(0, 1),
+    st.floats(0, 0.5),
+    st.sampled_from([1e-6, 0.01, 0.1, 0.6]),
+)
+@example(10**8, 0.1, 0.02, 0.01)
+@example(20_000, 0.1, 0.02, 0.01)
+def test_each_bound_is_where_its_pvalue_crosses_delta(name, n, loss_share, gain_share, delta):
+    losses = int(n * loss_share)
+    name, sums, options = arguments_of(name, losses, int((n - losses) * gain_share), n)
+    bound = getattr(bounds, name)(*sums, delta, **options)
+    options |= {"delta": delta} if name == "unconditional" else {}
+
+    def passes(alphas):
+        alphas = np.array([alpha for alpha in alphas if 1e-200 <= alpha < 1])
+        return getattr(pvalues, name)(*sums, alphas, **options) <= delta
+
+    steps = np.geomspace(1e-6, 0.99, 6)
+    assert passes([bound, *(bound + (1 - bound) * steps)]).all()
+    assert not passes([np.nextafter(bound, 0), *(bound * (1 - steps))]).any()
+
+
+def test_known_values():
+    n = np.array([1, 44, 10**8])
+    assert_allclose(bounds.binomial(0, n, 0.01), -np.expm1(np.log(0.01) / n), rtol=1e-12)
+    normal = 0.3 + stats.norm.isf(0.01) * np.sqrt(0.21e-8)
+    assert bounds.binomial(3 * 10**7, 10**8, 0.01) == pytest.approx(normal, abs=3e-8)
+
+
+def test_the_ends_of_the_range():
+    assert bounds.binomial([0, 5], [0, 5], 0.01).tolist() == [1, 1]
+    for bound in bounds.unconditional, bounds.trinomial, bounds.betting:
+        assert bound([0, 9, 5], [0, 0, 60], [0, 9, 200], 0.01).tolist() == [1, 1, 0]
+
+
+@pytest.mark.parametrize("name", [*bounds.__all__, "signed"])
+def test_broadcasting_and_bad_input(name):
+    name, sums, options = arguments_of(name, np.array([[3], [9]]), 2, 50)
+    bound = getattr(bounds, name)
+    table = bound(*sums, [0.01, 0.05, 0.1], **options)
+    assert table.shape == (2, 3)
+    assert (np.diff(table, axis=0) > 0).all()
+    assert (np.diff(table, axis=1) < 0).all()
+    with pytest.raises(ValueError, match="delta must be strictly between"):
+        bound(*sums, 5, **options)
+
+
+@pytest.mark.parametrize("kind", [risks.BINARY, risks.SIGNED, risks.BOUNDED, risks.SIGNED_BOUNDED])
+def test_a_test_starts_to_pass_at_its_upper_bound(kind):
+    counts = Counts.of_whole_losses(*np.array([[200.0], [12], [4 * (kind.lowest < 0)]]))
+    for test in kind.tests:
+        (bound,) = test(0.5, 0.05).upper_bound(counts)
+        assert test(bound, 0.05).passes(counts)
+        assert not test(np.nextafter(bound, 0), 0.05).passes(counts)
+
+
+@pytest.mark.parametrize(("k", "n"), [(0, 10), (3, 10), (10, 10), (70, 1000), (999, 10_089)])
+def test_intervals(k, n):
+    exact = stats.binomtest(k, n).proportion_ci(0.9)
+    assert intervals.clopper_pearson(k, n, 0.9) == pytest.approx(tuple(exact))
+    low, high = intervals.of_bounded_losses(Counts(*np.array([n, k, 0.0, k])), 0.9)
+    assert exact.low - 0.15 <= low <= exact.low + 1e-9
+    assert exact.high - 1e-9 <= high <= exact.high + 0.15
+
+
+@pytest.mark.parametrize("guess", [0.25, 1e-5, np.nan])
+def test_exact_intervals_do_not_trust_the_inverse(monkeypatch, guess):
+    monkeypatch.setattr(special, "betainccinv", lambda a, b, p: np.full(np.shape(a), guess))
+    low, high = intervals.clopper_pearson(999, 10_089, 0.95)
+    assert stats.binom.cdf(999, 10_089, high) == pytest.approx(0.025)
+    assert stats.binom.sf(998, 10_089, low) == pytest.approx(0.025)
+
+
+@pytest.mark.parametrize(("kind", "mean"), [(risks.BOUNDED, 0.3), (risks.SIGNED_BOUNDED, -0.3)])
+def test_intervals_narrow_around_a_steady_loss(kind, mean):
+    n = np.array([0, 1000.0])
+    low, high = kind.interval(Counts(n, n * max(mean, 0), n * max(-mean, 0), n * mean**2), 0.95)
+    assert np.isnan([low[0], high[0]]).all()
+    assert mean - 0.012 < low[1] < mean - 0.001
+    assert mean + 0.001 < high[1] < mean + 0.012
