@@ -33,6 +33,8 @@ NAMES = (
     "no_slack_net",
     "no_slack_two_point",
     "no_slack_continuous",
+    "no_slack_steady",
+    "no_slack_quality",
     "unequal_lengths",
     "grouped",
 )
@@ -156,6 +158,28 @@ def no_slack_continuous(alpha: float = 0.1, *, size: int = _SIZE, seed: Seed = 0
     law += max(mean - law.mean(), 0) * (1 - law) / max(1 - law.mean(), 1e-9)
     losses = _shuffled_by_step(law, make_rng(seed))
     return Traces.from_losses(np.full(losses.shape, 0.5), losses)
+
+
+def no_slack_steady(alpha: float = 0.1, *, size: int = _SIZE, seed: Seed = 0) -> Traces:
+    """The same with losses that barely vary, on which a test that uses the variance is boldest."""
+    mean = _just_above(alpha, size) / size
+    law = mean + min(mean, 1 - mean) * np.linspace(-0.5, 0.5, size)
+    losses = _shuffled_by_step(law, make_rng(seed))
+    return Traces.from_losses(np.full(losses.shape, 0.5), losses)
+
+
+def no_slack_quality(alpha: float = 0.1, *, size: int = _SIZE, seed: Seed = 0) -> Traces:
+    """The same for ``risk="net"`` in a graded quality: total losses, hidden by many small gains.
+
+    With a small `alpha`, many samples hold few of the losses, and then seem to vary very little.
+    """
+    excess = _just_above(alpha, size)
+    n_lost = excess + (size - excess) // 50
+    quality = np.ones(_shape(size))
+    quality[:n_lost, :-1] = 0
+    quality[n_lost:, -1] -= (n_lost - excess) / max(size - n_lost, 1)
+    order = make_rng(seed).permutation(size)
+    return Traces.from_quality(np.full(quality.shape, 0.5), quality[order], binary=False)
 
 
 def unequal_lengths(alpha: float = 0.1, *, size: int = _SIZE, seed: Seed = 0) -> Traces:

@@ -59,7 +59,8 @@ def test_long_document():
 @pytest.mark.parametrize("alpha", [0.01, 0.1, 0.29, 0.5])
 @pytest.mark.parametrize("name", [name for name in synthetic.NAMES if "no_slack" in name])
 def test_no_slack(name, alpha):
-    losses = synthetic.by_name(name, alpha=alpha).losses("net" if "net" in name else None)
+    risk = "net" if name.endswith(("net", "quality")) else None
+    losses = synthetic.by_name(name, alpha=alpha).losses(risk)
     excess = losses[:, :-1].mean(axis=0) - alpha
     assert ((excess > 1e-5) & (excess < 2e-4)).all()
     assert "net" not in name or (losses == -1).mean() > 0.1
