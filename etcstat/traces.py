@@ -200,9 +200,10 @@ class Traces(Record):
     ) -> Traces:
         """Traces from a data frame with a row for each step of each sequence, in any order.
 
-        Its columns are id, step, confidence and prediction, and optionally label, group and cost;
-        or loss in place of prediction and label, with `binary` as for `from_losses`. `columns`
-        gives other names, such as ``{"id": "patient"}``.
+        Its columns are id, step, confidence and prediction, and optionally label, group, cohort
+        and cost. A quality or a loss column may stand in for prediction and label, with `binary`
+        as for `from_quality` and `from_losses`. `columns` gives other names, such as
+        ``{"id": "patient"}``.
         """
         from etcstat._data.tables import read_frame
 
@@ -217,26 +218,19 @@ class Traces(Record):
         binary: bool | None = None,
         progress: bool = True,
     ) -> Traces:
-        """Read a .npz file, or a CSV, TSV or JSON Lines table laid out as for `from_table`.
+        """Read a .npz file, or a table laid out as for `from_table`. "-" is standard input.
 
-        A .npz file comes from `save`, or holds arrays named like the arguments of `Traces`.
-        With `progress`, a long read shows a bar on standard error.
+        A .npz file comes from `save`, or holds arrays named like the arguments of `Traces`. A
+        table may be CSV, TSV, JSON Lines, a JSON array or Parquet, and may be compressed with
+        gzip. With `progress`, a long read shows a bar on standard error.
         """
-        if not archive.is_archive(path):
-            from etcstat._data.tables import read_text
+        from etcstat._data.loading import load
 
-            fields = read_text(path, columns=columns, progress=progress)
-            with files.reading(path, "traces"):
-                return cls._of(build.from_fields(fields, binary))
-        if columns:
-            raise ValueError("columns names the columns of a table. Leave it out for a .npz file.")
-        with open(path, "rb") as file, files.reading(path, "traces"):
-            return cls._of(build.from_fields(archive.read(file), binary))
+        return cls._of(load(path, columns, binary, progress))
 
     def save(self, path: files.FilePath) -> None:
         """Write a .npz file. A failed write leaves the old file whole."""
-        fields = {name: getattr(self, name) for name in archive.FIELDS}
-        archive.write(path, fields | {"losses": self.custom_losses})
+        archive.write(path, self)
 
     def __getitem__(self, rows: Any) -> Traces:
         """The sequences chosen by a slice, a boolean mask or row numbers."""
@@ -272,8 +266,8 @@ class Traces(Record):
     def losses(self, risk: RiskName | None = None) -> Array:
         """The (n, T) losses for stopping at each step; 0 at the last step and in the padding.
 
-        The default `risk` is "gap" with labels, "disagreement" without, and "custom" for traces
-        from `from_losses`.
+        The default `risk` is "gap" with labels or a quality, "disagreement" without, and "custom"
+        for traces from `from_losses`.
         """
         return losses_of(self, resolve_risk(self, risk))
 

@@ -2,6 +2,7 @@
 
 import io
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,11 +12,14 @@ from numpy.testing import assert_array_equal
 
 from etcstat import Traces, synthetic
 
+V2 = Path(__file__).parent / "samples" / "v2"
 PLAIN = {"confidence": np.ones((2, 3)), "predictions": np.ones((2, 3), int), "labels": np.ones(2)}
 
 
 def assert_same(first, second):
     for name in ("confidence", "predictions", "labels", "lengths", "groups", "cost", "binary"):
+        assert_array_equal(getattr(first, name), getattr(second, name), strict=True)
+    for name in ("unlabelled", "quality", "cohorts"):
         assert_array_equal(getattr(first, name), getattr(second, name), strict=True)
     assert (first.score, first.step_names) == (second.score, second.step_names)
     assert_array_equal(first.losses(), second.losses())
@@ -39,6 +43,49 @@ def assert_same(first, second):
 def test_round_trip(traces, name, tmp_path):
     traces.save(tmp_path / name)
     assert_same(Traces.load(tmp_path / name), traces)
+    assert version_of(tmp_path / name) == 1
+
+
+def version_of(path):
+    with np.load(path) as file:
+        return file["etcstat_version"]
+
+
+@pytest.mark.parametrize(
+    "traces",
+    [
+        Traces.from_quality([[0.1, 0.2]], [[False, True]], predictions=[[3, 4]]),
+        Traces.from_quality([[0.1, 0.2]], [[0.0, 1.0]]),
+        Traces([[0.1, 0.2]], [[1, 2]], cohorts=["north"]),
+        Traces([[0.1, 0.2]] * 2, [[1, 2]] * 2, [2, None]),
+        Traces([[0.1, 0.2]], [[None, "a"]], ["a"]),
+        Traces([[0.1, 0.2, 0.3]], [[10**30, None, 2]], [2]),
+        Traces(np.ones((500, 2)), [["é" * 20_000, "a"]] + [["a", "a"]] * 499),
+    ],
+)
+def test_what_an_old_reader_would_misread_is_version_2(traces, tmp_path):
+    traces.save(tmp_path / "traces.npz")
+    assert_same(Traces.load(tmp_path / "traces.npz"), traces)
+    assert version_of(tmp_path / "traces.npz") == 2
+
+
+def test_the_sample_of_version_2():
+    traces = Traces.load(V2 / "traces.npz")
+    assert traces.predictions.tolist() == [[-np.inf, 10**30, 4], [7, 9, 9]]
+    assert (traces.unlabelled.tolist(), traces.cohorts.tolist()) == ([False, True], ["é", "b"])
+    assert traces.losses().tolist() == [[1, 1, 0], [1, 0, 0]]
+    graded = Traces.load(V2 / "quality.npz")
+    assert (graded.losses("net").tolist(), graded.binary) == ([[0.5, -0.25, 0]], False)
+
+
+@pytest.mark.parametrize(
+    ("name", "field"), [("y_true", "labels"), ("group_ids", "groups"), ("seq_lens", "lengths")]
+)
+def test_an_unused_array_that_seems_meant(name, field, tmp_path):
+    arrays = {key: value for key, value in PLAIN.items() if key != field}
+    np.savez(tmp_path / "near.npz", **arrays, **{name: np.ones(2)})
+    with pytest.warns(UserWarning, match=f"'{name}' is that array, save it as '{field}'"):
+        Traces.load(tmp_path / "near.npz")
 
 
 def test_a_plain_archive_loads(tmp_path):
@@ -49,9 +96,10 @@ def test_a_plain_archive_loads(tmp_path):
 @pytest.mark.parametrize(
     ("arrays", "cause"),
     [
-        (PLAIN | {"etcstat_version": 2}, "Upgrade etcstat"),
+        (PLAIN | {"etcstat_version": 3}, "Upgrade etcstat"),
         (PLAIN | {"labels": np.array([1, None])}, "pickled"),
         (PLAIN | {"group": np.ones(2)}, "Name it 'groups'"),
+        (PLAIN | {"predictions_values": np.frombuffer(b"[0]", np.uint8)}, "outside the list"),
         ({"confidence": np.ones((2, 3))}, "needs arrays named"),
     ],
 )

@@ -1,6 +1,7 @@
 """Frames and records, and the checks that all long tables share."""
 
 import enum
+import re
 import subprocess
 import sys
 import tracemalloc
@@ -12,6 +13,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
 
+from etcstat import Traces
 from etcstat._data.tables import read_frame
 
 CONFIDENCE = np.array([[0.25, 0.5, 0.75], [0.125, 0.625, 1.0]])
@@ -69,11 +71,11 @@ def test_every_kind_of_table_gives_the_arrays_in_any_row_order(kind, ids):
     assert_array_equal(arrays.pop("confidence"), CONFIDENCE, strict=True)
     assert_array_equal(arrays.pop("predictions"), np.array(PREDICTIONS), strict=True)
     assert_array_equal(arrays.pop("labels"), np.array(["cat", "dog"]), strict=True)
-    assert arrays == dict.fromkeys(["losses", "lengths", "groups", "cost", "step_names"])
+    assert set(arrays.values()) == {None}
 
 
 @pytest.mark.parametrize("kind", WITH_GAPS)
-@pytest.mark.parametrize("role", ["id", "step", "confidence", "prediction", "label"])
+@pytest.mark.parametrize("role", ["id", "step", "confidence"])
 def test_a_missing_cell_is_refused_with_its_row(kind, role):
     columns = table()
     columns[role][4] = None
@@ -83,7 +85,95 @@ def test_a_missing_cell_is_refused_with_its_row(kind, role):
 
 @pytest.mark.parametrize("kind", WITH_GAPS)
 def test_a_wholly_empty_label_column_means_no_labels(kind):
-    assert read_frame(kind(table(label=[None] * 6)))["labels"] is None
+    with pytest.warns(UserWarning, match="empty label column"):
+        assert read_frame(kind(table(label=[None] * 6)))["labels"] is None
+
+
+@pytest.mark.parametrize("kind", WITH_GAPS)
+@pytest.mark.parametrize(("a", "b"), [("a", "b"), (1, 2)])
+def test_missing_labels_and_answers(kind, a, b):
+    columns = table(prediction=[None, a, a, b, a, a], label=[None, a, None, None, None, None])
+    traces = Traces.from_table(kind(columns | {"group": [None, None, a, b, b, None]}))
+    assert (traces.labels[0], traces.groups.tolist()) == (a, [a, b])
+    assert traces.unlabelled.tolist() == [False, True]
+    assert traces.losses().tolist() == [[1, 0, 0], [1, 0, 0]]
+
+
+@pytest.mark.parametrize("marker", ["", " ", "NA", "nan", "null"])
+def test_text_that_marks_a_missing_label(marker):
+    traces = Traces.from_table(table(label=["cat"] * 3 + [marker] * 3))
+    assert traces.unlabelled.tolist() == [False, True]
+
+
+@pytest.mark.parametrize("kind", WITH_GAPS)
+@pytest.mark.parametrize("cell", [bool, float])
+def test_quality_and_cohorts(kind, cell):
+    quality = list(map(cell, [0, 1, 1, 1, 1, 0]))
+    for prediction in None, table()["prediction"]:
+        columns = table(prediction=prediction, label=None, quality=quality, cohort=list("nnnsss"))
+        traces = Traces.from_table(kind(columns))
+        assert traces.losses("net").tolist() == [[1, 0, 0], [-1, -1, 0]]
+        assert (traces.binary, traces.cohorts.tolist()) == (cell is bool, ["n", "s"])
+        assert (traces.predictions is None) == (prediction is None)
+
+
+def test_columns_that_only_share_the_name_of_quality_or_cohort():
+    with pytest.warns(UserWarning, match="quality is not read"):
+        assert Traces.from_table(table(quality=["good"] * 6)).quality is None
+    assert Traces.from_table(table(quality=[1] * 6), columns={"quality": "quality"}).labels is None
+    with pytest.warns(UserWarning, match="row 1 .* the same cohort"):
+        assert Traces.from_table(table(cohort=range(6))).cohorts is None
+    with pytest.raises(ValueError, match="the same cohort"):
+        Traces.from_table(table(site=range(6)), columns={"cohort": "site"})
+
+
+TIMES = pd.Series(pd.Timestamp("2024-03-31") + pd.to_timedelta([0, 1, 3, 60, 61, 63], "min"))
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        TIMES,
+        TIMES.dt.tz_localize("UTC"),
+        TIMES.dt.time,
+        TIMES.astype(str),
+        TIMES - TIMES[0],
+        (TIMES - TIMES[0]).astype(str),
+    ],
+)
+def test_times_are_steps(times):
+    arrays = read_frame(pd.DataFrame(table(step=times))[::-1])
+    assert_array_equal(arrays["confidence"], CONFIDENCE)
+    assert arrays["step_names"].tolist() == [0, 60, 180]
+
+
+def test_irregular_times_give_only_the_order():
+    times = TIMES + pd.to_timedelta([0, 1, 2, 3, 5, 8], "s")
+    arrays = read_frame(pl.DataFrame(table(step=times.to_numpy("M8[us]")))[::-1])
+    assert_array_equal(arrays["confidence"], CONFIDENCE)
+    assert arrays["step_names"] is None
+
+
+@pytest.mark.parametrize(
+    ("frame", "code"),
+    [
+        (pd.DataFrame(table(step=[50, 100, 131, 50, 100, 117])), r"table\.assign.*\)"),
+        (
+            pd.DataFrame(
+                {"id": [2, 10], "label": ["cat", "dog"]}
+                | {f"confidence_{t + 1}": CONFIDENCE[:, t] for t in range(3)}
+                | {f"prediction_{t + 1}": np.array(PREDICTIONS)[:, t] for t in range(3)}
+            ),
+            r"pandas\.wide_to_long.*\)",
+        ),
+    ],
+    ids=["steps that differ", "wide"],
+)
+def test_the_code_in_the_message_converts_the_table(frame, code):
+    with pytest.raises(ValueError, match=code) as caught:
+        read_frame(frame)
+    converted = eval(re.search(code, str(caught.value))[0], {"table": frame, "pandas": pd})
+    assert_array_equal(read_frame(converted)["confidence"], CONFIDENCE)
 
 
 @pytest.mark.parametrize(
@@ -93,15 +183,13 @@ def test_a_wholly_empty_label_column_means_no_labels(kind):
         ({"step": [1, 2, 3, 1, 2, 4]}, r"row 5 \(id 10\).* missing step 3, which row 2 \(id 2\)"),
         ({"step": [1, 2, 3, 0, 1, 2]}, r"\(id 2\).* missing step 0"),
         ({"step": [1, 2, np.inf] * 2}, "row 2 .* infinite"),
-        ({"step": np.arange(6).astype("M8[ns]")}, "row 0 .* not a number"),
+        ({"step": [1, 2, "2024-01-01"] * 2}, "both times and numbers"),
         ({"label": ["cat"] * 4 + ["dog"] * 2}, r"row 4 \(id 10\): the label is 'dog', but row 3"),
         ({"group": [1, 1, 2, 3, 3, 3]}, r"row 2 \(id 2\): the group is 2, but row 0"),
-        ({"label": ["cat"] * 3 + ["NA"] * 3}, "row 3 .* 'NA' marks a missing value"),
-        ({"label": ["cat"] * 3 + ["nan"] * 3}, "row 3 .* 'nan' marks a missing value"),
+        ({"group": ["a"] * 3 + ["nan"] * 3}, "row 3 .* 'nan' marks a missing value"),
         ({"prediction": [3, 3, "3", 3, 3, 3]}, "row 2 .* all numbers or all strings"),
         ({"id": [1, 1, 1, "1", "1", "1"]}, "row 3 .* all numbers or all strings"),
         ({"prediction": [1, [1, 2], 1, 1, 1, 1]}, r"row 1 .* is \[1, 2\]"),
-        ({"prediction": [2**70] * 6}, "too large"),
         ({"confidence": [True] * 6}, "True is not a number"),
         ({"confidence": [10**400] * 6}, "is not a number"),
         ({"confidence": np.ma.masked_less(CONFIDENCE.ravel(), 0.2)}, "row 3 .* missing"),
@@ -141,7 +229,7 @@ def test_python_objects_as_cells():
     assert_array_equal(arrays["confidence"], CONFIDENCE)
     assert arrays["predictions"].tolist() == PREDICTIONS
     assert arrays["labels"].tolist() == ["cat", "dog"]
-    assert arrays["groups"].tolist() == [str(2**70), str(2**70 + 1)]
+    assert arrays["groups"].tolist() == [2**70, 2**70 + 1]
 
 
 @pytest.mark.parametrize("steps", [[0, 1, 2], [3, 6, 9], [0.5, 1.0, 1.5]])
@@ -200,26 +288,32 @@ def test_plurals_are_accepted_but_the_singular_wins():
 
 
 @pytest.mark.parametrize(
-    "name", ["true_label", "trueLabel", "lable", "y_true", "Target", "group_id"]
+    "name",
+    ["true_label", "trueLabel", "lable", "y", "Target", "group_id", "UserID", "seq_len"],
 )
 def test_a_near_miss_warns_at_the_callers_line(name):
     columns = table(label=None, **{name: table()["label"]})
-    with pytest.warns(UserWarning, match=f"If '{name}' is that column") as caught:
+    with pytest.warns(UserWarning, match=f"If '{name}' ") as caught:
         read_frame(columns)
     assert caught[0].filename == __file__
-    read_frame(columns, columns={"label": None, "group": None})
+    read_frame(columns, columns={"label": None, "group": None, "length": None})
 
 
 @pytest.mark.parametrize("label", ["Cat", "cat ", "cat."])
 def test_lookalike_classes_stay_apart_with_a_warning(label):
-    with pytest.warns(UserWarning, match="read as two classes"):
-        assert read_frame(table(label=[label] * 6))["labels"][0] == label
+    with pytest.warns(UserWarning, match="Spell each class"):
+        assert Traces.from_table(table(label=[label] * 3 + ["cat"] * 3)).labels[0] == label
 
 
-def test_a_role_that_only_later_records_have_is_not_overlooked():
-    rows = records(table())
-    del rows[0]["label"]
-    with pytest.raises(ValueError, match="the label is missing from this record or from row 0"):
+@pytest.mark.parametrize("name", ["label", "y"])
+def test_a_role_that_only_later_records_have_is_not_overlooked(name):
+    rows = records(table(label=None))
+    rows[2][name], rows[5][name] = "cat", "dog"
+    assert read_frame(rows, columns={"label": name})["labels"].tolist() == ["cat", "dog"]
+    with pytest.raises(ValueError, match="no column 'truth'"):
+        read_frame(rows, columns={"label": "truth"})
+    rows[4]["cost"] = 1
+    with pytest.raises(ValueError, match="the cost is missing from this record or from row 0"):
         read_frame(rows)
 
 
@@ -244,18 +338,25 @@ def test_a_table_that_looks_cut_off_warns():
     [
         long_columns(np.arange(20_000), np.arange(20_000)),
         long_columns(np.zeros(100_001), np.arange(100_001)),
-        pl.DataFrame(
-            long_columns(*np.divmod(np.arange(4000), 4))
-            | {"prediction": ["a"] * 3999 + ["b" * 100_000]}
-        ),
     ],
-    ids=["padding", "steps", "one long string"],
+    ids=["padding", "steps"],
 )
 def test_limits_come_before_the_memory_is_spent(columns):
     tracemalloc.start()
     try:
         with pytest.raises(ValueError, match="above the limit"):
             read_frame(columns)
+        assert tracemalloc.get_traced_memory()[1] < 20e6
+    finally:
+        tracemalloc.stop()
+
+
+def test_one_long_answer_costs_little_memory():
+    answers = {"prediction": ["a"] * 3999 + ["b" * 100_000]}
+    frame = pl.DataFrame(long_columns(*np.divmod(np.arange(4000), 4)) | answers)
+    tracemalloc.start()
+    try:
+        assert Traces.from_table(frame).losses().sum() == 3
         assert tracemalloc.get_traced_memory()[1] < 20e6
     finally:
         tracemalloc.stop()

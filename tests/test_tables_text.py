@@ -1,7 +1,6 @@
 """CSV, TSV and JSON Lines, as people save them and as accidents leave them."""
 
 import csv
-import gzip
 import json
 import re
 import warnings
@@ -14,6 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
+from etcstat._data.classes import is_missing
 from etcstat._data.tables import read_text
 
 SAMPLES = Path(__file__).parent / "samples"
@@ -29,7 +29,8 @@ def read(tmp_path_factory):
 
     def read(content, **options):
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_text(path, **options)
+        with open(path, "rb") as file:
+            return read_text(file, str(path), **options)
 
     return read
 
@@ -77,6 +78,9 @@ ORDINARY = {
     "notes": FRAME.assign(notes='two\nlines, "quoted"').to_csv(index=False),
     "code fence": f"```csv\n{CSV}```",
     "no last line end": CSV.rstrip(),
+    "json array": FRAME.to_json(orient="records"),
+    "indented json array": FRAME.to_json(orient="records", indent=2),
+    "long prompt": FRAME.assign(prompt=["word " * 40_000] + [""] * 23).to_csv(index=False),
     "json lines": JSONL,
     "json with blanks": "// run 3\n" + JSONL.replace("\n", "\n \n"),
     "json with extras": JSONL.replace("{", '{"top": [[1], "' + "[" * 30 + '"], ', 3),
@@ -183,10 +187,27 @@ def test_none_is_a_class_only_if_it_is_predicted_among_words(read):
     with pytest.warns(UserWarning, match="'None' is read as a class"):
         arrays = read(one_step(prediction=["None", "Mild"], label=["None", "Mild"]))
     assert arrays["labels"].tolist() == ["None", "Mild"]
-    for predictions in ["Mild", "Mild"], [1, "None"]:
-        with pytest.raises(ValueError, match=r"line 3 .* 'None' marks a missing value"):
-            read(one_step(prediction=predictions, label=[predictions[0], "None"]))
-    assert read(one_step(label=["", "NA"]))["labels"] is None
+    arrays = read(one_step(prediction=["Mild", "Mild"], label=["Mild", "None"]))
+    assert arrays["labels"].tolist() == ["Mild", ""]
+    arrays = read(one_step(prediction=[1, "None"], label=[1, "None"]))
+    assert is_missing(arrays["labels"]).tolist() == [False, True]
+    with pytest.warns(UserWarning, match="empty label column"):
+        assert read(one_step(label=["", "NA"]))["labels"] is None
+
+
+def test_line_ends_inside_quotes_are_kept(read):
+    answers = ["a\nb", "a\r\nb", "a\rb"]
+    arrays = read(one_step(prediction=[f'"{answer}"' for answer in answers]))
+    assert arrays["predictions"].ravel().tolist() == answers
+
+
+def test_the_csv_modules_limit_is_neither_used_nor_changed(read):
+    before = csv.field_size_limit(5)
+    try:
+        assert_is_sample(read(ORDINARY["long prompt"]))
+    finally:
+        assert csv.field_size_limit(before) == 5
+    assert before == 131_072
 
 
 @pytest.mark.parametrize(
@@ -227,16 +248,13 @@ REFUSED = {
     "line 3: .* this row has 6": "id,step,confidence,prediction,x\n1,1,.2,a,\n1,2,.2,a,b,\n",
     "line 1: a row of data lies above": BODY + HEADER,
     "UTF-16 text is damaged": CSV.encode("utf-16")[:-1],
-    "workbook": b"PK\3\4" + bytes(100),
-    "Parquet": b"PAR1\x15\4" + bytes(100),
-    "compressed": gzip.compress(CSV.encode()),
     "binary data": bytes(range(256)),
-    "JSON array": FRAME.to_json(orient="records"),
+    "line 4: .* cut off": FRAME.to_json(orient="records", indent=1)[:20],
     "line 25: the record is 5": JSONL + "5",
     "line 25: the JSON is nested": JSONL + "[" * 100_000,
     "line 25: .* too long": JSONL + "1" * 5000,
     "line 26: the line is above the limit": CSV + "," * 4_000_001,
-    "line 26: .* very long cell": CSV + "a" * 200_000,
+    "line 26: .* very long cell": CSV + '"' + ("a" * 999 + "\n") * 4001 + '"',
 }
 
 

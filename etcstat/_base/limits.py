@@ -10,6 +10,10 @@ MAX_JSON_DEPTH = 20
 FREELY_PADDED_CELLS = 50_000_000
 MAX_PADDING_FACTOR = 50
 
+# Above this many bytes, a compressed table may unpack to MAX_UNPACKING times its size.
+FREELY_UNPACKED_BYTES = 2**27
+MAX_UNPACKING = 500
+
 
 def check_steps(n_steps: int, source: str) -> None:
     if n_steps > MAX_STEPS:

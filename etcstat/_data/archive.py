@@ -1,5 +1,6 @@
 """The .npz file of traces. It never holds pickles, and its sizes are checked before reading."""
 
+import json
 import lzma
 import math
 import os
@@ -12,13 +13,21 @@ import numpy as np
 
 from etcstat._base import files
 from etcstat._base.arrays import Array
+from etcstat._base.checks import warn
 from etcstat._base.limits import MAX_ARCHIVE_BYTES, check_size
+from etcstat._base.record import Record
+from etcstat._data.classes import encode, is_missing
+from etcstat._data.convert import find_cell, show
+from etcstat._data.suspect.unused import EASILY_MISSED, near_misses
 
-VERSION = 1
-FIELDS = (
+VERSION = 2
+_VERSION_1_FIELDS = (
     *("confidence", "predictions", "labels", "losses"),
     *("lengths", "groups", "cost", "score", "step_names"),
 )
+_FIELDS = (*_VERSION_1_FIELDS, "quality", "cohorts")
+# Where NumPy could hold these only as objects, the file has numbers into a JSON list of values.
+_VALUES = {name: f"{name}_values" for name in ("predictions", "labels", "groups", "cohorts")}
 MOST_COMPRESSION = 1100  # Deflate, which NumPy uses, cannot exceed 1032.
 _DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, lzma.LZMAError, tokenize.TokenError, SyntaxError),
@@ -26,26 +35,34 @@ _DAMAGE = (
 )
 
 
-def is_archive(path: files.FilePath) -> bool:
-    name = files.check_path(path).lower()
-    if name.endswith((".npz", ".xlsx", ".ods")) or not os.path.isfile(path):
-        return name.endswith(".npz")
-    with open(path, "rb") as file:
-        return file.read(4) == b"PK\x03\x04"
-
-
-def write(path: files.FilePath, fields: dict[str, Any]) -> None:
+def write(path: files.FilePath, record: Record) -> None:
+    fields = {name: getattr(record, name, None) for name in _FIELDS}
+    fields["losses"] = record.custom_losses
     arrays: dict[str, Any] = {
         name: np.asarray(value) for name, value in fields.items() if value is not None
     }
+    for name in _VALUES.keys() & arrays.keys():
+        if arrays[name].dtype == object:
+            values, codes = encode(arrays[name].flat)
+            arrays[name] = codes.reshape(arrays[name].shape)
+            arrays[_VALUES[name]] = np.frombuffer(json.dumps(values).encode(), np.uint8)
     n, n_steps = arrays["confidence"].shape
     check_size(n, n_steps, "The file")  # Never write what could not be read back.
     _check_bytes(sum(array.nbytes + 256 for array in arrays.values()))
+    is_plain = arrays.keys() <= set(_VERSION_1_FIELDS) and not _has_blanks(record)
     with files.atomic_write(path) as file:
-        np.savez_compressed(file, etcstat_version=VERSION, **arrays)
+        np.savez_compressed(file, etcstat_version=1 if is_plain else 2, **arrays)
 
 
-def read(file: IO[bytes]) -> dict[str, Any]:
+def _has_blanks(record: Record) -> bool:
+    """A reader of version 1 would take a missing label or answer for a class."""
+    if record.predictions is None:
+        return False
+    unanswered = find_cell(record.predictions, is_missing, record.lengths)
+    return record.unlabelled is not None or unanswered is not None
+
+
+def read(file: IO[bytes], source: str) -> dict[str, Any]:
     try:
         with zipfile.ZipFile(file) as archive:
             members = {info.filename.removesuffix(".npy"): info for info in archive.infolist()}
@@ -53,24 +70,67 @@ def read(file: IO[bytes]) -> dict[str, Any]:
                 files.check_version(
                     _read_array(archive, members["etcstat_version"]).item(), VERSION
                 )
-            _check_names(list(members))
-            wanted = {name: members[name] for name in FIELDS if name in members}
+            wanted = {name: members[name] for name in _choose(list(members), source)}
             _check_bytes(sum(info.file_size for info in wanted.values()))
-            return {name: _read_array(archive, info) for name, info in wanted.items()}
+            fields = {name: _read_array(archive, info) for name, info in wanted.items()}
     except _DAMAGE as error:
         raise ValueError(f"it is damaged or not a .npz archive ({error}). Save it again.") from None
+    for name, values in _VALUES.items():
+        if name in fields and values in fields:
+            fields[name] = _look_up(fields[name], fields.pop(values), name)
+    return fields
 
 
-def _check_names(names: list[str]) -> None:
-    if "confidence" not in names or not {"predictions", "losses"}.intersection(names):
-        raise ValueError(
-            f"it needs arrays named confidence and predictions (or losses), but has {names[:10]}."
-        )
+def _choose(names: list[str], source: str) -> list[str]:
+    """The arrays to read, with a word on any other that seems meant to be read."""
+    if "confidence" not in names or not {"predictions", "losses", "quality"}.intersection(names):
+        raise ValueError(_what_it_lacks(names))
     # Overlooking "label" or "group" would change the promise without a word.
     for name in names:
-        for field in FIELDS:
+        for field in _VERSION_1_FIELDS:
             if field not in names and name.lower().rstrip("s") == field.rstrip("s") != "score":
                 raise ValueError(f"it has an array named {name!r}. Name it {field!r}.")
+    chosen = [name for name in (*_FIELDS, *_VALUES.values()) if name in names]
+    if "quality" in names and ("losses" in names or {"predictions", "labels"} <= set(names)):
+        chosen.remove("quality")
+        warn(f"{source} has labels or losses, so its quality is not read. Keep one or the other.")
+
+    fields = {role: role if role == "cost" else f"{role}s" for role in EASILY_MISSED}
+    if "predictions" not in chosen or "quality" in chosen:
+        del fields["label"]
+    absent = [role for role, field in fields.items() if field not in names]
+    if misses := near_misses([name for name in names if name not in chosen], absent):
+        sentences = (
+            f"{source} has no array {fields[role]!r}, so {consequence}. If {show(name)} is that "
+            f"array, save it as {fields[role]!r}; if not, leave it out."
+            for role, name, consequence in misses
+        )
+        warn("\n".join(sentences))
+    return chosen
+
+
+def _what_it_lacks(names: list[str]) -> str:
+    if "[Content_Types].xml" in names or "mimetype" in names:
+        return "it is a workbook. Use Traces.from_table(pandas.read_excel(path))."
+    if members := [name for name in names if "." in name]:
+        return (
+            f"it is a zip archive of {show(members)}. Unpack the table first: "
+            f"Traces.load(zipfile.ZipFile(path).extract({show(members[0])}))."
+        )
+    return (
+        "it needs arrays named confidence and predictions (or quality, or losses), "
+        f"but has {show(names)}."
+    )
+
+
+def _look_up(codes: Array, text: Array, name: str) -> Array:
+    content = text.tobytes().decode()
+    values = None if files.is_too_deep(content) else json.loads(content)
+    if not isinstance(values, list) or codes.dtype.kind != "i" or not codes.size:
+        raise ValueError(f"{name} must hold numbers into the JSON list in {_VALUES[name]}.")
+    if codes.min() < 0 or codes.max() >= len(values):
+        raise ValueError(f"{name} points outside the list in {_VALUES[name]}. Save it again.")
+    return np.fromiter(values, object)[codes]
 
 
 def _check_bytes(size: int) -> None:

@@ -29,8 +29,8 @@ def check_padding(record: Record) -> str | None:
         return None
     what, rows = found
     return (
-        f"{what} in at least {rows:,} of {len(record):,} sequences. If that is padding, pass lengths=, or "
-        "leave those rows out of a table: otherwise it counts as the full-input answer."
+        f"{what} in at least {rows:,} of {len(record):,} sequences. If that is padding, pass "
+        "lengths=, or leave those rows out of a table: it now counts as the full-input answer."
     )
 
 
@@ -53,7 +53,8 @@ def _lowest_score(record: Record) -> tuple[str, int] | None:
     lowest = record.confidence.min()
     filled = record.confidence == lowest
     rows = _count_tails(filled)
-    if rows and len(np.unique(record.confidence)) > _COARSE_LEVELS:
+    is_deliberate = lowest == np.floor(lowest) or filled[:, -2:].all(axis=1).any()
+    if rows and is_deliberate and len(np.unique(record.confidence)) > _COARSE_LEVELS:
         return f"confidence ends in a run of {lowest:g}", rows
     return None
 
@@ -69,7 +70,8 @@ def _filler_pair(record: Record) -> tuple[str, int] | None:
         return None
     filled = (confidence == score) & (predictions == answer)
     begins = filled[:, 1:] & ~filled[:, :-1]
-    switches = np.count_nonzero(begins & (predictions[:, :-1] != answer))
+    both_change = (predictions[:, :-1] != answer) & (confidence[:, :-1] != score)
+    switches = np.count_nonzero(begins & both_change)
     if switches < max(_MANY_ROWS, begins.sum() / 3) or len(np.unique(confidence)) <= _COARSE_LEVELS:
         return None
     if rows := _count_tails(filled, returns=0.5):
@@ -81,7 +83,8 @@ def _repeated_score(record: Record) -> tuple[str, int] | None:
     """A sequence's own last score, copied to the end. High scores may just have saturated."""
     confidence = record.confidence
     low = confidence[confidence[:, -1] < np.sort(confidence[:, -1])[len(record) // 2]]
-    repeats = np.insert(low[:, 1:] == low[:, :-1], 0, False, axis=1)
+    repeats = np.zeros(low.shape, bool)  # Twice over, since rounded scores repeat once by chance.
+    repeats[:, 2:] = (low[:, 2:] == low[:, 1:-1]) & (low[:, 2:] == low[:, :-2])
     rows = _count_tails(repeats, returns=0.5)
     scores = set(low[repeats[:, -1], -1].tolist())
     if rows >= 0.05 * len(low) and len(scores) > _COARSE_LEVELS:

@@ -1,14 +1,12 @@
 """Predictions and labels. Merging two classes hides losses, and so does splitting one."""
 
 import re
-import unicodedata
 from collections import defaultdict
-from typing import Any
 
 from etcstat._base.checks import warn
+from etcstat._data.convert import show
 from etcstat._data.tables.long_table import LongTable
-from etcstat._data.tables.messages import show
-from etcstat._data.tables.spelling import clean, parse_number
+from etcstat._data.tables.spelling import parse_number
 from etcstat._data.tables.values import (
     Meanings,
     ambiguous_number,
@@ -37,7 +35,6 @@ def read_classes(table: LongTable) -> Classes:
         classes = _type_together(table, classes)
     for role, meanings in classes.items():
         check_one_type(table, role, meanings)
-    _warn_of_lookalikes(table, set(classes["prediction"]), set(classes.get("label", ())))
     return classes
 
 
@@ -48,7 +45,7 @@ def _blank_missing(table: LongTable, classes: Classes) -> Classes:
     words = (cell for cell in cells - markers if isinstance(cell, str) and not parse_number(cell))
     if any(word.lower() not in _BOOLEANS for word in words):
         for marker in sorted(markers.intersection(classes["prediction"])):
-            warn(f"{table.source}: {marker!r} is read as a class. If it marks a gap, fill the gap.")
+            warn(f"{table.source}: {marker!r} is read as a class. Leave missing cells empty.")
             markers.remove(marker)
     return {role: [None if c in markers else c for c in classes[role]] for role in classes}
 
@@ -76,7 +73,7 @@ def _type_together(table: LongTable, classes: Classes) -> Classes:
 
     typed = {role: [meaning.get(text) for text in classes[role]] for role in classes}
     # Columns with no class in common keep their own types, which shows that they cannot match.
-    comparable = set.intersection(*map(set, typed.values()))
+    comparable = set.intersection(*map(set, typed.values())) - {None}
     for role, values in typed.items():
         if any(isinstance(value, str) for value in (spellings if comparable else values)):
             typed[role] = [None if value is None else spellings[value][0] for value in values]
@@ -96,20 +93,3 @@ def _parse(table: LongTable, classes: Classes, text: str) -> bool | int | float 
 def _locate(table: LongTable, classes: Classes, text: str) -> tuple[int, str]:
     role = next(role for role in classes if text in classes[role])
     return first_row(table, role, classes[role].index(text)), role
-
-
-def _warn_of_lookalikes(table: LongTable, predictions: set[Any], labels: set[Any]) -> None:
-    """'Cat' may be a slip for 'cat', yet 'A' and 'a' may be two classes."""
-
-    def fold(text: str) -> str:
-        return clean(unicodedata.normalize("NFKC", text)).casefold().rstrip(".") or text
-
-    for strays, others in (labels - predictions, predictions), (predictions - labels, labels):
-        folded = {fold(text): text for text in others if isinstance(text, str)}
-        for stray in sorted(text for text in strays if isinstance(text, str)):
-            if twin := folded.get(fold(stray)):
-                warn(
-                    f"{table.source}: {show(stray)} and {show(twin)} are read as two classes. "
-                    "If they are one, spell them alike in the predictions and the labels."
-                )
-                return

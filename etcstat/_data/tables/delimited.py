@@ -1,11 +1,10 @@
 """One streaming reader for CSV, TSV and their relatives."""
 
-import csv
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from operator import itemgetter
 
-from etcstat._data.tables.dialect import find_header, split
+from etcstat._data.tables.dialect import csv, find_header, split
 from etcstat._data.tables.long_table import LongTable
 from etcstat._data.tables.roles import Roles
 from etcstat._data.tables.spelling import clean, parse_number
@@ -15,7 +14,6 @@ def read_delimited(head: list[str], lines: Iterator[str], roles: Roles, source: 
     skipped, delimiter = find_header(head, roles)
     names = split(head[skipped:], delimiter)
     found = roles.find(names, f"{source}, line {skipped + 1}: the header")
-    roles.warn_of_near_misses(names, found, source)
     step, confidence = found["step"], found["confidence"]
     named_width = max(i + 1 for i, name in enumerate(names) if name or i in found.values())
 
@@ -53,7 +51,7 @@ def read_delimited(head: list[str], lines: Iterator[str], roles: Roles, source: 
                 "unclosed or stray quote, a cut-off file, or a very long cell."
             ) from None
 
-    table = LongTable(found, source, "line", delimiter=delimiter)
+    table = LongTable(found, source, "line", names=names, delimiter=delimiter)
     table.add_rows(rows())
     return table
 

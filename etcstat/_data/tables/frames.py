@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from etcstat._base.arrays import Array
+from etcstat._data.convert import as_array
 from etcstat._data.tables.long_table import LongTable
 from etcstat._data.tables.roles import Roles
 
@@ -19,12 +19,14 @@ def read_columns(frame: Any, roles: Roles) -> LongTable:
     levels = [level for level in levels if level is not None and level not in names]
     names += levels
     found = roles.find(names, _SOURCE)
-    roles.warn_of_near_misses(names, found, _SOURCE)
-    table = LongTable(found, _SOURCE, "row")
+    table = LongTable(found, _SOURCE, "row", names=names)
     shapes = {}
     for role, index in found.items():
         name = names[index]
-        cells = _as_array(frame.index.get_level_values(name) if name in levels else frame[name])
+        column = frame.index.get_level_values(name) if name in levels else frame[name]
+        if isinstance(column, list | tuple):  # A cell may be a tuple, or True among numbers.
+            column = np.fromiter(column, object, len(column))
+        cells = as_array(column, f"column {name!r}")
         shapes[name] = cells.shape
         if cells.ndim != 1 or len(set(shapes.values())) > 1:
             raise ValueError(
@@ -49,21 +51,3 @@ def _column_names(frame: Any) -> list[Any]:
         "The table must be a data frame, a dict of columns, a structured array or a list of "
         f"dicts, not {type(frame).__name__}. Collect a lazy frame; read a file with Traces.load."
     )
-
-
-def _as_array(column: Any) -> Array:
-    """Without letting NumPy make 3 and "3" alike, drop a mask, or pad strings to the longest."""
-    if np.ma.is_masked(column):
-        column = column.tolist()
-    if isinstance(column, list | tuple | range):
-        return np.fromiter(column, dtype=object, count=len(column))
-    if not hasattr(column, "__array__"):
-        return np.asarray(column, dtype=object)
-    # A column with a dtype of its own shows on one value what NumPy would make of it.
-    foreign = not hasattr(getattr(column, "dtype", None), "kind")
-    if foreign and np.asarray(column[:1]).dtype.kind in "UO":
-        return np.asarray(column, dtype=object)
-    cells = np.asarray(column)
-    if cells.dtype.kind in "mM":  # These would turn into bare integers.
-        return np.where(np.isnat(cells), "", cells.astype(str))
-    return cells

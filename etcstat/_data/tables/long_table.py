@@ -14,11 +14,11 @@ from typing import Any
 import numpy as np
 
 from etcstat._base.arrays import Array
-from etcstat._data.tables.messages import show
-from etcstat._data.tables.spelling import TWO_READINGS, clean, parse_number, scalar
+from etcstat._data.convert import show
+from etcstat._data.tables.spelling import TWO_READINGS, as_seconds, clean, parse_number, scalar
 
 _BATCH_ROWS = 512  # Few enough to stay in the cache and out of the garbage collector's way.
-_NUMBER_ROLES = ("step", "confidence", "cost", "loss")
+_NUMBER_ROLES = ("step", "confidence", "cost", "quality", "loss")
 _PLAIN_NUMBERS = re.compile(r"[-+0-9.,eE \n]*")
 _DOUBTFUL_LINE = re.compile(rf"\n[-+ ]*{TWO_READINGS} *\n")
 _INFINITY = re.compile(r"[-+]?inf(inity)?", re.IGNORECASE | re.ASCII)
@@ -30,8 +30,9 @@ _BOOLEANS |= dict.fromkeys(["false", "falsch", "faux", "falso", "onwaar"], False
 class Numbers:
     """A column of numbers, with what their spellings show about the decimal mark."""
 
-    def __init__(self, *, allow_booleans: bool) -> None:
-        self.allow_booleans = allow_booleans
+    def __init__(self, role: str) -> None:
+        self.allow_booleans, self.allow_times = role in ("quality", "loss"), role == "step"
+        self.times = 0  # Cells that were a time, held as seconds.
         self.values: array[float] | Array = array("d")
         self.booleans = 0
         self.marks: set[str] = set()
@@ -74,6 +75,9 @@ class Numbers:
             if _INFINITY.fullmatch(cell):
                 return float(cell)
             cell = _BOOLEANS.get(cell.lower(), cell)
+        if self.allow_times and (seconds := as_seconds(cell)) is not None:
+            self.times += 1
+            return seconds
         is_boolean = isinstance(cell, bool)
         if isinstance(cell, Real | Decimal) and (self.allow_booleans or not is_boolean):
             self.booleans += is_boolean
@@ -108,15 +112,20 @@ class LongTable:
     """The columns that have a role. `delimiter` is None where the cells come with types."""
 
     def __init__(
-        self, roles: Iterable[str], source: str, unit: str, *, delimiter: str | None = None
+        self,
+        roles: Iterable[str] | dict[str, int],
+        source: str,
+        unit: str,
+        *,
+        names: Sequence[Any] = (),
+        delimiter: str | None = None,
     ) -> None:
+        """With the `names` of all the columns, `roles` gives the position of each role's."""
         self.source, self.unit, self.delimiter = source, unit, delimiter
         self.roles = list(roles)
-        self.numbers = {
-            role: Numbers(allow_booleans=role == "loss")
-            for role in self.roles
-            if role in _NUMBER_ROLES
-        }
+        used = roles.values() if isinstance(roles, dict) else ()
+        self.unused = [name for position, name in enumerate(names) if position not in used]
+        self.numbers = {role: Numbers(role) for role in self.roles if role in _NUMBER_ROLES}
         self.categories = {role: Categories() for role in self.roles if role not in _NUMBER_ROLES}
         self._positions = array("q")
 
@@ -132,8 +141,13 @@ class LongTable:
     def set_column(self, role: str, cells: Array) -> None:
         """Take a whole column of a frame."""
         column = self.numbers.get(role) or self.categories[role]
+        if cells.dtype.kind in "mM" and role != "step":  # They would turn into bare integers.
+            cells = np.where(np.isnat(cells), "", cells.astype(str))
         kind = cells.dtype.kind
-        if isinstance(column, Categories) and kind in "biuf":
+        if isinstance(column, Numbers) and kind in "mM":
+            since = cells - np.datetime64(0, "s") if kind == "M" else cells
+            column.values, column.times = since / np.timedelta64(1, "s"), len(cells)
+        elif isinstance(column, Categories) and kind in "biuf":
             values, column.codes = np.unique(cells, return_inverse=True)
             column.values = dict(zip(values.tolist(), count()))
         elif isinstance(column, Numbers) and kind in ("biuf" if column.allow_booleans else "iuf"):

@@ -1,26 +1,19 @@
 """Which column plays which role."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from difflib import get_close_matches
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
-from etcstat._base.checks import warn
-from etcstat._data.tables.messages import show
+from etcstat._data.convert import show
+from etcstat._data.suspect.unused import EASILY_MISSED, near_misses
 from etcstat._data.tables.spelling import clean
 
 REQUIRED = ("id", "step", "confidence")
-ROLES = (*REQUIRED, "prediction", "label", "group", "cost", "loss")
+PER_SEQUENCE = ("label", "group", "cohort")
+ROLES = (*REQUIRED, "prediction", *PER_SEQUENCE, "cost", "quality", "loss")
 
-# Overlooking one of these changes what is certified: other words for it, and the consequence.
-_EASILY_MISSED = {
-    "label": (
-        {"y", "ytrue", "true", "truth", "groundtruth", "gt", "gold", "target", "actual", "class"},
-        "the risk is disagreement with the full-input prediction",
-    ),
-    "group": (set(), "all sequences count as independent"),
-    "cost": (set(), "all steps cost the same"),
-}
+_NUMBERED = re.compile(r"(.*?)([ _.-]?)\d+")
 
 
 def _fold(name: object) -> str:
@@ -28,13 +21,18 @@ def _fold(name: object) -> str:
 
 
 def _plural(role: str) -> str:
-    return role + ("es" if role.endswith("s") else "s")
+    return {"loss": "losses", "quality": "qualities"}.get(role, f"{role}s")
 
 
-def _resembles(name: str, role: str, synonyms: set[str]) -> bool:
-    words = [word.lower() for word in re.findall("[A-Z]?[a-z]+|[A-Z]+", name)]
-    return any(role in word or {word, word.removesuffix("s")} & synonyms for word in words) or bool(
-        get_close_matches(role, words, cutoff=0.8)
+def _advice_if_wide(names: Sequence[Any]) -> str:
+    numbered = filter(None, (_NUMBERED.fullmatch(str(name)) for name in names))
+    stems = [stem for stem, count in Counter(m.groups() for m in numbered).items() if count > 1]
+    if not stems:
+        return ""
+    stubs, separator = [stem for stem, _ in stems], stems[0][1]
+    return (
+        " If it is wide, with a column for each step, convert it: pandas.wide_to_long(table, "
+        f"{show(stubs)}, i='id', j='step', sep={separator!r}).reset_index()."
     )
 
 
@@ -46,7 +44,7 @@ class Roles:
             raise TypeError("columns must map roles to column names, such as {'id': 'patient'}.")
         self.chosen = dict(columns or {})
         for role, name in self.chosen.items():
-            if role not in ROLES:
+            if role not in ROLES and (role, name) != ("length", None):
                 cure = (
                     f"The role comes first: {{{name!r}: {role!r}}}."
                     if name in ROLES
@@ -57,15 +55,21 @@ class Roles:
                 raise ValueError(f"columns cannot leave out {role!r}: every table needs it.")
 
         named = {role: _fold(name) for role, name in self.chosen.items() if name is not None}
-        if "loss" in named and named.keys() & {"prediction", "label"}:
-            raise ValueError("columns names a loss, which replaces prediction and label. Drop one.")
+        if "loss" in named and named.keys() & {"prediction", "label", "quality"}:
+            raise ValueError(
+                "columns names a loss, which replaces prediction, label and quality. Drop one."
+            )
+        if named.keys() >= {"quality", "label"}:
+            raise ValueError("columns names a quality, which replaces the label. Drop one.")
         if "label" in named and self.chosen["label"] == self.chosen.get("prediction"):
             raise ValueError("columns gives prediction and label the same column. Change one.")
         ignored = set(self.chosen)
         if "loss" in named:
-            ignored |= {"prediction", "label"}
-        elif named.keys() & {"prediction", "label"}:
+            ignored |= {"prediction", "label", "quality"}
+        elif named.keys() & {"prediction", "label", "quality"}:
             ignored.add("loss")
+        if named.keys() & {"quality", "label"}:
+            ignored |= {"quality", "label"}
         self._named = named
         self._spellings = {role: [name] for role, name in named.items()} | {
             role: [name for name in (role, _plural(role)) if name not in named.values()]
@@ -78,8 +82,8 @@ class Roles:
         folded = set(map(_fold, names))
         return sum(not folded.isdisjoint(self._spellings[role]) for role in REQUIRED)
 
-    def find(self, names: Sequence[Any], place: str) -> dict[str, int]:
-        """The position of each role's column."""
+    def find(self, names: Sequence[Any], place: str, *, sparse: bool = False) -> dict[str, int]:
+        """The position of each role's column. If `sparse`, some may be in other records."""
         folded = [_fold(name) for name in names]
         found = {}
         for role, spellings in self._spellings.items():
@@ -101,26 +105,42 @@ class Roles:
                 f"{place} has both a prediction and a loss column. Pass columns={{'loss': None}} "
                 "to use the predictions, or columns={'prediction': None} to use the losses."
             )
-        for role in (*REQUIRED, *self._named, "loss" if "loss" in found else "prediction"):
+        if "loss" in found:
+            found.pop("quality", None)
+        if "prediction" not in found:
+            found.pop("label", None)
+        needed = [role for role in self._named if not (sparse and role in PER_SEQUENCE)]
+        if "loss" not in found and "quality" not in found:
+            needed.append("prediction")
+        self._require([*REQUIRED, *needed], found, names, place)
+        return found
+
+    def require_named(self, found: Collection[str], names: Sequence[Any], place: str) -> None:
+        self._require(self._named, found, names, place)
+
+    def _require(
+        self, needed: Iterable[str], found: Collection[str], names: Sequence[Any], place: str
+    ) -> None:
+        for role in needed:
             if role not in found:
                 raise ValueError(
                     f"{place} has no column {self.chosen.get(role) or role!r} among "
                     f"{show(list(names))}. A table needs one row for each step of each sequence, "
-                    "with id, step, confidence and prediction (or loss). "
+                    "with id, step, confidence and prediction (or quality, or loss). "
                     f"Name your column with columns={{{role!r}: ...}}."
+                    + (_advice_if_wide(names) if role in ("id", "step") else "")
                 )
-        if "loss" in found:
-            found.pop("label", None)
-        return found
 
-    def warn_of_near_misses(self, names: Sequence[Any], found: dict[str, int], place: str) -> None:
-        unused = [name for i, name in enumerate(names) if i not in found.values()]
-        for role, (synonyms, consequence) in _EASILY_MISSED.items():
-            if role in found or role in self.chosen or (role == "label" and "loss" in found):
-                continue
-            if near := [show(name) for name in unused if _resembles(str(name), role, synonyms)]:
-                warn(
-                    f"{place} has no column {role!r}, so {consequence}. If {near[0]} is that "
-                    f"column, pass columns={{{role!r}: {near[0]}}}; if not, "
-                    f"columns={{{role!r}: None}}."
-                )
+    def overlooked(self, unused: list[Any], settled: Collection[str], source: str) -> list[str]:
+        """A sentence for each unused column that resembles a role that is not `settled`."""
+        absent = [role for role in EASILY_MISSED if role not in settled and role not in self.chosen]
+        sentences = []
+        for role, name, consequence in near_misses(unused, absent):
+            if role == "length":
+                doubt = f"{source} has equally long sequences, so {consequence}. If {show(name)} "
+                cure = "shows where they end, leave out the rows of padding"
+            else:
+                doubt = f"{source} has no column {role!r}, so {consequence}. If {show(name)} "
+                cure = f"is that column, pass columns={{{role!r}: {show(name)}}}"
+            sentences.append(f"{doubt}{cure}; if not, pass columns={{{role!r}: None}}.")
+        return sentences

@@ -2,7 +2,11 @@
 
 import re
 import unicodedata
+from contextlib import suppress
+from datetime import UTC, date, datetime, time, timedelta
 from typing import Any, NamedTuple
+
+from etcstat._data.convert import as_scalar
 
 # Files are read as UTF-8, with each invalid byte kept as a surrogate. Taking those for Windows-1252
 # cell by cell needs no second pass, and suits a file joined from both encodings.
@@ -20,6 +24,7 @@ _NUMBER = re.compile(
 )
 TWO_READINGS = r"[1-9]\d{0,2}[.,]\d{3}"  # 1,234 and 1.234
 _TWO_READINGS = re.compile(TWO_READINGS)
+_DURATION = re.compile(r"(?:(\d{1,9}) days?,? )?(\d{1,9}):(\d\d):(\d\d(?:\.\d+)?)")
 _OTHER_MARK = {".": ",", ",": "."}
 
 
@@ -52,16 +57,27 @@ def parse_number(text: str) -> Number | None:
     return Number(value, mark or _OTHER_MARK.get(group, ""), bool(group), doubtful)
 
 
-def scalar(cell: Any) -> Any:
-    """A cell of a frame or of JSON as a plain Python value, and None if it is missing."""
-    if getattr(cell, "ndim", None) == 0:  # A NumPy scalar or a tensor.
-        cell = cell.item()
-    if isinstance(cell, bytes):
-        cell = cell.decode(errors="surrogateescape")
-    if isinstance(cell, str):
-        # NumPy would store a truncated name for a member of a string enum.
-        return repair(str.__str__(cell)) if cell.strip() else None
-    try:
-        return None if getattr(cell, "ndim", 0) == 0 and cell != cell else cell
-    except TypeError:  # pandas.NA has no truth value.
+def as_seconds(cell: Any) -> float | None:
+    """A time, a date or a duration in seconds. Text must be ISO 8601, or like "1:30:00"."""
+    if isinstance(cell, time):
+        cell = datetime.combine(date(1970, 1, 1), cell)
+    elif isinstance(cell, str):
+        if match := _DURATION.fullmatch(cell):
+            days, hours, minutes, seconds = map(float, match.groups("0"))
+            return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
+        with suppress(ValueError):
+            cell = datetime.fromisoformat(cell)
+    if isinstance(cell, timedelta):
+        return cell.total_seconds()
+    if not isinstance(cell, date):
         return None
+    moment = cell if isinstance(cell, datetime) else datetime.combine(cell, time())
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+
+
+def scalar(cell: Any) -> Any:
+    """A cell of a frame or of JSON as a plain Python value, and None if it is missing or empty."""
+    cell = as_scalar(cell)
+    if isinstance(cell, str):
+        return repair(cell) if cell.strip() else None
+    return cell

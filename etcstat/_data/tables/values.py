@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from etcstat._base.arrays import Array
+from etcstat._data.convert import show
 from etcstat._data.tables.long_table import LongTable
-from etcstat._data.tables.messages import show
 from etcstat._data.tables.spelling import clean, parse_number, scalar
 
 # What each distinct cell of a column means, in the order of its codes; None where it is missing.
@@ -27,6 +27,8 @@ def read_numbers(table: LongTable, role: str) -> Array:
         raise table.error(
             row, f"the {role} {problem}. Put a number there, or remove this id's rows."
         )
+    if 0 < column.times < len(values):
+        raise ValueError(f"{table.source} has both times and numbers as steps. Use one kind.")
     for mark, (example, rows) in column.doubtful.items():
         # Among 0,5 and 0,7 a lone 1.234 is as likely a slip as a thousand.
         may_group = column.grouped or not column.marks
@@ -62,8 +64,8 @@ def read_names(table: LongTable, role: str) -> Meanings:
     if table.delimiter:
         matches = [_WHOLE_NUMBER.fullmatch(cell or "") for cell in cells]
         cells = [match[1] if match else cell for match, cell in zip(matches, cells, strict=True)]
-        if all(matches):
-            return list(map(int, cells))
+        if all(match or cell is None for match, cell in zip(matches, cells, strict=True)):
+            return [cell and int(cell) for cell in cells]
     # Dates, UUIDs and tuples make good names too.
     cells = [cell if isinstance(cell, int | float | None) else str(cell) for cell in cells]
     check_one_type(table, role, cells)
@@ -73,7 +75,7 @@ def read_names(table: LongTable, role: str) -> Meanings:
 def sort_names(names: set[Any]) -> list[Any]:
     """In an order that depends on the names alone: by value if all are numbers."""
     ordered = sorted(names)
-    if isinstance(ordered[0], str):
+    if ordered and isinstance(ordered[0], str):
         values = {}
         for name in ordered:
             if not (number := parse_number(name)):
@@ -92,19 +94,21 @@ def read_cells(table: LongTable, role: str) -> Meanings:
     return [None if isinstance(cell, str) and _MISSING.fullmatch(cell) else cell for cell in cells]
 
 
+def missing_cell(table: LongTable, role: str, row: int) -> ValueError:
+    cell = table.cell(role, row)
+    problem = "is missing" if cell == "None" else f"{cell} marks a missing value"
+    return table.error(row, f"the {role} {problem}. Fill it in, or remove this id's rows.")
+
+
 def check_one_type(table: LongTable, role: str, meanings: Meanings) -> None:
-    if None in meanings:
-        row = first_row(table, role, meanings.index(None))
-        cell = table.cell(role, row)
-        problem = "is missing" if cell == "None" else f"{cell} marks a missing value"
-        raise table.error(row, f"the {role} {problem}. Fill it in, or remove this id's rows.")
-    expected = str if isinstance(meanings[0], str) else int | float
+    first = next((meaning for meaning in meanings if meaning is not None), None)
+    expected = str | None if isinstance(first, str) else int | float | None
     for code, meaning in enumerate(meanings):
         if not isinstance(meaning, expected):
             raise table.error(
                 first_row(table, role, code),
                 f"the {role} is {show(meaning)}, in a column that starts with "
-                f"{table.cell(role, 0)}. Make its values all numbers or all strings.",
+                f"{show(first)}. Make its values all numbers or all strings.",
             )
 
 
