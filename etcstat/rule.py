@@ -25,7 +25,7 @@ from etcstat._base.record import Record, set_fields
 from etcstat._data.convert import as_confidence, as_floats, as_integers, as_sequences, as_step_names
 from etcstat._guarantee.promise import Claim, Promise
 from etcstat._guarantee.scorer import Scorer
-from etcstat.streams import Batch, Stream
+from etcstat.streams import Batch, Stream, as_answers
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -217,7 +217,7 @@ class StoppingRule:
             record = Record()
             set_fields(record, confidence=scores, lengths=ends)
             if self.scorer.needs_predictions and predictions is not None:
-                set_fields(record, predictions=_as_answers(predictions, record, self.scorer))
+                set_fields(record, predictions=_read_predictions(predictions, record, self.scorer))
             scores = self.scorer.scores(record)
         times = np.empty(len(scores), np.int64)
         for rows in row_chunks(scores):
@@ -261,7 +261,7 @@ class StoppingRule:
 
     def save(self, path: files.FilePath) -> None:
         """Write the rule as JSON, exact to the bit. A failed write leaves the old file whole."""
-        files.write_document(path, self.to_dict())
+        files.write_document(path, self.to_dict(), flat_lists=self.scorer is not None)
 
     @classmethod
     def load(cls, path: files.FilePath) -> StoppingRule:
@@ -298,7 +298,7 @@ def _describe_length(rule: StoppingRule) -> str:
     )
 
 
-def _as_answers(predictions: ArrayLike, record: Record, scorer: Scorer) -> Array:
+def _read_predictions(predictions: ArrayLike, record: Record, scorer: Scorer) -> Array:
     """An answer for each confidence of the record, each read as a stream would read it."""
     answers, found = as_sequences(predictions, "predictions")
     n, n_steps = record.confidence.shape
@@ -315,5 +315,5 @@ def _as_answers(predictions: ArrayLike, record: Record, scorer: Scorer) -> Array
     if answers.dtype.kind in "biuU":
         return answers
     plain, used = np.empty(answers.shape, object), within(ends, answers.shape[1])
-    plain[used] = scorer.numbering.all_plain(answers[used])
+    plain[used] = as_answers(answers[used], scorer.numbering)
     return plain

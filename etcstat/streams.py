@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import math
 from bisect import bisect_right
+from enum import Enum
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from etcstat._base.arrays import Array, read_only
+from etcstat._data.classes import as_class
 from etcstat._data.convert import as_array, as_floats
 from etcstat._guarantee.scorer import Scorer
-from etcstat._guarantee.scorer_history import History
+from etcstat._guarantee.scorer_classes import Classes
+from etcstat._guarantee.scorer_history import MOST_HELD, History
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -59,7 +62,7 @@ class Stream:
         return self._has_stopped
 
     def _score(self, scorer: Scorer, confidence: float, answer: Any) -> float:
-        """`Stage.advance` for one sequence, without the overhead of arrays."""
+        """`History.advance` and `Stage.scores` for one sequence, without the overhead of arrays."""
         stage = scorer.stage_at(self.step + 1)
         previous, trend, held, churn, last_answer = self._state
         is_nan = confidence != confidence
@@ -71,17 +74,23 @@ class Stream:
         if scorer.needs_predictions:
             if answer is _OMITTED:
                 raise TypeError(_NEEDS_PREDICTION)
-            answer = scorer.numbering.plain(answer)
-            predicted = scorer.numbering.number(answer)
+            answer = _as_answer(answer, scorer.numbering)
+            predicted = scorer.numbering[answer]
             changed = answer != last_answer
-            held = 0 if changed else held + 1
+            held = 0 if changed else held + (held < MOST_HELD)
             churn = churn * 7 // 8 + 128 * changed
         self._state = level, trend, held, churn, answer
-        total = 0
-        features = level, previous // 4, trend // 64, held, churn // 64, predicted
-        for table, value in zip(stage.tables, features, strict=True):
-            total += table[value if value < len(table) else -1]
-        return math.nan if is_nan else total
+        if is_nan:
+            return math.nan
+        tables = stage.tables
+        return (
+            tables.level[level]
+            + tables.previous[previous // 4]
+            + tables.trend[trend // 64]
+            + tables.held[held]
+            + tables.churn[churn // 64]
+            + tables.predicted[predicted]
+        )
 
     def __repr__(self) -> str:
         return f"<Stream: {'stopped' if self._has_stopped else 'running'} at step {self.step}>"
@@ -132,7 +141,8 @@ class Batch:
             stop |= mask
         if self._scorer is not None and self._history is not None:
             answers = self._answers(self._scorer, prediction)
-            scores = self._scorer.stage_at(self.step + 1).advance(self._history, scores, answers)
+            stage = self._scorer.stage_at(self.step + 1)
+            scores = stage.scores(self._history.advance(stage.edge_array, scores, answers), scores)
         self.step += 1
         stop |= scores >= self._bars[min(self.step, len(self._bars)) - 1]
         self.halt_times[self.running[stop]] = self.step
@@ -147,7 +157,7 @@ class Batch:
         if prediction is None:
             raise TypeError(_NEEDS_PREDICTION)
         given = self._per_row(as_array(prediction, "prediction"), "prediction")
-        return scorer.numbering.all_plain(given)
+        return as_answers(given, scorer.numbering)
 
     def _per_row(self, values: Array, name: str) -> Array:
         if values.shape != self.running.shape:
@@ -162,6 +172,34 @@ class Batch:
 
 
 _NUMBERS = (float, np.floating, int, np.integer)
+_INTEGERS = frozenset(
+    [int, bool, np.bool_, *(np.dtype(c).type for c in np.typecodes["AllInteger"])]
+)
+
+
+def as_answers(answers: Array, classes: Classes) -> Array:
+    """A flat array of live answers, each as traces would hold it or None if it is missing."""
+    return np.array([_as_answer(answer, classes) for answer in answers.tolist()], object)
+
+
+def _as_answer(answer: Any, classes: Classes) -> Any:
+    kind = type(answer)  # The usual types are spared the slower, general conversion.
+    if kind in _INTEGERS and (number := int(answer)) >= 0:
+        return number
+    if kind is str or kind is np.str_:
+        return str(answer) or None
+    plain = as_class(answer)
+    if not isinstance(plain, (str, int, float)) and plain is not None:
+        raise TypeError(
+            f"prediction must be one string, number or boolean, or None for no answer, not "
+            f"{kind.__name__}. Pass it as it was recorded."
+        )
+    if isinstance(answer, Enum) and plain not in classes and answer.name in classes:
+        raise TypeError(
+            f"prediction is {answer!r}, which stands for its value, but the rule knows it as "
+            f"{answer.name!r}. Pass its .name."
+        )
+    return plain
 
 
 def _as_float(confidence: Any) -> float:

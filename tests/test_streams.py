@@ -15,7 +15,7 @@ from numpy.testing import assert_array_equal
 
 from etcstat import Claim, Promise, StoppingRule, Traces
 from etcstat._guarantee.scorer import Scorer, Stage
-from etcstat._guarantee.scorer_history import Features
+from etcstat._guarantee.scorer_history import Features, feature_sizes
 from tests.strategies import generators
 
 INF = np.inf
@@ -37,16 +37,23 @@ PORTED_STOP, PORTED_SCORE = load_port()
 def random_scorer(rng, classes):
     def stage(first_step):
         edges = np.sort(rng.choice([0.1, 0.3, 0.7, 0.8], rng.integers(64))).tolist()
-        tables = [rng.integers(-9, 10, rng.integers(1, 20)).tolist() for _ in Features._fields]
+        tables = [rng.integers(-9, 10, size).tolist() for size in feature_sizes(len(classes))]
         return Stage(first_step, edges, Features(*tables))
 
     return Scorer([stage(step) for step in (1, 2, 5)], classes)
 
 
-def by_class(*classes):
-    """A rule that stops at step 1 on the first class, and on no other."""
-    tables = Features(*[[0]] * 5, predicted=[0, 1, 0])
-    return StoppingRule([1, 1, 1], scorer=Scorer([Stage(1, [], tables)], classes))
+def tables_with(n_classes, **starts):
+    """Tables that start with the given entries, and go on with the last of them."""
+    sizes = feature_sizes(n_classes)._asdict()
+    given = ((starts.get(name, [0]), size) for name, size in sizes.items())
+    return Features(*(start + start[-1:] * (size - len(start)) for start, size in given))
+
+
+def by_class(known):
+    """A rule that stops at step 1 on the known class, and on no other."""
+    tables = tables_with(1, predicted=[0, 1])
+    return StoppingRule([1, 1, 1], scorer=Scorer([Stage(1, [], tables)], [known]))
 
 
 def streamed(rule, confidence, answers):
@@ -77,14 +84,14 @@ def ported(rule, confidence, answers):
 @given(
     generators,
     st.sampled_from(
-        [[3, 1, 7], ["b", "a", "é"], [2.0, 1.0, np.nan], [0, 1, None], ["a", "", None]]
+        [[3, 1, 7], ["b", "a", "é"], [2.0, 1.0, np.nan], [0, 1, None], ["a", "b", None]]
     ),
     st.sampled_from([np.float16, np.float32, np.float64]),
     st.sampled_from([None, 0, 2]),
     st.booleans(),
 )
 def test_all_ways_halt_alike(rng, names, dtype, n_classes, open_ended):
-    n, n_steps = 12, 14
+    n, n_steps = 8, rng.choice([8, 40])
     confidence = rng.choice([*CONFIDENCES, np.nan], (n, n_steps)).astype(dtype)
     answers = np.array(names)[rng.choice(3, (n, n_steps), p=rng.dirichlet([1, 1, 1]))]
     lengths = rng.integers(1, n_steps + 1, n)
@@ -163,7 +170,7 @@ def test_a_refused_step_is_not_counted():
 
 
 def test_a_rule_of_confidences_alone_needs_no_predictions():
-    rule = StoppingRule([1, 1, 1], scorer=Scorer([Stage(1, [0.5], Features([0, 1], *[[0]] * 5))]))
+    rule = StoppingRule([1, 1, 1], scorer=Scorer([Stage(1, [0.5], tables_with(0, level=[0, 1]))]))
     assert rule.halt_times([[0.4, 0.5, 0.6]]).tolist() == [2]
     assert rule.stream().should_stop(0.5)
     assert rule.stream(2).should_stop([0.4, 0.5]).tolist() == [False, True]
@@ -203,7 +210,7 @@ def test_bad_input(call, cause):
 PROMISE = Promise(
     alpha=0.1, delta=0.01, control="conditional", risk="gap", also=[Claim(0.2, label="é")]
 )
-TABLES = Features([0, 8, 20], [0, 1], [-3], [0, 2, 5], [4, 3, 1], [0, 7, -7])
+TABLES = tables_with(2, level=[0, 8, 20], held=[0, 2, 5], churn=[4, 3, 1], predicted=[0, 7, -7])
 LEARNED = StoppingRule(
     [INF, 25.5, 10.5],
     open_ended=True,

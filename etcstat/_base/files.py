@@ -116,8 +116,11 @@ def decode_floats(values: Any, name: str) -> list[float]:
     return [float(value) for value in values]
 
 
-def write_document(path: FilePath, document: dict[str, Any]) -> None:
+def write_document(path: FilePath, document: dict[str, Any], *, flat_lists: bool = False) -> None:
+    """Write indented JSON. With `flat_lists`, each list of numbers takes only one line."""
     text = json.dumps(document, indent=2, allow_nan=False) + "\n"
+    if flat_lists:  # No string holds a line break, so none can match.
+        text = re.sub(r"\[\n([-+.,\de\s]+)\]", lambda m: f"[{' '.join(m[1].split())}]", text)
     with atomic_write(path) as file:
         file.write(text.encode())
 

@@ -4,7 +4,7 @@ from typing import Literal, TypeAlias, get_args
 
 Control: TypeAlias = Literal["conditional", "marginal"]
 RiskName: TypeAlias = Literal["gap", "net", "disagreement", "custom"]
-Method: TypeAlias = Literal["auto", "paper", "single"]
+Method: TypeAlias = Literal["auto", "paper", "single", "learned"]
 PValue: TypeAlias = Literal[
     "binomial", "hoeffding-bentkus", "trinomial", "betting", "adaptive", "unconditional"
 ]

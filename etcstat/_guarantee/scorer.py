@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from bisect import bisect_right
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
@@ -18,47 +19,47 @@ import numpy as np
 from etcstat._base.arrays import Array
 from etcstat._base.record import Record
 from etcstat._guarantee.scorer_classes import Classes
-from etcstat._guarantee.scorer_history import ROWS_AT_ONCE, Features, History
+from etcstat._guarantee.scorer_history import N_LEVELS, Features, History, feature_sizes
 
 LARGEST_ENTRY = 2**20  # So that a float32 holds every sum exactly.
+ROWS_AT_ONCE = 8192
 
 
 @dataclass(frozen=True)
 class Stage:
-    """The edges and tables that serve from `first_step` until the next stage begins.
-
-    A table has an entry for each value of its feature from 0 up, and the last serves for the rest.
-    """
+    """The edges and tables that serve from `first_step` until the next stage begins."""
 
     first_step: int
     edges: tuple[float, ...]
-    tables: Features[tuple[int, ...]]
+    tables: Features[tuple[int, ...]]  # With an entry for each value of the feature.
 
     def __post_init__(self) -> None:
         if type(self.first_step) is not int:
             raise TypeError(f"first_step must be an integer, not {self.first_step!r}.")
-        where = f"the stage from step {self.first_step}"
-        are_numbers = all(type(edge) in (int, float) and math.isfinite(edge) for edge in self.edges)
-        if not are_numbers or any(a > b for a, b in pairwise(self.edges)):
-            raise ValueError(f"the edges of {where} must be finite numbers that never fall.")
-        for name, table in zip(Features._fields, self.tables, strict=True):
-            if not table or any(type(v) is not int or abs(v) > LARGEST_ENTRY for v in table):
+        where, edges = f"the stage from step {self.first_step}", self.edges
+        are_numbers = all(type(edge) in (int, float) and math.isfinite(edge) for edge in edges)
+        if not are_numbers or len(edges) >= N_LEVELS or any(a > b for a, b in pairwise(edges)):
+            raise ValueError(
+                f"the edges of {where} must be up to {N_LEVELS - 1} finite numbers that never fall."
+            )
+        for name, table in self.tables._asdict().items():
+            if any(type(entry) is not int or abs(entry) > LARGEST_ENTRY for entry in table):
                 raise ValueError(
-                    f"the table {name!r} of {where} must be a list of one or more integers "
-                    f"from {-LARGEST_ENTRY} to {LARGEST_ENTRY}."
+                    f"the table {name!r} of {where} must hold integers from {-LARGEST_ENTRY} to "
+                    f"{LARGEST_ENTRY}."
                 )
-        tables = Features(*map(tuple, self.tables))
-        vars(self).update(edges=tuple(map(float, self.edges)), tables=tables)
+        vars(self).update(edges=tuple(map(float, edges)), tables=Features(*map(tuple, self.tables)))
 
     @cached_property
-    def _arrays(self) -> tuple[Array, list[Array]]:
-        return np.array(self.edges, np.float64), [np.array(t, np.int32) for t in self.tables]
+    def edge_array(self) -> Array:
+        return np.array(self.edges, np.float64)
 
-    def advance(self, history: History, confidence: Array, answers: Array | None) -> Array:
-        """Add a step to the history of some sequences, and return their scores there."""
-        edges, tables = self._arrays
-        features = history.advance(edges, confidence, answers)
-        total = sum(t.take(value, mode="clip") for t, value in zip(tables, features, strict=True))
+    @cached_property
+    def _table_arrays(self) -> list[Array]:
+        return [np.array(table) for table in self.tables]
+
+    def scores(self, features: Features[Array], confidence: Array) -> Array:
+        total = sum(table[value] for table, value in zip(self._table_arrays, features, strict=True))
         return np.where(np.isnan(confidence), np.nan, total)
 
 
@@ -83,6 +84,9 @@ class Scorer:
         steps = self._first_steps
         if steps[:1] != [1] or any(a >= b for a, b in pairwise(steps)):
             raise ValueError("the first_step of the stages must start at 1, and rise.")
+        sizes = feature_sizes(len(self.classes))
+        if any(tuple(map(len, stage.tables)) != sizes for stage in self.stages):
+            raise ValueError(f"the tables of each stage must have the lengths {sizes._asdict()}.")
         vars(self)["numbering"] = Classes(self.classes)
 
     @cached_property
@@ -114,8 +118,16 @@ class Scorer:
                 "This learned rule also uses the model's predictions, but there are none. "
                 "Pass predictions=, with the answer at each step of each sequence."
             )
-        answers = record.predictions if self.needs_predictions else None
         scores = np.zeros(record.confidence.shape, np.float32)
+        for cells, features in self.replay(record, with_answers=self.needs_predictions):
+            scores[cells] = self.stage_at(cells[1] + 1).scores(features, record.confidence[cells])
+        return scores
+
+    def replay(
+        self, record: Record, *, with_answers: bool
+    ) -> Iterator[tuple[tuple[Array, int], Features[Array]]]:
+        """Feed the rows in as they would come live. Yield (rows, column), and their features."""
+        answers = record.predictions if with_answers else None
         for start in range(0, len(record), ROWS_AT_ONCE):
             rows = np.arange(start, min(start + ROWS_AT_ONCE, len(record)))
             history = History(len(rows), self.numbering)
@@ -125,11 +137,9 @@ class Scorer:
                     history.keep(~ended)
                 if len(rows) == 0:
                     break
-                cells = rows, column
-                scores[cells] = self.stage_at(column + 1).advance(
-                    history, record.confidence[cells], None if answers is None else answers[cells]
-                )
-        return scores
+                cells, edges = (rows, column), self.stage_at(column + 1).edge_array
+                given = None if answers is None else answers[cells]
+                yield cells, history.advance(edges, record.confidence[cells], given)
 
     def to_dict(self) -> dict[str, Any]:
         """The scorer, ready for `json.dumps`."""

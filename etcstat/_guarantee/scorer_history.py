@@ -9,7 +9,7 @@ from etcstat._guarantee.scorer_classes import Classes
 
 Value = TypeVar("Value")
 
-ROWS_AT_ONCE = 8192
+N_LEVELS, MOST_HELD = 64, 31
 
 
 class Features(NamedTuple, Generic[Value]):
@@ -18,9 +18,14 @@ class Features(NamedTuple, Generic[Value]):
     level: Value  # How many of the stage's edges the confidence reaches.
     previous: Value  # A quarter of the level at the step before.
     trend: Value  # A quarter of a moving average of the levels.
-    held: Value  # For how many steps the answer has not changed.
-    churn: Value  # How often it has changed lately, from 0 to 15.
+    held: Value  # For how many steps the answer has not changed, up to MOST_HELD.
+    churn: Value  # How often it has changed lately.
     predicted: Value  # The number of its class, or 0 for any other answer.
+
+
+def feature_sizes(n_classes: int) -> Features[int]:
+    """How many values each feature can take."""
+    return Features(N_LEVELS, N_LEVELS // 4, N_LEVELS // 4, MOST_HELD + 1, 16, n_classes + 1)
 
 
 class History:
@@ -42,7 +47,7 @@ class History:
         trend = trend - trend // 4 + 4 * level
         if answers is not None:
             changed = np.ones(len(level), bool) if self._is_new else answers != self._answers
-            held = np.where(changed, 0, held + 1)
+            held = np.where(changed, 0, np.minimum(held + 1, MOST_HELD))
             churn = churn * 7 // 8 + 128 * changed
             predicted = predicted.copy()
             predicted[changed] = self._classes.numbers(answers[changed])

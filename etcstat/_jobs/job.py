@@ -20,7 +20,7 @@ from etcstat._guarantee.promise import Claim, Promise, as_claims
 from etcstat._guarantee.risks import risk_of
 from etcstat._guarantee.split import independent_rows
 from etcstat._jobs.compatibility import check_screening
-from etcstat._propose import auto, paper
+from etcstat._propose import auto, learned, paper
 from etcstat.rule import StoppingRule
 from etcstat.traces import Traces
 
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 # From the number of independent rows, the checks and the grid.
 PLANS: dict[Method, Callable[[int, tuple[Check, ...], Array | None], Plan]] = {
     "auto": auto.plan,
+    "learned": learned.plan,
     "paper": paper.plan,
     "single": lambda n, checks, grid: Plan(grid=grid),
 }
@@ -63,6 +64,11 @@ class Job:
             raise ValueError(
                 'method="single" gives marginal control only. Pass control="marginal", also in '
                 'each claim, or use method="auto".'
+            )
+        if method == "learned" and grid is not None:
+            raise ValueError(
+                'grid lists thresholds for the confidence, but method="learned" sets them on a '
+                'score of its own. Leave grid out, or use method="auto".'
             )
         checks = checks_of(promise, traces, pvalue, paper=method == "paper")
         if screening is not None:
