@@ -8,6 +8,7 @@ from itertools import count
 import numpy as np
 from scipy import special
 
+from etcstat._base.arrays import Array
 from etcstat._base.checks import check_choice, check_share
 from etcstat._base.options import PVALUES, PValue
 from etcstat._guarantee import risks, tails
@@ -100,8 +101,8 @@ def halts_needed(
                 f"expected_gains have a standard deviation of at most {widest:g}. Lower it."
             )
         return _least(lambda n: _passes_when_unlucky(test, n, losses, gains, spread, power))
-    if isinstance(test, BinomialTest):
-        return _for_binomial(alpha, delta, losses, power)
+    if gains == 0:
+        return _without_gains(test, losses, power)
     return _least(lambda n: _power(test, n, losses, gains) >= power)
 
 
@@ -133,7 +134,7 @@ def _passes_when_unlucky(
 
 def _power(test: RiskTest, n: int, loss_rate: float, gain_rate: float) -> float:
     """The chance of passing with losses of -1, 0 or 1."""
-    reach = 5 * math.sqrt(n * gain_rate) + 5 * (gain_rate > 0)
+    reach = 5 * math.sqrt(n * gain_rate) + 5
     first, last = max(n * gain_rate - reach, 0), min(n * gain_rate + reach, n)
     edges = np.unique(np.linspace(first, last + 1, MOST_GAIN_COUNTS + 1).astype(np.int64))
     weights = np.diff(tails.binomial_cdf(edges[1:] - 1, n, gain_rate), prepend=0)
@@ -142,26 +143,32 @@ def _power(test: RiskTest, n: int, loss_rate: float, gain_rate: float) -> float:
     passing, failing = np.full(len(gains), -1), n - gains + 1
     while (rest := np.flatnonzero(failing - passing > 1)).size:
         losses = (passing[rest] + failing[rest]) // 2
-        counts = Counts.of_whole_losses(
-            *np.array([np.full(len(rest), n), losses, gains[rest]], float)
-        )
-        passes = test.passes_at(counts, test.alpha, test.delta)
+        passes = _passes(test, n, losses, gains[rest])
         passing[rest[passes]], failing[rest[~passes]] = losses[passes], losses[~passes]
     chances = tails.binomial_cdf(passing, n - gains, min(loss_rate / (1 - gain_rate), 1))
     return float(weights @ np.where(passing >= 0, chances, 0))
 
 
-def _for_binomial(alpha: float, delta: float, risk: float, power: float) -> int:
-    def halts_allowing(losses: int) -> int:
-        return _least(lambda n: n > losses and binomial(losses, n, alpha) <= delta)
+def _without_gains(test: RiskTest, risk: float, power: float) -> int:
+    """Among the sizes that allow the same number of losses, the smallest has the most power."""
 
-    if risk == 0:
-        return halts_allowing(0)
+    def halts_allowing(losses: int) -> int:
+        return _least(lambda n: n > losses and bool(_passes(test, n, losses, 0)))
+
+    def has_power(losses: int) -> bool:
+        return risk == 0 or binomial(losses, halts_allowing(losses), risk) >= power
+
+    if risk == 0 or not isinstance(test, BinomialTest):
+        return halts_allowing(_least(lambda too_many: has_power(too_many - 1)) - 1)
     # The randomised test is the most powerful and has no sawtooth, so it gives a lower bound.
-    bound = _least(lambda n: _randomised_power(n, alpha, delta, risk) >= power)
-    # Among the sizes that allow the same number of losses, the smallest has the most power.
-    teeth = ((k, halts_allowing(k)) for k in count(max(critical_count(bound, alpha, delta), 0)))
-    return next(n for k, n in teeth if binomial(k, n, risk) >= power)
+    bound = _least(lambda n: _randomised_power(n, test.alpha, test.delta, risk) >= power)
+    fewest = max(critical_count(bound, test.alpha, test.delta), 0)
+    return halts_allowing(next(filter(has_power, count(fewest))))
+
+
+def _passes(test: RiskTest, n: int, losses: Array | int, gains: Array | int) -> Array:
+    counts = Counts.of_whole_losses(*np.array(np.broadcast_arrays(n, losses, gains), float))
+    return test.passes_at(counts, test.alpha, test.delta)
 
 
 def _randomised_power(n: int, alpha: float, delta: float, risk: float) -> float:

@@ -116,7 +116,7 @@ def unconditional(
         As for `binomial`. Beyond 20,000 sequences, the p-value is that of `trinomial`.
     delta : array_like of float, default 0.01
         The level that you will compare the p-value with, chosen beforehand. The p-value is valid
-        at every level, but sharpest at this one, and does not go far below it: to `delta` / 200.
+        at every level, but sharpest at this one, and never below `delta` / 200.
 
     Examples
     --------

@@ -84,6 +84,14 @@ def test_without_gains_it_nearly_always_passes_what_the_binomial_does(alpha, del
     assert (pvalues.unconditional(losses, 0, n, alpha, delta=delta) <= delta).mean() > 0.9
 
 
+def test_extreme_levels_raise_no_floating_point_error():
+    alpha, delta = [[1e-200], [0.5], [1 - 1e-16]], [1e-300, 1e-12, 0.999]
+    for counts in (0, 0, 1), (0, 9, 9), (8, 0, 9), (40, 45, 90):
+        with np.errstate(all="raise"):
+            found = pvalues.unconditional(*counts, alpha, delta=delta)
+        assert ((found > 0) & (found <= 1)).all()
+
+
 def test_the_trinomial_takes_over_for_many_halts():
     counts = [1900, 9700], [100, 100], [20_001, 100_000]
     assert (pvalues.unconditional(*counts, 0.1) == pvalues.trinomial(*counts, 0.1)).all()

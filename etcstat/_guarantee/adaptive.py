@@ -20,12 +20,14 @@ def bets_share(signed: bool) -> float:
     return 0.8 if signed else 0.15
 
 
+@np.errstate(under="ignore")
 def adaptive_pvalues(counts: Counts, alpha: Array | float, *, signed: bool) -> Array:
     share = bets_share(signed)
     by_tail = _tail_pvalues(counts.losses, counts.halts, alpha) / (1 - share)
     return np.minimum(np.minimum(by_tail, _betting_pvalues(counts, alpha) / share), 1)
 
 
+@np.errstate(under="ignore")
 def adaptive_passes(
     counts: Counts, alpha: Array | float, delta: Array | float, *, signed: bool
 ) -> Array:

@@ -118,13 +118,15 @@ def _set_span(
 ) -> None:
     """Lower the `ceiling`, since the chance is a Bernstein polynomial of degree n in the mix."""
     up, down = math.log(high / low), math.log1p((high - low) / (1 - high))
+    log_low, log_high = math.log(at_low), math.log(at_high)
     widest = min(max(0.5, low), high)
-    bulge, rise = n * widest * (1 - widest) * (up + down) ** 2 / 2, abs(math.log(at_high / at_low))
+    bulge, rise = n * widest * (1 - widest) * (up + down) ** 2 / 2, abs(log_high - log_low)
     excess = (bulge - rise) ** 2 / (4 * bulge) if bulge > rise else 0.0
-    by_curvature = max(at_low, at_high) * math.exp(excess)
-    by_slope = min(at_low * math.exp(n * up), at_high * math.exp(n * down))
+    by_curvature = max(log_low, log_high) + excess
+    by_slope = min(log_low + n * up, log_high + n * down)
+    beyond_edges = 2 * n * EDGE
     span[0], span[1], span[2], span[3] = low, high, at_low, at_high
-    span[4] = min(min(by_curvature, by_slope) * (1 + 2 * n * EDGE), ceiling)
+    span[4] = min(math.exp(min(by_curvature, by_slope, 0.0) + beyond_edges), ceiling)
 
 
 @kernel
@@ -184,7 +186,7 @@ def _chance(limits: Array, n: float, alpha: float, mix: float, depth: float) -> 
             total += of_gains * at_most_k
         step = rest / (g + 1) * gain_odds
         of_gains = of_gains * step if of_gains > TINY else _mass(g + 1.0, n, gain_odds)
-        step = (rest - k) / rest * (1 + loss_odds)
+        step = (rest - k) / max(rest, 1.0) * (1 + loss_odds)
         rest -= 1
         of_losses = of_losses * step if of_losses > TINY else _mass(k, rest, loss_odds)
         at_most_k += of_losses * (loss_odds / (1 + loss_odds))
