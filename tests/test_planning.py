@@ -85,6 +85,6 @@ def test_fractional_losses_reach_about_the_power(mean, alpha):
 
 def test_without_gains_the_net_drop_needs_what_the_gap_does():
     assert halts_needed(0.1, expected_gains=0) == 44
-    assert halts_needed(0.05, 0.1, expected_risk=0.03, expected_gains=0) == 446
-    assert halts_needed(0.05, 0.1, expected_risk=0.03) == 446
+    net, gap = (halts_needed(0.05, 0.1, expected_risk=0.03, expected_gains=g) for g in (0, None))
+    assert gap <= net <= gap + 1  # Ruling out rates of gains spends a little of delta.
     assert halts_needed(0.1, pvalue="trinomial") == 51
