@@ -1,6 +1,7 @@
 """Measure a rule on recorded traces."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,17 +9,18 @@ import numpy as np
 from etcstat._base.arrays import Array, at_last_step, read_only
 from etcstat._base.checks import check_share
 from etcstat._base.options import RiskName
-from etcstat._guarantee.intervals import Interval, clopper_pearson
-from etcstat._guarantee.outcomes import Outcomes, group_weights, mean_loss, ratio
+from etcstat._guarantee.claims import classes_of
+from etcstat._guarantee.intervals import Interval
+from etcstat._guarantee.outcomes import Outcomes, mean_loss
 from etcstat._guarantee.promise import Claim
-from etcstat._guarantee.risks import RISKS, risk_of
+from etcstat._guarantee.risks import Risk, risk_of
 from etcstat._guarantee.sample import Sample
-from etcstat._jobs.compatibility import check_rule_fits
-from etcstat._text.layout import plural, public_fields, report
+from etcstat._jobs.compatibility import check_rule_fits, warn_if_groups_are_missing
+from etcstat._jobs.estimates import NO_ESTIMATE, Breakdown, Estimate, Totals, totals_of
+from etcstat._text.evaluation import REPORTED_SHARES, Notes, describe
+from etcstat._text.layout import jsonable, public_fields
 from etcstat.rule import StoppingRule
 from etcstat.traces import Traces
-
-REPORTED_SHARES = (0.2, 0.5)
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -32,6 +34,8 @@ class Evaluation:
         The mean share of its own steps that a sequence reads.
     cost_used : float
         The total cost spent, over that of reading everything. Without `cost`, a step costs 1.
+    mean_cost : float or None
+        What a mean sequence spent, in the unit of the traces' `cost`. None without one.
     risk_name : str
         The kind of risk that the next two fields measure.
     risk : float
@@ -42,10 +46,14 @@ class Evaluation:
     accumulated_halts : ndarray, shape (T,)
         The number of those sequences.
     gap, accumulated_gap, full_accuracy, early_accuracy
-        The paper's measures, whatever the kind of risk. None without labels.
+        The paper's measures, whatever the kind of risk. None without labels or a quality. With a
+        fractional quality, the accuracies are mean qualities.
     risk_interval, accumulated_risk_interval, gap_interval : Interval
         `low` and `high` ends, each step on its own, at the confidence `level`. They are exact for
         0/1 losses, conservative for others, and approximate with groups.
+    n_unlabelled : int
+        The missing labels. Risks and gaps count each as the worst that it could be. Accuracies
+        and the figures for a class leave those sequences out.
     halt_times, predictions : ndarray, shape (n,)
         Where each sequence stopped, and the answer there (None for custom losses).
     """
@@ -53,6 +61,7 @@ class Evaluation:
     rule: StoppingRule
     time_used: float
     cost_used: float
+    mean_cost: float | None
     risk_name: RiskName
     risk: float
     accumulated_risk: Array
@@ -65,12 +74,43 @@ class Evaluation:
     accumulated_gap: Array | None = None
     full_accuracy: float | None = None
     early_accuracy: float | None = None
+    n_unlabelled: int
     halt_times: Array
     predictions: Array | None
+    _notes: Notes
+
+    @cached_property
+    def by_claim(self) -> tuple[Estimate, ...]:
+        """For each of `rule.promise.claims`, the largest risk that it covers.
+
+        Each has `risk`, `interval`, `n_sequences` and `step`. The risk is NaN if the traces
+        cannot measure the claim, and the printed evaluation then says why.
+        """
+        return tuple(
+            NO_ESTIMATE
+            if isinstance(totals, str)
+            else totals.largest(self.level, overall_only=claim.control == "marginal")
+            for claim, totals in zip(_claims_of(self.rule), self._notes.claims, strict=True)
+        )
+
+    @cached_property
+    def by_class(self) -> dict[Any, Estimate]:
+        """The risk over the sequences of each label, or without labels each full-input answer."""
+        return self._by("label")
+
+    @cached_property
+    def by_cohort(self) -> dict[Any, Estimate]:
+        """The risk over the sequences of each cohort. Empty without cohorts."""
+        return self._by("cohort")
+
+    def _by(self, field: str) -> dict[Any, Estimate]:
+        breakdown = self._notes.breakdowns.get(field)
+        return {} if breakdown is None else breakdown.estimates()
 
     def risk_on_earliest(self, share: float) -> float:
         """The mean loss on that share of the sequences which stop first.
 
+        Those cut short come first, so a short sequence that is read to its end is not among them.
         Sequences that stop at the cut-off step all count in part, so row order does not matter.
         """
         return self._on_earliest(self.accumulated_risk, share)
@@ -92,29 +132,13 @@ class Evaluation:
             "n_sequences": len(self.halt_times),
             "risk_on_earliest": {str(s): self.risk_on_earliest(s) for s in REPORTED_SHARES},
             "gap_on_earliest": {str(s): self.gap_on_earliest(s) for s in REPORTED_SHARES},
+            "by_claim": jsonable(self.by_claim),
+            "by_class": {str(name): jsonable(one) for name, one in self.by_class.items()},
+            "by_cohort": {str(name): jsonable(one) for name, one in self.by_cohort.items()},
         }
 
     def __repr__(self) -> str:
-        def estimate(index: Any) -> str:
-            low, high = (end[index] for end in self.accumulated_risk_interval)
-            interval = f"{100 * self.level:g}% interval {low:.3f} to {high:.3f}"
-            return f"{self.accumulated_risk[index]:.3f} ({interval})"
-
-        label, worst = RISKS[self.risk_name].label, np.nanargmax(self.accumulated_risk)
-        differs = not np.isclose(self.cost_used, self.time_used)
-        earliest = (f"{self.risk_on_earliest(s):.3f} on the first {s:.0%}" for s in REPORTED_SHARES)
-        halts = plural(self.accumulated_halts[worst], "halt")
-        lines = {
-            "Time used": f"{self.time_used:.1%} of the input.",
-            "Cost used": f"{self.cost_used:.1%} of the total." if differs else None,
-            "Accuracy": None
-            if self.gap is None
-            else f"{self.early_accuracy:.1%} stopping early, {self.full_accuracy:.1%} reading all.",
-            label.capitalize(): f"{estimate(-1)} over all sequences.",
-            "Earliest": f"{' and '.join(earliest)} to stop.",
-            "Worst step": f"{estimate(worst)} among the {halts} by step {worst + 1}.",
-        }
-        return report(f"Evaluation on {plural(len(self.halt_times), 'sequence')}", lines)
+        return describe(self, self._notes)
 
 
 def evaluate(
@@ -126,11 +150,17 @@ def evaluate(
     ----------
     rule : StoppingRule
     traces : Traces
-        For unbiased figures, sequences that played no part in the calibration.
+        For unbiased figures, sequences that played no part in the calibration. If the rule was
+        calibrated with groups, these need groups too.
     risk : {"gap", "net", "disagreement", "custom"}, optional
         By default, the risk that the rule promises, or else the default for the traces.
     level : float, default 0.95
         The confidence level of the intervals.
+
+    See Also
+    --------
+    Monitor : Watches a rule over many batches, where repeated evaluations would raise false alarms.
+    plot.claims : Draws the risk of each class and cohort against its promise.
 
     Examples
     --------
@@ -142,42 +172,89 @@ def evaluate(
     """
     thresholds, level = check_rule_fits(rule, traces), check_share(level, "level")
     kind = risk_of(traces, rule.promise.risk if risk is None and rule.promise else risk)
-    outcomes = Outcomes.of(traces, thresholds, rule.scorer, group_weights(traces))
-    counts = outcomes.counts(Claim(0.5, risk=kind.name))
-    halts, risks = counts.halts, mean_loss(counts)
-    low, high = kind.range.interval(counts, level)
-    time_used, cost_used = Sample.of(traces).time_and_cost(outcomes.halt_times, outcomes.weights)
+    warn_if_groups_are_missing(rule, traces)
+    outcomes, sample = Outcomes.of(traces, thresholds, rule.scorer), Sample.of(traces)
+    losses = outcomes.losses(kind.name)
+    totals = Totals(outcomes.counts(losses), outcomes.n_rows(), kind.range)
+    risks, (low, high) = mean_loss(totals.counts), kind.range.interval(totals.counts, level)
+    overall = Interval(float(low[-1]), float(high[-1]))
+    time_used, cost_used = sample.time_and_cost(outcomes.halt_times, outcomes.weights)
+    costs = None if traces.cost is None else sample.costs(outcomes.halt_times, outcomes.weights)
+    n_unlabelled = 0 if traces.unlabelled is None else int(traces.unlabelled.sum())
+    notes = Notes(
+        totals=totals,
+        claims=tuple(
+            totals if index == 0 and claim.risk == kind.name else totals_of(outcomes, claim)
+            for index, claim in enumerate(_claims_of(rule))
+        ),
+        breakdowns={
+            field: Breakdown(names, losses, outcomes.weights, kind.range, level)
+            for field, names in {"label": classes_of(traces), "cohort": traces.cohorts}.items()
+            if names is not None
+        },
+        costs=costs,
+        graded=traces.quality is not None and not traces.binary,
+        unequal_lengths=traces.lengths is not None,
+        n_groups=None if outcomes.weights is None else round(outcomes.weights.sum()),
+        best_case_risk=outcomes.mean(outcomes.losses(kind.name, best_case=True))
+        if n_unlabelled and kind.name != "disagreement"
+        else None,
+    )
+    early = None if traces.predictions is None else _at_halts(traces.predictions, outcomes)
     return Evaluation(
         rule=rule,
         time_used=time_used,
         cost_used=cost_used,
+        mean_cost=None if costs is None else costs.spent,
         risk_name=kind.name,
         risk=float(risks[-1]),
         accumulated_risk=read_only(risks),
-        accumulated_halts=read_only(halts),
+        accumulated_halts=read_only(totals.counts.halts),
         level=level,
-        risk_interval=Interval(float(low[-1]), float(high[-1])),
+        risk_interval=overall,
         accumulated_risk_interval=Interval(read_only(low), read_only(high)),
+        n_unlabelled=n_unlabelled,
         halt_times=read_only(outcomes.halt_times),
-        **_answers(traces, outcomes, level),
+        predictions=early,
+        _notes=notes,
+        **_gaps(outcomes, kind, risks, overall, level),
+        **_accuracies(outcomes, early),
     )
 
 
-def _answers(traces: Traces, outcomes: Outcomes, level: float) -> dict[str, Any]:
-    """The fields that need predictions, and those that need labels too."""
-    if traces.predictions is None:
-        return {"predictions": None}
-    early = read_only(traces.predictions[np.arange(len(traces)), outcomes.halt_times - 1])
-    if traces.labels is None:
-        return {"predictions": early}
-    early_right = early == traces.labels
-    full_right = at_last_step(traces.predictions, traces.lengths) == traces.labels
-    halts, lost = outcomes.accumulate(), outcomes.accumulate(full_right & ~early_right)
+def _claims_of(rule: StoppingRule) -> tuple[Claim, ...]:
+    return () if rule.promise is None else rule.promise.claims
+
+
+def _at_halts(values: Array, outcomes: Outcomes) -> Array:
+    return read_only(values[np.arange(len(values)), outcomes.halt_times - 1])
+
+
+def _gaps(
+    outcomes: Outcomes, kind: Risk, risks: Array, interval: Interval, level: float
+) -> dict[str, Any]:
+    """The fields about the gap. `risks` and `interval` serve if that is their `kind`."""
+    if outcomes.record.labels is None and outcomes.record.quality is None:
+        return {}
+    if kind.name != "gap":
+        counts = outcomes.counts(outcomes.losses("gap"))
+        totals = Totals(counts, outcomes.n_rows(), risk_of(outcomes.record, "gap").range)
+        risks, interval = mean_loss(counts), totals.largest(level, overall_only=True).interval
+    return {"gap": float(risks[-1]), "gap_interval": interval, "accumulated_gap": read_only(risks)}
+
+
+def _accuracies(outcomes: Outcomes, answers: Array | None) -> dict[str, Any]:
+    record = outcomes.record
+    known = slice(None) if record.unlabelled is None else ~record.unlabelled
+    if record.quality is not None:
+        full = at_last_step(record.quality, record.lengths)
+        early = _at_halts(record.quality, outcomes)
+    elif record.predictions is not None and record.labels is not None and record.labels[known].size:
+        full = at_last_step(record.predictions, record.lengths) == record.labels
+        early = record.labels == answers
+    else:
+        return {}
     return {
-        "predictions": early,
-        "gap": float(lost[-1] / halts[-1]),
-        "gap_interval": Interval(*map(float, clopper_pearson(lost[-1], halts[-1], level))),
-        "accumulated_gap": read_only(ratio(lost, halts)),
-        "full_accuracy": outcomes.mean(full_right),
-        "early_accuracy": outcomes.mean(early_right),
+        "full_accuracy": outcomes.mean(full, known),
+        "early_accuracy": outcomes.mean(early, known),
     }

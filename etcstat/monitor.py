@@ -2,33 +2,27 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-import numpy as np
+from collections.abc import Iterable
+from dataclasses import replace
 
 from etcstat._base import files
-from etcstat._base.arrays import Array
-from etcstat._base.checks import check_choice, check_count, check_share, check_type
+from etcstat._base.checks import check_choice, check_share, check_type
 from etcstat._base.options import CONTROLS, RISK_NAMES, Control, RiskName
-from etcstat._guarantee.outcomes import Outcomes, group_weights
-from etcstat._guarantee.promise import Claim
-from etcstat._guarantee.risks import RISKS, risk_of
-from etcstat._jobs.compatibility import check_rule_fits
-from etcstat._text.layout import plural, report
+from etcstat._data.suspect import ClassCensus
+from etcstat._guarantee.losses import resolve_risk
+from etcstat._guarantee.promise import Claim, as_claims
+from etcstat._guarantee.wealth import Audit, Ledger
+from etcstat._jobs import monitor_file
+from etcstat._jobs.compatibility import check_rule_fits, warn_if_groups_are_missing
+from etcstat._text.monitor import describe
 from etcstat.rule import StoppingRule
 from etcstat.traces import Traces
 
-_FORMAT, _VERSION = "etcstat-monitor", 1
-
-# Shares of the largest bet that cannot go bankrupt. A saved state is only meaningful with these
-# bets and with the schedule of `_unstaked`, so changing either needs a new format version.
-_BETS = 0.9 / 2 ** np.arange(16)
-
 
 class Monitor:
-    """Raise an alarm when audited sequences show that a rule's risk exceeds `alpha`.
+    """Raise an alarm when audited sequences show that a rule breaks its promise.
 
-    While the promise holds, the chance of ever raising the alarm is at most `level`, however long
+    While all its claims hold, the chance of ever raising the alarm is at most `level`, however long
     the monitor runs and however often it is read.
 
     Parameters
@@ -40,16 +34,24 @@ class Monitor:
         The tolerated chance of a false alarm over the monitor's whole life.
     control, risk : str, optional
         As for `calibrate`. By default, those that the rule promises.
+    also : list of Claim, optional
+        Further claims to watch, within the same `level`. By default, those that the rule promises.
 
     Attributes
     ----------
     alarm : bool
         Once raised, it stays raised.
+    alarm_claim : Claim or None
+        The one of `claims` that gave the most evidence when the alarm was raised.
     alarm_step : int or None
-        The step whose accumulated risk gave the most evidence. The last step stands for the risk
-        over all sequences.
+        The step whose accumulated risk did. The rule's last step also stands for the risk over all
+        sequences.
     n_sequences : int
         How many have been audited.
+
+    See Also
+    --------
+    evaluate : Measures a rule once, on traces that you already have.
 
     Examples
     --------
@@ -71,126 +73,89 @@ class Monitor:
         level: float = 0.01,
         control: Control | None = None,
         risk: RiskName | None = None,
+        also: Iterable[Claim] | None = None,
     ) -> None:
         check_type(rule, "rule", StoppingRule)
         if (promise := rule.promise) is not None:
             alpha = promise.alpha if alpha is None else alpha
             control, risk = control or promise.control, risk or promise.risk
+            also = promise.also if also is None else also
         if alpha is None:
             raise ValueError("alpha is needed, because the rule carries no promise. Pass alpha=.")
         self.rule = rule
         self.alpha, self.level = check_share(alpha, "alpha"), check_share(level, "level")
         self.control = check_choice(control or "conditional", "control", CONTROLS)
         self.risk = None if risk is None else check_choice(risk, "risk", RISK_NAMES)
-        self.n_sequences = 0
+        self.also = as_claims(also)
+        # A rule of fixed length cannot cut a sequence short at its last step.
+        past_last = rule.n_steps + rule.open_ended
+        self._ledger = Ledger.opened(self.claims, range(rule.first_step or past_last, past_last))
+        self._census = ClassCensus()
 
-        # An open-ended rule can cut sequences short at its last step, so "all" comes after that.
-        self._width = rule.n_steps + rule.open_ended
-        first = rule.first_step if self.control == "conditional" else None
-        self._columns = np.arange((first or self._width) - 1, self._width)
-        self._alarm_column: int | None = None
-        self._log_wealth = self._log_stakes(1 - _unstaked(0))
+    @property
+    def claims(self) -> tuple[Claim, ...]:
+        """What is watched: the main promise as a claim about all sequences, followed by `also`."""
+        main = Claim(self.alpha, risk=self.risk, control=self.control)
+        return main, *(replace(claim, risk=claim.risk or self.risk) for claim in self.also)
+
+    @property
+    def n_sequences(self) -> int:
+        return self._ledger.n_sequences
 
     @property
     def alarm(self) -> bool:
-        return self._alarm_column is not None
+        return self._ledger.alarm is not None
+
+    @property
+    def alarm_claim(self) -> Claim | None:
+        alarm = self._ledger.alarm
+        return None if alarm is None else self.claims[alarm.claim]
 
     @property
     def alarm_step(self) -> int | None:
-        column = self._alarm_column
-        return None if column is None else min(column + 1, self.rule.n_steps)
+        alarm = self._ledger.alarm
+        return None if alarm is None else alarm.step or self.rule.n_steps
 
     @property
     def e_value(self) -> float:
         """The evidence against the promise. It starts at 1, and raises the alarm at 1 / level."""
-        with np.errstate(over="ignore", under="ignore"):
-            return float(np.exp(self._log_wealth).sum() + _unstaked(self.n_sequences))
+        return self._ledger.total
 
     def update(self, traces: Traces) -> bool:
         """Take new audited sequences, and return `alarm`.
 
-        They must be a random sample of the stream, each run to its end and passed only once, with
-        all sequences of a group in one update. Their order within an update does not matter.
+        They must be a random sample of the stream, each run to its end and passed only once. If
+        the rule was calibrated with groups, sample groups, and pass each in one update. The order
+        within an update does not matter. A missing label counts as the best that it could be.
         """
         thresholds = check_rule_fits(self.rule, traces)
-        risk = risk_of(traces, self.risk)
-        outcomes = Outcomes.of(
-            traces, thresholds, self.rule.scorer, group_weights(traces), self._width
-        )
-        losses = outcomes.losses(Claim(self.alpha, risk=risk.name), best_case=True)
-        excess = (losses - self.alpha) / (self.alpha - risk.range.lowest)
-        growth = np.array([outcomes.accumulate(np.log1p(bet * excess)) for bet in _BETS])
-
-        # New bets start only between updates, so the order of the rows cannot help them.
-        seen = self.n_sequences + len(traces)
-        fresh = self._log_stakes(_unstaked(self.n_sequences) - _unstaked(seen))
-        with np.errstate(under="ignore"):
-            log_wealth = np.logaddexp(self._log_wealth + growth[:, self._columns], fresh)
-        self._log_wealth, self.n_sequences, self.risk = log_wealth, seen, risk.name
-
-        if not self.alarm and self.e_value >= 1 / self.level:
-            # The step whose best bet grew the most, whatever its share of the stakes.
-            by_column = (log_wealth - self._log_stakes(1)).max(axis=0)
-            self._alarm_column = int(self._columns[by_column.argmax()])
+        risk = resolve_risk(traces, self.risk)
+        claims = [replace(claim, risk=claim.risk or risk) for claim in self.claims]
+        audit = Audit.of(traces, thresholds, self.rule.scorer)
+        try:
+            ledger = self._ledger.after(audit, claims, self.level)
+        except ValueError as error:
+            cure = "To watch fewer claims, pass them to Monitor as also=."
+            raise ValueError(f"traces cannot show one of the claims. {error} {cure}") from None
+        warn_if_groups_are_missing(self.rule, traces)
+        self._census.update(traces)
+        self._ledger, self.risk = ledger, risk  # Last, so that a refused update changes nothing.
         return self.alarm
-
-    def _log_stakes(self, total: float) -> Array:
-        """`total`, spread over bets and steps. Any fixed spread is valid; this one is quick."""
-        by_bet = np.where(self.alpha / 10 <= _BETS, 1.0, 0.1)
-        by_column = np.ones(len(self._columns))
-        by_column[-1] = max(len(by_column) - 1, 1)
-        return np.log(total * np.outer(by_bet / by_bet.sum(), by_column / by_column.sum()))
 
     def save(self, path: files.FilePath) -> None:
         """Write the rule and the whole state as JSON. A failed write leaves the old file whole."""
-        document = {
-            "format": _FORMAT,
-            "version": _VERSION,
-            "rule": self.rule.to_dict(),
-            **{name: getattr(self, name) for name in ("alpha", "level", "control", "risk")},
-            "n_sequences": self.n_sequences,
-            "alarm_column": self._alarm_column,
-            "log_wealth": self._log_wealth.ravel().tolist(),
-        }
-        files.write_document(path, document)
+        options = {name: getattr(self, name) for name in monitor_file.OPTIONS}
+        monitor_file.write(path, self.rule, options, self.also, self._ledger, self._census)
 
     @classmethod
     def load(cls, path: files.FilePath) -> Monitor:
         """Carry on from a file that `save` wrote, in this release or an earlier one."""
         with files.reading(path, "monitor"):
-            document = files.read_document(path)
-            files.check_document(document, _FORMAT, _VERSION)
-            options = {name: document[name] for name in ("alpha", "level", "control", "risk")}
-            monitor = cls(StoppingRule.from_dict(document["rule"]), **options)
-            monitor._restore(document)
+            saved = monitor_file.Saved.read(path)
+            monitor = cls(saved.rule(), **saved.options())
+            monitor._ledger = saved.ledger(monitor._ledger, monitor.rule)
+            monitor._census = saved.census()
             return monitor
 
-    def _restore(self, document: dict[str, Any]) -> None:
-        log_wealth = np.array(files.decode_floats(document["log_wealth"], "log_wealth"))
-        if log_wealth.size != self._log_wealth.size or not np.isfinite(log_wealth).all():
-            raise ValueError(f"log_wealth must hold {self._log_wealth.size} finite numbers.")
-        column = document["alarm_column"]
-        if column is not None and (type(column) is not int or column not in self._columns):
-            raise ValueError(f"alarm_column is {column!r}, which this monitor does not watch.")
-        self.n_sequences = check_count(document["n_sequences"], "n_sequences", least=0)
-        self._log_wealth, self._alarm_column = log_wealth.reshape(len(_BETS), -1), column
-
     def __repr__(self) -> str:
-        label = "risk" if self.risk is None else RISKS[self.risk].label
-        is_overall = self._alarm_column == self._width - 1
-        among = "all sequences" if is_overall else f"those stopped by step {self.alarm_step}"
-        lines = {
-            "Watches": f"{self.control.capitalize()} control of the {label} at {self.alpha:g}, "
-            f"with a {100 * self.level:.10g}% chance of ever raising a false alarm.",
-            "Evidence": f"{self.e_value:.3g}, where {1 / self.level:g} raises the alarm.",
-            "Alarm": f"RAISED: the {label} among {among} exceeds {self.alpha:g}. Calibrate again "
-            "on recent sequences."
-            if self.alarm
-            else "Not raised.",
-        }
-        return report(f"Monitor after {plural(self.n_sequences, 'audited sequence')}", lines)
-
-
-def _unstaked(n_sequences: int) -> float:
-    """The capital held back for later starts. It falls slowly, so that late shifts show too."""
-    return 0.5 / (1 + np.log1p(n_sequences / 1000))
+        return describe(self._ledger, self.claims, self.level, open_ended=self.rule.open_ended)

@@ -12,6 +12,7 @@ import numpy as np
 
 from etcstat._base.checks import check_share, check_type
 from etcstat._guarantee.risks import RISKS
+from etcstat._text.claims import members_in_words, risk_in_words
 from etcstat.coverage import Coverage
 from etcstat.evaluation import Evaluation
 from etcstat.rule import StoppingRule
@@ -19,7 +20,9 @@ from etcstat.rule import StoppingRule
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-__all__ = ["accumulated_risk", "halt_times", "thresholds", "true_risks"]
+__all__ = ["accumulated_risk", "claims", "halt_times", "thresholds", "true_risks"]
+
+_MOST_UNCLAIMED = 25
 
 Evaluations: TypeAlias = Evaluation | Iterable[Evaluation]
 
@@ -53,6 +56,63 @@ def accumulated_risk(
     for value in sorted(alphas):
         ax.axhline(value, color="black", linestyle="--", linewidth=1, label=f"α = {value:g}")
     return _finish(ax, "Step", f"Accumulated {_risk_label(r.risk_name for r in everything)}")
+
+
+def claims(evaluation: Evaluation, *, ax: Axes | None = None) -> Axes:
+    """The risk of each claim against its promise, above that of the other classes and cohorts.
+
+    Each has its own confidence interval. A conditional claim is drawn at its worst step. Of many
+    classes and cohorts without a claim, the 25 whose intervals start highest are drawn.
+    """
+    check_type(evaluation, "evaluation", Evaluation)
+    promise, kind = evaluation.rule.promise, evaluation.risk_name
+    promised = () if promise is None else promise.claims
+    claimed = []
+    for claim, estimate in zip(promised, evaluation.by_claim, strict=True):
+        name = members_in_words(claim).removeprefix(" of ").removeprefix(" in ") or "all"
+        name += "" if claim.risk == kind else f", {risk_in_words(claim)}"
+        claimed.append((name + (f", by step {estimate.step}" if estimate.step else ""), estimate))
+    covered = {(claim.label, claim.cohort) for claim in promised if claim.risk == kind}
+    rest = [
+        *((f"class {c!r}", e) for c, e in evaluation.by_class.items() if (c, None) not in covered),
+        *(
+            (f"cohort {c!r}", e)
+            for c, e in evaluation.by_cohort.items()
+            if (None, c) not in covered
+        ),
+    ]
+    rest = sorted(rest, key=lambda row: -row[1].interval.low)[:_MOST_UNCLAIMED]
+    rows = claimed + sorted(rest, key=lambda row: -row[1].risk)
+    if not rows:
+        raise ValueError(
+            "evaluation has no promise, classes or cohorts to draw. Evaluate a calibrated rule, "
+            "or traces with labels or cohorts."
+        )
+
+    is_new, ax = ax is None, _axes(ax, steps_on_x=False)
+    if is_new:
+        ax.figure.set(figheight=1.5 + 0.25 * len(rows))
+    places = np.arange(len(rows))
+    risks, lows, highs = np.array([(one.risk, *one.interval) for _, one in rows]).T
+    is_claimed = places < len(claimed)
+    for part, color, label in (is_claimed, "C0", "Claimed"), (~is_claimed, "gray", "No claim"):
+        if part.any():
+            ax.hlines(places[part], lows[part], highs[part], color=color)
+            ax.plot(risks[part], places[part], "o", color=color, label=label)
+    if promised:
+        alphas, at = [claim.alpha for claim in promised], places[is_claimed]
+        ax.vlines(alphas, at - 0.4, at + 0.4, color="black", label="Promised")
+    if promise is not None and promise.risk == kind and rest:
+        ax.vlines(promise.alpha, len(claimed) - 0.4, len(rows) - 0.6, "black", "dotted")
+    names = [f"{name:.40} ({one.n_sequences:,})" for name, one in rows]
+    ax.set_yticks(places, names, parse_math=False)  # A class may be named with dollar signs.
+    ax.set_ylim(len(rows) - 0.4, -0.6)
+    label = _risk_label([kind, *(claim.risk for claim in promised)]).capitalize()
+    ax.set(
+        xlabel=f"{label}, with {100 * evaluation.level:g}% intervals", ylabel="Sequences (number)"
+    )
+    ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False)  # Clear of the rows.
+    return ax
 
 
 def thresholds(rules: StoppingRule | Mapping[str, StoppingRule], *, ax: Axes | None = None) -> Axes:

@@ -1,14 +1,17 @@
 import copy
 import json
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pytest
 from scipy import stats
 
-from etcstat import Monitor, StoppingRule, Traces, calibrate, synthetic
+from etcstat import Claim, Monitor, Promise, StoppingRule, Traces, calibrate, synthetic
 
 RULE = StoppingRule([0.5] * 4)
+OPEN_ENDED = StoppingRule([0.5], open_ended=True)
+SAMPLES = Path(__file__).parent / "samples"
 
 
 def audit(halts, losses, risk="gap", **options):
@@ -18,6 +21,9 @@ def audit(halts, losses, risk="gap", **options):
     early = np.arange(1, 5) < 4
     if risk == "custom":
         return Traces.from_losses(confidence, losses[:, None] * early * 1.0, **options)
+    if risk == "graded":
+        quality = np.where(early, np.maximum(-losses, 0)[:, None], np.maximum(losses, 0)[:, None])
+        return Traces.from_quality(confidence, quality * 1.0, **options)
     predictions = np.where(early, losses[:, None] > 0, losses[:, None] < 0)
     return Traces(confidence, predictions, np.zeros(len(halts), bool), **options)
 
@@ -53,7 +59,132 @@ def test_a_group_counts_as_one_sequence():
     tripled.update(audit([1, 1, 1, 2], [1, 1, 1, 0], groups=[0, 0, 0, 1]))
     assert tripled.e_value == pytest.approx(single.e_value)
     mixed.update(audit([1] * 5, [1, 0, 0, 0, 0], groups=[0] * 5))
-    assert mixed.e_value < 1
+    assert mixed.e_value == pytest.approx(1)
+
+
+def test_a_group_gives_the_arithmetic_mean_of_its_rows():
+    """So its evidence is the mean of the evidence from each way to draw one row of each group."""
+    halts, losses = np.array([3, 1, 2, 4, 1, 2]), np.array([1, 0, 1, 0, 1, 1])
+    groups, cohorts = np.array(list("abaabb")), np.array(list("xyxxxy"))
+    options = {"alpha": 0.2, "also": [Claim(0.3, cohort="x", control="conditional")]}
+
+    def evidence(rows, **more):
+        monitor = Monitor(RULE, **options)
+        monitor.update(audit(halts[rows], losses[rows], cohorts=cohorts[rows], **more))
+        return monitor.e_value
+
+    draws = [evidence(list(rows)) for rows in product([0, 2, 3], [1, 4, 5])]
+    assert evidence(slice(None), groups=groups) == pytest.approx(np.mean(draws))
+
+
+def test_a_grouped_rule_notices_audits_without_groups():
+    promise = Promise(alpha=0.1, delta=0.01, control="marginal", risk="gap", grouped=True)
+    monitor = Monitor(StoppingRule([0.5] * 4, promise=promise))
+    monitor.update(audit([1], [0], groups=[7]))
+    with pytest.warns(UserWarning, match="traces has no groups"):
+        monitor.update(audit([1], [0]))
+
+
+def test_later_steps_have_the_evidence_of_columns_kept_from_the_start():
+    """When a step gets its own column depends on the data, so it must make no difference."""
+    rng = np.random.default_rng(0)
+    batches = [(rng.integers(1, top + 1, 20), rng.random(20) < 0.3) for top in (1, 2, 1, 3)]
+    monitor = Monitor(OPEN_ENDED, alpha=0.2)
+    bets = 0.9 / 2 ** np.arange(16)
+    by_bet = np.where(bets >= 0.02, 1, 0.1)
+    spread = np.outer(by_bet / by_bet.sum(), [1 / 4, 1 / 12, 1 / 6, 1 / 2])  # Steps 1, 2, 3+, all.
+    wealth, held = 0.5 * spread, 0.5
+    for halts, losses in batches:
+        monitor.update(audit(halts, losses))
+        for halt, loss in zip(halts, losses, strict=True):
+            wealth[:, halt - 1 :] *= 1 + bets[:, None] * (loss - 0.2) / 0.2
+        stake = held - 0.5 / (1 + np.log1p(monitor.n_sequences / 1000))
+        wealth, held = wealth + stake * spread, held - stake
+        assert monitor.e_value == pytest.approx(wealth.sum() + held)
+
+
+def test_every_step_of_an_open_ended_rule_is_watched(tmp_path):
+    monitor, path = Monitor(OPEN_ENDED, alpha=0.1), tmp_path / "monitor.json"
+    assert not monitor.update(audit([1] * 5000, [0] * 5000))
+    monitor.save(path)
+    assert json.loads(path.read_text())["version"] == 1
+    monitor = Monitor.load(path)
+    assert monitor.update(audit([1] * 50 + [2] * 50 + [3] * 900, [0] * 50 + [1] * 50 + [0] * 900))
+    monitor.save(path)
+    assert json.loads(path.read_text())["version"] == 2
+    assert Monitor.load(path).alarm_step == 2
+    assert "cut short by step 2" in str(monitor)
+
+
+def test_the_alarm_names_the_claim():
+    also = Claim(0.1, cohort="common"), Claim(0.2, cohort="rare")
+    promise = Promise(alpha=0.1, delta=0.01, control="conditional", risk="gap", also=also)
+    rule, traces = StoppingRule([0] * 10, promise=promise), synthetic.rare_cohort(0.4, size=2000)
+    monitor = Monitor(rule)
+    assert monitor.e_value == pytest.approx(1)
+    assert monitor.update(traces)
+    assert monitor.alarm_claim == promise.also[1]
+    text = " ".join(str(monitor).split())
+    assert "RAISED for claim 2: the gap among all sequences in cohort 'rare' exceeds 0.2" in text
+    assert "cohort 'rare': 200 audited" in text
+    assert not Monitor(rule, also=()).update(traces)
+    with pytest.raises(ValueError, match=r"needs cohorts.*also="):
+        monitor.update(synthetic.no_slack())
+    assert monitor.n_sequences == 2000
+
+
+@pytest.mark.parametrize("risk", ["gap", "net", "disagreement"])
+def test_missing_labels_never_add_evidence(risk):
+    def evidence(predictions, labels):
+        monitor = Monitor(StoppingRule([0, 0]), alpha=0.2, risk=risk, also=[Claim(0.1, label=1)])
+        monitor.update(Traces(np.ones((2, 2)), [[0, 1], predictions], [1, labels]))
+        return monitor.e_value
+
+    for predictions in product(range(3), repeat=2):
+        least = min(evidence(predictions, label) for label in range(3))
+        assert evidence(predictions, None) <= least + 1e-12
+    # A row that would lose with one label is at best a member that does not.
+    if risk == "gap":
+        assert evidence((0, 1), None) == evidence((1, 1), 1)
+
+
+def test_fractional_gains_offset_losses():
+    losses = [0.5, -0.375] * 500
+    net, gap = (Monitor(RULE, alpha=0.1, risk=risk) for risk in ("net", "gap"))
+    assert gap.update(audit([1] * 1000, losses, "graded"))
+    assert not net.update(audit([1] * 1000, losses, "graded"))
+    assert net.update(audit([1] * 1000, [0.5] * 1000, "graded"))
+
+
+def test_a_learned_rule_is_watched_where_it_stops(tmp_path):
+    scorer, rng = StoppingRule.load(SAMPLES / "v3" / "rule.json").scorer, np.random.default_rng(0)
+    traces = Traces(rng.random((200, 3)), rng.choice(["a", "é"], (200, 3)))
+    scored = traces.with_confidence(scorer.scores(traces))
+    thresholds = np.median(scored.confidence, axis=0)
+    learned, plain = StoppingRule(thresholds, scorer=scorer), StoppingRule(thresholds)
+    options = {"alpha": 0.4, "risk": "disagreement"}
+    monitors = [Monitor(rule, **options) for rule in (learned, plain, plain)]
+    for monitor, batch in zip(monitors, (traces, scored, traces), strict=True):
+        monitor.update(batch)
+    monitors[0].save(tmp_path / "monitor.json")
+    restarted = Monitor.load(tmp_path / "monitor.json")
+    assert restarted.e_value == monitors[1].e_value != monitors[2].e_value
+
+
+def test_misread_classes_show_across_small_batches_and_restarts(fashion, tmp_path):
+    monitor, path = Monitor(StoppingRule([1.0] * 28), alpha=0.5), tmp_path / "monitor.json"
+
+    def run(monitor):
+        for start in range(0, 600, 10):
+            batch = fashion[start : start + 10]
+            labels = np.where(batch.labels < 3, 77, batch.labels)
+            monitor.update(Traces(batch.confidence, batch.predictions, labels))
+            monitor.save(path)
+            monitor = Monitor.load(path)
+
+    with pytest.warns(UserWarning, match="Over the batches so far, labels has 77") as caught:
+        run(monitor)
+    assert len(caught) == 1
 
 
 @pytest.mark.parametrize("alpha", [0.05, 0.3])
@@ -131,12 +262,13 @@ def test_a_refused_update_changes_nothing():
 @pytest.mark.parametrize(
     "damage",
     [
-        {"version": 2},
+        {"version": 3},
         {"format": "etcstat-rule"},
         {"log_wealth": [0]},
         {"log_wealth": ["inf"] * 64},
         {"alarm_column": 9},
         {"n_sequences": -1},
+        {"census": {"rows": 1}},
         {"level": 2},
         {"rule": None},
     ],
@@ -145,6 +277,33 @@ def test_damaged_files(damage, tmp_path):
     path = tmp_path / "monitor.json"
     Monitor(RULE, alpha=0.1).save(path)
     path.write_text(json.dumps(json.loads(path.read_text()) | damage))
+    with pytest.raises(ValueError, match=r"monitor\.json as a monitor file"):
+        Monitor.load(path)
+
+
+def test_version_2_carries_on():
+    monitor = Monitor.load(SAMPLES / "v2" / "monitor.json")
+    assert monitor.also == (Claim(0.2, cohort="north", risk="gap"),)
+    assert (monitor.n_sequences, monitor.alarm_claim, monitor.alarm_step) == (6, monitor.also[0], 1)
+    assert monitor.e_value == pytest.approx(5.524631017312289)
+    monitor.update(audit([3, 1], [1, 0], cohorts=["north", "south"]))
+    assert monitor.e_value == pytest.approx(19.7503380796435)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda document: document["accounts"].pop(),
+        lambda document: document["accounts"][0].update(n_later=10**12),
+        lambda document: document["accounts"][1].update(n_later=1, log_wealth=[0] * 32),
+        lambda document: document.update(alarm={"claim": 1, "step": 1}),
+        lambda document: document.update(also=[{"alpha": 2}]),
+        lambda document: document.update(accounts=None),
+    ],
+)
+def test_damaged_files_of_version_2(damage, tmp_path):
+    damage(document := json.loads((SAMPLES / "v2" / "monitor.json").read_text()))
+    (path := tmp_path / "monitor.json").write_text(json.dumps(document))
     with pytest.raises(ValueError, match=r"monitor\.json as a monitor file"):
         Monitor.load(path)
 

@@ -5,7 +5,7 @@ import pytest
 from matplotlib import pyplot
 from numpy.testing import assert_allclose, assert_array_equal
 
-from etcstat import StoppingRule, calibrate, check_coverage, evaluate, plot, synthetic
+from etcstat import Claim, StoppingRule, calibrate, check_coverage, evaluate, plot, synthetic
 
 
 @pytest.fixture(autouse=True)
@@ -30,6 +30,20 @@ def test_accumulated_risk(fashion):
     assert (steps[0], steps[-1]) == (rule.first_step, 28)
     assert means[-1] == pytest.approx((splits[0].risk + splits[1].risk) / 2)
     assert len(ax.collections) == 2
+
+
+def test_claims(fashion):
+    options = {"alpha": 0.1, "control": "marginal", "method": "single"}
+    rule = calibrate(fashion[:5000], also=[Claim(0.2, label=6)], **options).rule
+    result = evaluate(rule, fashion[5000:])
+    ax = plot.claims(result)
+    names = [label.get_text().split(" (")[0] for label in ax.get_yticklabels()]
+    assert (names[:2], len(names), len(set(names))) == (["all", "class 6"], 11, 11)
+    assert_allclose(ax.lines[0].get_xdata(), [result.risk, result.by_class[6].risk])
+    assert [segment[0, 0] for segment in ax.collections[2].get_segments()] == [0.1, 0.2]
+    assert legend(ax) == ["Claimed", "No claim", "Promised"]
+    with pytest.raises(ValueError, match="no promise, classes or cohorts"):
+        plot.claims(evaluate(StoppingRule([0] * 10), synthetic.no_slack_continuous()))
 
 
 def test_thresholds_show_infinities_on_the_edges():

@@ -1,7 +1,7 @@
 """Checks that a rule and traces, or two sets of traces, speak of the same steps and score."""
 
 from etcstat._base.arrays import Array
-from etcstat._base.checks import check_type
+from etcstat._base.checks import check_type, warn
 from etcstat._guarantee.claims import members_of
 from etcstat._guarantee.losses import resolve_risk
 from etcstat._guarantee.promise import Promise
@@ -16,6 +16,17 @@ def check_rule_fits(rule: StoppingRule, traces: Traces) -> Array:
     thresholds = thresholds_for(rule, traces.n_steps, traces.lengths, "traces")
     _check_same_names(rule, "the rule", traces)
     return thresholds
+
+
+def warn_if_groups_are_missing(rule: StoppingRule, traces: Traces) -> None:
+    """Only a warning, since traces with one sequence from each group need no groups."""
+    if rule.promise is not None and rule.promise.grouped and traces.groups is None:
+        warn(
+            "The rule's promise is for a random sequence of a new group, but traces has no groups, "
+            "so large groups weigh more and their sequences pass for independent. That can show a "
+            "breach where there is none, or hide one. Build the traces with groups=, or with "
+            "groups=range(n) if each sequence is from a group of its own."
+        )
 
 
 def check_screening(screening: Traces, traces: Traces, promise: Promise) -> None:

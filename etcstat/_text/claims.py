@@ -14,12 +14,20 @@ def members_in_words(claim: Claim) -> str:
     return of_class + ("" if claim.cohort is None else f" in cohort {claim.cohort!r}")
 
 
+def risk_in_words(claim: Claim) -> str:
+    return "risk" if claim.risk is None else RISKS[claim.risk].label
+
+
 def claim_in_brief(claim: Claim) -> str:
     """Such as "marginal control of the gap at 0.1 for sequences of class 3"."""
-    assert claim.risk is not None
     members = members_in_words(claim)
-    text = f"{claim.control} control of the {RISKS[claim.risk].label} at {claim.alpha:g}"
+    text = f"{claim.control} control of the {risk_in_words(claim)} at {claim.alpha:g}"
     return f"{text} for sequences{members}" if members else text
+
+
+def capitalised(text: str) -> str:
+    """Unlike `str.capitalize`, this leaves the names of classes as they are."""
+    return text[:1].upper() + text[1:]
 
 
 def claim_in_words(claim: Claim, risk: Risk, *, open_ended: bool) -> str:

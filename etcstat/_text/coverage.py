@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from etcstat._guarantee.promise import Claim
-from etcstat._text.claims import claim_in_brief
+from etcstat._text.claims import capitalised, claim_in_brief
 from etcstat._text.layout import plural, report
 
 if TYPE_CHECKING:
@@ -18,7 +17,7 @@ def coverage_in_words(result: Coverage) -> str:
     promise, interval = result.promise, result.interval
     further = f", with {plural(len(promise.also), 'further claim')}" * bool(promise.also)
     lines = {
-        "Promise": f"{_sentence_case(promise.claims[0])}{further}, broken in at most "
+        "Promise": f"{capitalised(claim_in_brief(promise.claims[0]))}{further}, broken in at most "
         f"{100 * promise.delta:.10g}% of calibrations.",
         "Violations": f"{result.violations:,}, or {result.violation_rate:.2%} "
         f"(95% interval {interval.low:.2%} to {interval.high:.2%}).",
@@ -33,11 +32,6 @@ def coverage_in_words(result: Coverage) -> str:
     }
     unit = plural(result.n, "group" if promise.grouped else "sequence")
     return report(f"Coverage of {plural(result.trials, 'calibration')} on {unit} each", lines)
-
-
-def _sentence_case(claim: Claim) -> str:
-    text = claim_in_brief(claim)
-    return text[0].upper() + text[1:]
 
 
 def _by_claim(result: Coverage) -> dict[str, str]:

@@ -1,0 +1,193 @@
+"""The monitor's bets against a promise. docs/monitoring.md has the proof, in the same terms.
+
+A saved state is only meaningful with these bets and these shares of the capital, so changing any of
+them needs a new format version.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from etcstat._base.arrays import Array
+from etcstat._base.record import Record, lengths_of
+from etcstat._guarantee.groups import Groups
+from etcstat._guarantee.losses import losses_at
+from etcstat._guarantee.outcomes import membership
+from etcstat._guarantee.promise import Claim
+from etcstat._guarantee.risks import risk_of
+from etcstat._guarantee.sample import Sample
+from etcstat._guarantee.scorer import Scorer
+
+BETS = 0.9 / 2 ** np.arange(16)  # Shares of the largest bet that cannot go bankrupt.
+
+
+def held_back(n_sequences: int) -> float:
+    """The capital kept for later starts. It falls slowly, so that late shifts show too."""
+    return float(0.5 / (1 + np.log1p(n_sequences / 1000)))
+
+
+@dataclass(frozen=True)
+class Audit:
+    """One update: some sequences, and where the rule stops them."""
+
+    record: Record
+    halt_times: Array
+    is_cut_short: Array
+    groups: Groups | None
+
+    @classmethod
+    def of(cls, record: Record, thresholds: Array, scorer: Scorer | None) -> Audit:
+        times = Sample.of(record).scored_by(scorer).halt_times(thresholds)
+        groups = None if record.groups is None else Groups(record.groups)
+        return cls(record, times, times < lengths_of(record), groups)
+
+    def payoffs(self, claim: Claim) -> tuple[Array, int]:
+        """What each row pays for each unit bet, at least -1; and how many rows the claim covers.
+
+        Where a label is missing, a row pays no more than it would with any label.
+        """
+        risk = risk_of(self.record, claim.risk)
+        members, unsure = membership(self.record, claim)
+        losses = losses_at(self.record, risk.name, self.halt_times, best_case=True)
+        payoffs = (losses.astype(np.float64) - claim.alpha) / (claim.alpha - risk.range.lowest)
+        return payoffs * members + np.minimum(payoffs, 0) * unsure, int(members.sum())
+
+    def log_growth(self, payoffs: Array, first_columns: Array, width: int) -> Array:
+        """For each bet and column, the log of the product of the factors of the rows in it.
+
+        The columns are nested. A group gives one factor, the arithmetic mean of its rows' factors,
+        in which a row outside the column counts as 1.
+        """
+        if self.groups is None:
+            logs = (np.log1p(bet * payoffs) for bet in BETS)
+        else:
+            # Add each group's rows in the order in which the columns take them in. Each is then
+            # credited with the change that it makes to its group's factor.
+            order = np.lexsort((first_columns, self.groups.codes))
+            first_columns, parts = first_columns[order], (payoffs * self.groups.weights())[order]
+            sizes, before = self.groups.sizes, parts.cumsum() - parts
+            before -= np.repeat(before[sizes.cumsum() - sizes], sizes)
+            logs = (np.log1p(bet * (before + parts)) - np.log1p(bet * before) for bet in BETS)
+        return np.array([np.bincount(first_columns, log, width).cumsum() for log in logs])
+
+
+@dataclass(frozen=True)
+class Accounts:
+    """The capital staked against one claim: a row for each bet, and a column for each risk.
+
+    The columns are the watched steps and then the overall risk. An open-ended rule has infinitely
+    many steps, but those past the latest halt have all seen the same sequences. So the last step's
+    column also holds their capital, until a later halt sets them apart.
+    """
+
+    alpha: float
+    share: float  # Of every stake.
+    own_steps: range  # Those that the rule has a threshold for. Empty for a marginal claim.
+    n_later: int  # The steps after those that have columns so far.
+    log_wealth: Array
+    n_members: int = 0
+
+    @classmethod
+    def opened(cls, claim: Claim, share: float, steps: range) -> Accounts:
+        watched = steps if claim.control == "conditional" else range(0)
+        empty = cls(claim.alpha, share, watched, 0, np.empty(0))
+        return replace(empty, log_wealth=empty.log_stakes(1 - held_back(0)))
+
+    @property
+    def steps(self) -> range:
+        return range(self.own_steps.start, self.own_steps.stop + self.n_later)
+
+    def log_stakes(self, total: float) -> Array:
+        """Spread this claim's share of `total`. Any fixed spread is valid; this one is quick."""
+        by_bet = np.where(self.alpha / 10 <= BETS, 1.0, 0.1)
+        n_own = len(self.own_steps)
+        by_column = np.ones(1)
+        if n_own:
+            by_column = np.hstack([np.ones(n_own - 1), _later_shares(self.n_later), n_own])
+        spread = np.outer(by_bet / by_bet.sum(), by_column / by_column.sum())
+        return np.log(total * self.share * spread)
+
+    def after(self, audit: Audit, claim: Claim, stake: float) -> Accounts:
+        """Settle the bets on an update, and only then place a new `stake`."""
+        payoffs, n_members = audit.payoffs(claim)
+        accounts = self._reaching(int(audit.halt_times[audit.is_cut_short].max(initial=0)))
+        steps = accounts.steps
+        by_step = np.clip(audit.halt_times - steps.start, 0, len(steps))
+        first_columns = np.where(audit.is_cut_short, by_step, len(steps))
+        settled = accounts.log_wealth + audit.log_growth(payoffs, first_columns, len(steps) + 1)
+        with np.errstate(under="ignore"):
+            log_wealth = np.logaddexp(settled, accounts.log_stakes(stake))
+        return replace(accounts, log_wealth=log_wealth, n_members=self.n_members + n_members)
+
+    def _reaching(self, step: int) -> Accounts:
+        """The same capital, with a column for each step up to this one."""
+        if not self.own_steps or step < self.steps.stop:
+            return self
+        n_later = step - self.own_steps[-1]
+        shares = _later_shares(n_later)[self.n_later :]
+        earlier, last, overall = np.split(self.log_wealth, [-2, -1], axis=1)
+        log_wealth = np.hstack([earlier, last + np.log(shares / shares.sum()), overall])
+        return replace(self, n_later=n_later, log_wealth=log_wealth)
+
+
+def _later_shares(n_later: int) -> Array:
+    """Shares for a rule's last step and those after it. From j steps later on, 1 / (j + 1)."""
+    return -np.diff(1 / np.arange(1, n_later + 2), append=0)
+
+
+class Alarm(NamedTuple):
+    claim: int  # Its index, where 0 is the main promise.
+    step: int | None  # None for the overall risk.
+
+
+@dataclass(frozen=True)
+class Ledger:
+    """All of a monitor's capital, which starts at 1."""
+
+    accounts: tuple[Accounts, ...]  # For each claim.
+    n_sequences: int = 0
+    n_unlabelled: int = 0
+    alarm: Alarm | None = None
+
+    @classmethod
+    def opened(cls, claims: Sequence[Claim], steps: range) -> Ledger:
+        """The main promise gets as much as all further claims together."""
+        n_further = len(claims) - 1
+        shares = [0.5] + [0.5 / n_further] * n_further if n_further else [1.0]
+        pairs = zip(claims, shares, strict=True)
+        return cls(tuple(Accounts.opened(claim, share, steps) for claim, share in pairs))
+
+    @property
+    def total(self) -> float:
+        with np.errstate(over="ignore", under="ignore"):
+            staked = sum(np.exp(accounts.log_wealth).sum() for accounts in self.accounts)
+        return float(staked) + held_back(self.n_sequences)
+
+    def after(self, audit: Audit, claims: Sequence[Claim], level: float) -> Ledger:
+        seen, missing = self.n_sequences + len(audit.record), audit.record.unlabelled
+        stake = held_back(self.n_sequences) - held_back(seen)
+        pairs = zip(self.accounts, claims, strict=True)
+        ledger = Ledger(
+            tuple(accounts.after(audit, claim, stake) for accounts, claim in pairs),
+            seen,
+            self.n_unlabelled + (0 if missing is None else int(missing.sum())),
+            self.alarm,
+        )
+        if ledger.alarm is None and ledger.total >= 1 / level:
+            return replace(ledger, alarm=ledger._strongest())
+        return ledger
+
+    def _strongest(self) -> Alarm:
+        """The column whose best bet grew the most, whatever its share of the stakes."""
+        growths = [(one.log_wealth - one.log_stakes(1)).max(axis=0) for one in self.accounts]
+        claim = _first_largest(np.array([growth.max() for growth in growths]))
+        return Alarm(claim, [*self.accounts[claim].steps, None][_first_largest(growths[claim])])
+
+
+def _first_largest(values: Array) -> int:
+    """Columns that have seen the same sequences tie, up to rounding."""
+    return int(np.argmax(values >= values.max() - 1e-9))
