@@ -70,6 +70,11 @@ def test_one_class_in_two_spellings(usual, other, count):
     assert f"{count} of 1,000" in said
 
 
+def test_fractions_in_two_precisions():
+    classes = np.array([0.1, *range(1, 10)])
+    assert "'0.1' where" in warning_of(Traces, C, classes.astype(np.float32)[P], classes[Y])
+
+
 def test_spelling_that_changes_between_steps():
     predictions = np.where(np.arange(28) < 20, np.char.upper(NAMES[P]), NAMES[P])
     assert "change of answer" in warning_of(Traces, C, predictions)
@@ -168,6 +173,8 @@ def test_columns_out_of_order(library):
     names = [f"t{step}" for step in range(1, 29)]
     assert "confidence[['t1', 't2', " in warning_of(Traces, frame(C, sorted(names)), P, Y)
     assert "'t1' as the full input" in warning_of(Traces, C, frame(P, names[::-1]), Y)
+    assert "'t2', " in warning_of(Traces, C, frame(P, [*sorted(names[:-1]), "final"]), Y)
+    Traces(frame(C[:, :3], ["m-3.2-1b", "m-3.1-8b", "m-3.1-70b"]), P[:, :3])
     sizes = ["small", "medium", "large"]
     said = warning_of(Traces, frame(C[:, :3], sizes), frame(P[:, :3], sorted(sizes)))
     assert "predictions[confidence.columns]" in said
@@ -177,7 +184,9 @@ def test_columns_out_of_order(library):
 
 @pytest.mark.parametrize("name", ["Unnamed: 0", "index", "patient"])
 def test_a_leftover_index(name):
-    frames = [pd.DataFrame(array).reset_index(names=name) for array in (C, P)]
+    frames = [
+        pd.DataFrame(array, np.arange(1000) * 7 % 1009).reset_index(names=name) for array in (C, P)
+    ]
     assert f"drop(columns={name!r})" in warning_of(Traces, *frames, Y)
 
 

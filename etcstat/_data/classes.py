@@ -12,13 +12,14 @@ from typing import Any
 import numpy as np
 
 from etcstat._base.arrays import Array
-from etcstat._data.convert import as_array, as_scalar, describe_place, find_cell, show
+from etcstat._data.convert import as_array, as_scalar, describe_place, find_cell, refuse_cells, show
 
 # NumPy gives every string the room of the longest. Past this, an array holds Python strings.
 FREELY_PADDED_BYTES = 2**24
 MAX_TEXT_PADDING = 10  # The longest string over the mean one.
 
 _BLANK_INTEGER = np.iinfo(np.int64).min
+_NAME_IS_MISSING = " is missing at {place}. Fill it in, or drop that sequence."
 _BLANKS = ("", -np.inf, _BLANK_INTEGER)
 
 
@@ -77,18 +78,14 @@ def as_names(values: Any, name: str, n: int) -> Array:
     column = as_column(values, name, n)
     if column.dtype.kind in "mM":
         column = np.where(np.isnat(column), np.array(None), column.astype(str))
-    if column.dtype.kind in "OT":
-        distinct, codes = encode_cells(column, name)
-        distinct = [v if isinstance(v, int | float | None) else str(v) for v in distinct]
-        missing = np.array([value is None for value in distinct])[codes]
-    else:
-        missing = column != column
-    if missing.any():
-        raise ValueError(
-            f"{name} is missing at row {missing.argmax()}. Fill it in, or drop that sequence."
-        )
     if column.dtype.kind not in "OT":
+        if column.dtype.kind == "f":
+            refuse_cells(column, np.isnan, None, name + _NAME_IS_MISSING)
         return as_classes(column, name)
+    distinct, codes = encode_cells(column, name)
+    if None in distinct:
+        refuse_cells(codes, lambda c: c == distinct.index(None), None, name + _NAME_IS_MISSING)
+    distinct = [value if isinstance(value, int | float) else str(value) for value in distinct]
     _refuse_mixed_types(distinct, codes, name)
     return decode(distinct, codes)
 

@@ -41,9 +41,9 @@ def read_sequences(
 def per_step(record: Record, values: Any, name: str) -> Array:
     """`values` with a cell for each confidence, padded if it is ragged."""
     array, found = as_sequences(values, name)
-    lengths = np.full(len(record), record.n_steps) if record.lengths is None else record.lengths
+    lengths = np.array([record.n_steps]) if record.lengths is None else record.lengths
     if found is not None and len(found) == len(record) and (found != lengths).any():
-        row = (found != lengths).argmax()
+        row, lengths = (found != lengths).argmax(), np.broadcast_to(lengths, found.shape)
         raise ValueError(
             f"{name} has {found[row]} steps in row {row}, but confidence has {lengths[row]}."
         )

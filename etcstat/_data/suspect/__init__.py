@@ -28,10 +28,10 @@ def inspect(record: Record, arguments: dict[str, Any], known: str | None = None)
     of_rows = [
         padding or answers or known,  # Padding spoils the final answers too.
         check_repeats(sample, len(record)),
-        check_names(sample),
+        check_names(record),
     ]
     findings = [check_columns(arguments), check_indexes(arguments), *of_rows]
     if any(of_rows) and len(sample) < len(record):
-        findings.append(f"These counts are from a sample of the {len(record):,} sequences.")
+        findings.append(f"Where a count is of fewer than {len(record):,} rows, it is of a sample.")
     if any(findings):
         warn("\n".join(filter(None, findings)))

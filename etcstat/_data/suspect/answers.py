@@ -15,7 +15,7 @@ _CELLS = 20_000  # For the checks that read every step.
 def check_answers(record: Record) -> str | None:
     if record.predictions is None or record.quality is not None:
         return None
-    few = sample_rows(record, _CELLS)
+    few = sample_rows(record, cells=_CELLS)
     _refuse_continuous(few)
     if record.labels is None:
         return _spelling_between_steps(few)

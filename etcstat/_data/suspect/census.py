@@ -68,6 +68,8 @@ class ClassCensus:
         self.answers.update(_tally(final))
         if is_text(labels):
             self.misspelt.update(misspelt_pairs(labels[wrong], final[wrong]))
+        elif labels.dtype.kind == final.dtype.kind == "f":
+            self.misspelt.update(_rounded_pairs(labels[wrong], final[wrong]))
 
     def finding(self, enough: int = ENOUGH_ROWS) -> str | None:
         """The likeliest fault, as a sentence. It takes `enough` rows to show more than spelling."""
@@ -181,6 +183,13 @@ def misspelt_pairs(first: Array, second: Array) -> Counter[tuple[str, str]]:
             if a and b and folded[a] == folded[b]
         }
     )
+
+
+def _rounded_pairs(first: Array, second: Array) -> Counter[tuple[str, str]]:
+    """Of pairs of unequal floats, the fractions that differ only by rounding, as 0.1 in float32."""
+    close = (first != np.floor(first)) & np.isclose(first, second, rtol=2e-7, atol=0)
+    pairs = zip(first[close].tolist(), second[close].tolist(), strict=True)
+    return Counter((repr(a), repr(b)) for a, b in pairs)
 
 
 def _tally(classes: Array) -> Counter[Any]:

@@ -1,12 +1,14 @@
 """Data frames, which are read by position, whose column names or row index say otherwise."""
 
 import re
+from collections import Counter
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from etcstat._data.convert import as_array, show
+from etcstat._data.suspect.sample import ENOUGH_ROWS
 
 _NUMBER = re.compile(r"\d+(?:\.\d+)?")
 _INDEX_NAME = re.compile(r"|unnamed: \d+|(__)?index(_level_\d+__)?|idx|id|row(_nr)?", re.IGNORECASE)
@@ -22,7 +24,7 @@ def check_columns(arguments: dict[str, Any]) -> str | None:
     orders: dict[frozenset[str], tuple[str, list[str]]] = {}
     for argument, (frame, names) in frames.items():
         leftovers = [name for name in names if _INDEX_NAME.fullmatch(name)]
-        if not leftovers and _counts_rows(frame):
+        if not leftovers and _starts_with_ids(frame):
             leftovers = names[:1]
         if leftovers:
             return (
@@ -51,23 +53,27 @@ def _column_names(frame: Any) -> list[str]:
     return []
 
 
-def _counts_rows(frame: Any) -> bool:
+def _starts_with_ids(frame: Any) -> bool:
+    """Whether the first column holds distinct whole numbers, quite unlike the second."""
     head = as_array(frame.iloc[:100] if hasattr(frame, "iloc") else frame[:100], "frame")
-    if len(head) < 20 or head.shape[1] < 2 or head.dtype.kind not in "iuf":
+    if len(head) < ENOUGH_ROWS or head.shape[1] < 2 or head.dtype.kind not in "iuf":
         return False
-    counts = (np.diff(head[:, :2], axis=0) == 1).all(axis=0)
-    return bool(counts[0] and not counts[1])
+    first, second = (len(np.unique(c[c == np.floor(c)])) for c in head[:, :2].T)
+    return first == len(head) > 2 * second
 
 
 def _in_natural_order(names: list[str]) -> list[str]:
-    """Sorted by their numbers, if the names differ in nothing else."""
-    if len({_NUMBER.sub("0", name) for name in names}) > 1:
+    """With the names that differ only in their numbers sorted by them, and the rest in place."""
+    [(pattern, _)] = Counter(_NUMBER.sub("0", name) for name in names).most_common(1)
+    family = [name for name in names if _NUMBER.sub("0", name) == pattern]
+    numbers = {name: list(map(float, _NUMBER.findall(name))) for name in family}
+    steps = list(pairwise(numbers[name] for name in family))
+    sizes_grow = all(a[-1:] < b[-1:] for a, b in steps)  # As in model-3.2-1b, model-3.1-8b.
+    counts_down = all(a > b for a, b in steps) and re.search(r"-\d", pattern)  # As in t-2, t-1.
+    if sizes_grow or counts_down:
         return names
-    numbers = {name: list(map(float, _NUMBER.findall(name))) for name in names}
-    counts_down = all(numbers[a] > numbers[b] for a, b in pairwise(names))
-    if counts_down and re.search(r"-\d", names[0]):  # Such as t-3, t-2, t-1.
-        return names
-    return sorted(names, key=numbers.__getitem__)
+    ordered = iter(sorted(family, key=numbers.__getitem__))
+    return [next(ordered) if name in numbers else name for name in names]
 
 
 def check_indexes(arguments: dict[str, Any]) -> str | None:

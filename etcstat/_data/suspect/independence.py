@@ -10,6 +10,7 @@ from etcstat._base.record import Record
 from etcstat._data.classes import is_text
 from etcstat._data.convert import show
 from etcstat._data.suspect.lookalikes import PLACEHOLDERS, fold
+from etcstat._data.suspect.sample import sample_runs
 
 _COMPARED_STEPS = 16
 _FEWEST_REPEATED = 10
@@ -54,7 +55,7 @@ def _compared_scores(record: Record) -> Array:
     """Some steps, spread over a typical sequence, at which the sequences differ."""
     span = record.n_steps if record.lengths is None else int(np.median(record.lengths))
     steps = np.unique(np.linspace(0, span - 1, _COMPARED_STEPS).astype(int))
-    scores = record.confidence[:, steps].astype(np.float64)
+    scores = record.confidence[:, steps].astype(np.float64, order="F")
     if record.lengths is not None:
         scores[steps >= record.lengths[:, None]] = 0
     return scores[:, (scores != scores[0]).any(axis=0)]
@@ -74,9 +75,10 @@ def _is_alone(values: Array) -> Array:
 
 def check_names(record: Record) -> str | None:
     """One group or cohort split by its spelling, or many groups joined by a placeholder."""
-    for argument, names in ("groups", record.groups), ("cohorts", record.cohorts):
-        if names is None:
+    for argument, column in ("groups", record.groups), ("cohorts", record.cohorts):
+        if column is None:
             continue
+        names = sample_runs(column)
         counts = Counter((names if is_text(names) else names[names < 0]).tolist())
         spellings: dict[Any, Any] = {}
         for name, count in counts.items():

@@ -14,7 +14,7 @@ from etcstat._data.convert import show
 from etcstat._data.suspect.lookalikes import is_placeholder
 from etcstat._data.suspect.sample import sample_rows
 
-_CELLS = 100_000
+_ROWS, _CELLS = 2_000, 60_000
 _FEWEST_ROWS, _MANY_ROWS = 3, 10
 _COARSE_LEVELS = 10  # Scores with so few values get stuck honestly.
 
@@ -22,7 +22,7 @@ _COARSE_LEVELS = 10  # Scores with so few values get stuck honestly.
 def check_padding(record: Record) -> str | None:
     if record.lengths is not None or record.n_steps < 2:
         return None
-    record = sample_rows(record, _CELLS)
+    record = sample_rows(record, rows=_ROWS, cells=_CELLS)
     checks = _filler_answer, _lowest_score, _filler_pair, _repeated_score
     found = next(filter(None, (check(record) for check in checks)), None)
     if found is None:
