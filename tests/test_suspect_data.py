@@ -147,6 +147,16 @@ def test_padding_without_lengths(confidence, predictions):
     Traces(confidence, predictions, Y, lengths=LENGTHS)
 
 
+def test_padding_with_a_class_that_is_never_a_label():
+    assert "run of 255" in warning_of(Traces, C, np.where(PADDING, 255, P), Y)
+
+
+@pytest.mark.parametrize("filler", [-1, None])
+def test_padded_votes(filler):
+    assert "pass lengths=" in warning_of(Traces.from_votes, np.where(PADDING, filler, P), Y)
+    Traces.from_votes(np.where(PADDING, filler, P), Y, lengths=LENGTHS)
+
+
 @pytest.mark.parametrize("filler", [pd.NA, None, "pad", pd.NaT])
 def test_with_lengths_any_padding_goes(filler):
     def padded(array):
@@ -184,9 +194,8 @@ def test_columns_out_of_order(library):
 
 @pytest.mark.parametrize("name", ["Unnamed: 0", "index", "patient"])
 def test_a_leftover_index(name):
-    frames = [
-        pd.DataFrame(array, np.arange(1000) * 7 % 1009).reset_index(names=name) for array in (C, P)
-    ]
+    ids = np.arange(1000) * 7 % 1009
+    frames = [pd.DataFrame(array, ids).reset_index(names=name) for array in (C, P)]
     assert f"drop(columns={name!r})" in warning_of(Traces, *frames, Y)
 
 

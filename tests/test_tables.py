@@ -119,7 +119,9 @@ def test_quality_and_cohorts(kind, cell):
 
 def test_columns_that_only_share_the_name_of_quality_or_cohort():
     with pytest.warns(UserWarning, match="quality is not read"):
-        assert Traces.from_table(table(quality=["good"] * 6)).quality is None
+        assert Traces.from_table(table(quality=[0.5] * 6)).quality is None
+    with pytest.warns(UserWarning, match="quality is not read"):
+        assert Traces.from_table(table(label=None, quality=["good"] * 6)).quality is None
     assert Traces.from_table(table(quality=[1] * 6), columns={"quality": "quality"}).labels is None
     with pytest.warns(UserWarning, match="row 1 .* the same cohort"):
         assert Traces.from_table(table(cohort=range(6))).cohorts is None

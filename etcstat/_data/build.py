@@ -14,6 +14,7 @@ from etcstat._data.probabilities import Score, as_class_names, check_labels_are_
 from etcstat._data.sequences import per_step, read_sequences, refuse_nan, refuse_steps_first
 from etcstat._data.suspect import inspect
 from etcstat._data.suspect.frames import check_columns
+from etcstat._data.suspect.padding import check_padded_votes
 from etcstat._data.votes import count_votes
 
 
@@ -40,11 +41,13 @@ def from_probabilities(
             "probabilities must have shape (n, T, K), for n sequences, T steps and K classes, "
             f"none of them 0, not {array.shape}."
         )
-    refuse_steps_first(array.shape, "probabilities", labels, *shared[:3])
+    refuse_steps_first(
+        array.shape, "probabilities", labels, shared.lengths, shared.groups, shared.cohorts
+    )
     lengths = as_lengths(shared.lengths, found, array.shape)
     confidence, columns = summarise(array, lengths, score)
     names = as_class_names(classes, array.shape[2])
-    record = read_sequences(confidence, None, lengths, *shared[1:])
+    record = read_sequences(confidence, None, *shared._replace(lengths=lengths))
     record = _with_answers(record, names[columns], labels)
     stray = check_labels_are_classes(record.labels, names, stated=classes is not None)
     inspect(record, {"labels": labels} | shared._asdict(), stray)
@@ -52,10 +55,13 @@ def from_probabilities(
 
 
 def from_votes(answers: Any, labels: Any, shared: Shared) -> Record:
-    leads, leaders, truth, lengths = count_votes(answers, labels, shared.lengths)
-    refuse_steps_first(leads.shape, "answers", truth, *shared[1:3])
-    record = _with_answers(read_sequences(leads, None, lengths, *shared[1:]), leaders, truth)
-    return _inspected(record, shared, answers=answers, labels=labels)
+    votes = count_votes(answers, labels, shared.lengths)
+    refuse_steps_first(votes.leads.shape, "answers", votes.labels, shared.groups, shared.cohorts)
+    record = read_sequences(votes.leads, None, *shared._replace(lengths=votes.lengths))
+    record = _with_answers(record, votes.leaders, votes.labels)
+    padding = check_padded_votes(replaced(record, predictions=votes.samples))
+    inspect(record, {"answers": answers, "labels": labels} | shared._asdict(), padding)
+    return record
 
 
 def from_quality(

@@ -7,7 +7,7 @@ count less that of the runner-up. A missing answer is no vote.
 from collections import Counter
 from collections.abc import Iterable, Sized
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,8 +34,15 @@ def leader_and_lead(answers: Any) -> tuple[Any, int]:
     return None if leader is None else cells[classes.index(leader)], most - second
 
 
-def count_votes(answers: Any, labels: Any, lengths: Any) -> tuple[Array, Array, Any, Array | None]:
-    """The (n, T) leads and leaders, the labels named like the leaders, and the lengths."""
+class Votes(NamedTuple):
+    samples: Array  # (n, T) classes.
+    leaders: Array  # (n, T) classes.
+    leads: Array  # (n, T) floats.
+    labels: Array | None  # Named like the classes, but not yet checked.
+    lengths: Array | None
+
+
+def count_votes(answers: Any, labels: Any, lengths: Any) -> Votes:
     votes, lengths = _as_votes(answers, lengths)
     if votes.dtype.kind in "OT":
         distinct, codes = encode_cells(votes, "answers")
@@ -44,17 +51,20 @@ def count_votes(answers: Any, labels: Any, lengths: Any) -> tuple[Array, Array, 
         distinct, codes = values.tolist(), np.searchsorted(values, votes)
     # Code 0 is the missing answer.
     distinct, merged = encode([None, *map(as_class, distinct)])
-    merged = merged[1:]
+    codes = merged[1:][codes]
     leads, leaders = np.empty(votes.shape, np.float32), np.empty(votes.shape, np.int32)
     for rows in row_chunks(codes):
-        leads[rows], leaders[rows] = _running_leads(merged[codes[rows]])
+        leads[rows], leaders[rows] = _running_leads(codes[rows])
     if labels is not None:
         labels = _as_cells(labels, "labels")
     if not _is_one_kind(distinct):
         distinct, labels = _as_text(distinct, labels)
-    if not (leaders == 0).any():
-        distinct, leaders = distinct[1:], leaders - 1
-    return leads, decode(distinct, leaders), labels, lengths
+    return Votes(_named(distinct, codes), _named(distinct, leaders), leads, labels, lengths)
+
+
+def _named(distinct: list[Any], codes: Array) -> Array:
+    """Booleans keep their type unless an answer is missing."""
+    return decode(distinct[1:], codes - 1) if codes.all() else decode(distinct, codes)
 
 
 def _running_leads(codes: Array) -> tuple[Array, Array]:

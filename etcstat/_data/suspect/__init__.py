@@ -21,7 +21,7 @@ __all__ = ["ClassCensus", "inspect"]
 def inspect(record: Record, arguments: dict[str, Any], known: str | None = None) -> None:
     """Check a new record, and the `arguments` that it was made from, by name.
 
-    `known` is a finding about the labels that the caller has made.
+    `known` is a finding that the caller has made from what the record no longer shows.
     """
     sample = sample_rows(record)
     padding, answers = check_padding(sample), check_answers(sample)

@@ -75,7 +75,10 @@ class ClassCensus:
         """The likeliest fault, as a sentence. It takes `enough` rows to show more than spelling."""
         if self.rows < enough:
             return self._spelling()
-        return self._spelling() or self._unmatched_label(enough) or self._like_guessing(enough)
+        spelling = self._spelling()
+        other = self._unmatched_label(enough) or self._like_guessing(enough)
+        explains_much = 10 * self.misspelt.total() > self.rows - self.right
+        return (spelling or other) if explains_much else (other or spelling)
 
     def to_dict(self) -> dict[str, Any]:
         return vars(self) | {

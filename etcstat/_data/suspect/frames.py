@@ -55,7 +55,7 @@ def _column_names(frame: Any) -> list[str]:
 
 def _starts_with_ids(frame: Any) -> bool:
     """Whether the first column holds distinct whole numbers, quite unlike the second."""
-    head = as_array(frame.iloc[:100] if hasattr(frame, "iloc") else frame[:100], "frame")
+    head = as_array(frame.head(100) if hasattr(frame, "head") else frame[:100], "frame")
     if len(head) < ENOUGH_ROWS or head.shape[1] < 2 or head.dtype.kind not in "iuf":
         return False
     first, second = (len(np.unique(c[c == np.floor(c)])) for c in head[:, :2].T)
@@ -86,7 +86,7 @@ def check_indexes(arguments: dict[str, Any]) -> str | None:
     for (first, expected), (argument, index) in pairwise(indexes):
         if index.equals(expected) or _is_unrelated_default(index, expected):
             continue
-        if differing := sum(a != b for a, b in zip(expected.tolist(), index.tolist(), strict=True)):
+        if differing := sum(str(a) != str(b) for a, b in zip(expected, index, strict=True)):
             return (
                 f"{argument} and {first} have row indexes that disagree in {differing:,} of "
                 f"{len(index):,} rows, and rows are matched by position. Pass "

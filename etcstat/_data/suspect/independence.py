@@ -32,7 +32,9 @@ def check_repeats(sample: Record, n: int) -> str | None:
     if np.count_nonzero(ordered[1:] == ordered[:-1]) < _FEWEST_REPEATED:
         return None
 
-    _, first, codes, copies = np.unique(prints, True, True, True)
+    _, first, codes, copies = np.unique(
+        prints, return_index=True, return_inverse=True, return_counts=True
+    )
     if sample.groups is not None:
         groups = np.unique(sample.groups, return_inverse=True)[1]
         copies = np.bincount(np.unique(codes * len(sample) + groups) // len(sample))

@@ -24,28 +24,41 @@ def check_padding(record: Record) -> str | None:
         return None
     record = sample_rows(record, rows=_ROWS, cells=_CELLS)
     checks = _filler_answer, _lowest_score, _filler_pair, _repeated_score
-    found = next(filter(None, (check(record) for check in checks)), None)
+    return _sentence(next(filter(None, (check(record) for check in checks)), None), len(record))
+
+
+def check_padded_votes(record: Record) -> str | None:
+    """The same for a record whose predictions are the raw votes."""
+    if record.lengths is not None:
+        return None
+    record = sample_rows(record, rows=_ROWS, cells=_CELLS)
+    return _sentence(_filler_answer(record, "answers"), len(record))
+
+
+def _sentence(found: tuple[str, int] | None, n: int) -> str | None:
     if found is None:
         return None
     what, rows = found
     return (
-        f"{what} in at least {rows:,} of {len(record):,} sequences. If that is padding, pass "
+        f"{what} in at least {rows:,} of {n:,} sequences. If that is padding, pass "
         "lengths=, or leave those rows out of a table: it now counts as the full-input answer."
     )
 
 
-def _filler_answer(record: Record) -> tuple[str, int] | None:
-    predictions = record.predictions
+def _filler_answer(record: Record, name: str = "predictions") -> tuple[str, int] | None:
+    predictions, labels = record.predictions, record.labels
     if predictions is None:
         return None
     if is_missing(predictions[:, -1]).any() and (rows := _count_tails(is_missing(predictions))):
-        return "predictions ends in missing answers", rows
+        return f"{name} ends in missing values", rows
+    common = max(_MANY_ROWS, 0.02 * len(record))
     for value, count in Counter(predictions[:, -1].tolist()).items():
-        if count >= _FEWEST_ROWS and is_placeholder(value):
+        is_stray = count >= common and labels is not None and value not in labels
+        if is_stray or (count >= _FEWEST_ROWS and is_placeholder(value)):
             filled = predictions == value
-            is_class = record.labels is not None and (record.labels[filled[:, -1]] == value).any()
+            is_class = labels is not None and (labels[filled[:, -1]] == value).mean() > 0.5
             if not is_class and not filled[:, 0].any() and (rows := _count_tails(filled)):
-                return f"predictions ends in a run of {show(value)}", rows
+                return f"{name} ends in a run of {show(value)}", rows
     return None
 
 

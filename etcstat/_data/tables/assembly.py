@@ -37,6 +37,12 @@ def assemble(table: LongTable, roles: Roles) -> dict[str, Any]:
     is_ragged = lengths.min() < len(steps)
     classes = read_classes(table) if "prediction" in table.categories else {}
     doubts = _doubts(table, roles, has_labels="label" in classes, is_ragged=is_ragged)
+    if classes and _is_another_quality(table, roles, has_labels="label" in classes):
+        del table.numbers["quality"]
+        doubts.append(
+            f"{table.source} has labels, or no number for a quality, so its quality is not read. "
+            "Pass columns={'quality': 'quality'} to use it, or columns={'quality': None}."
+        )
 
     def numbers(role: str) -> Array | None:
         if role not in table.numbers:
@@ -67,7 +73,7 @@ def assemble(table: LongTable, roles: Roles) -> dict[str, Any]:
         "confidence": numbers("confidence"),
         "predictions": predictions,
         "labels": labels,
-        "quality": numbers("quality") if labels is None else None,
+        "quality": numbers("quality"),
         "losses": numbers("loss"),
         "lengths": lengths if is_ragged else None,
         "groups": names("group"),
@@ -80,15 +86,17 @@ def assemble(table: LongTable, roles: Roles) -> dict[str, Any]:
     return fields
 
 
+def _is_another_quality(table: LongTable, roles: Roles, *, has_labels: bool) -> bool:
+    """Beside predictions, a column of that name may mean something else, such as the signal's."""
+    if "quality" not in table.numbers or "quality" in roles.chosen:
+        return False
+    return has_labels or bool(np.isnan(table.numbers["quality"].values).all())
+
+
 def _doubts(table: LongTable, roles: Roles, *, has_labels: bool, is_ragged: bool) -> list[str]:
     """A sentence for each column that is not read although it may be meant to be."""
     settled = {*table.numbers, *table.categories}
     doubts = []
-    if has_labels and "quality" in settled:
-        doubts.append(
-            f"{table.source} has labels, so its quality is not read. Pass "
-            "columns={'label': None} to use the quality, or columns={'quality': None}."
-        )
     if settled & {"quality", "loss"}:
         settled.add("label")
     elif "label" in settled and not has_labels:
