@@ -16,6 +16,17 @@ RULE = etcstat.StoppingRule([0.5] * (STEPS + 1))  # Every sequence halts at one 
 FALSE_ALARM_UPDATES, FALSE_ALARM_BATCH = 100, 200
 
 
+SETTINGS = {
+    "plain": "Nothing special",
+    "cohort": "Only a claimed cohort, a tenth of the sequences, changes",
+    "groups": "Groups of 10 sequences, which halt and lose together",
+    "later": "An open-ended rule of one threshold, and half of the sequences have one step",
+    "unlabelled": "Only the sequences whose answer changes have a label",
+    "graded": "The net drop in a fractional quality",
+}
+SETTING_UPDATES, SETTING_BATCH = 50, 100
+
+
 def audit(rng, size: int, mean: float, risk: str, *, is_sorted: bool = False) -> etcstat.Traces:
     """Sequences whose halts are spread evenly, with this mean loss at every step."""
     gains = 0.2 if risk == "net" else 0
@@ -49,17 +60,69 @@ def raises_false_alarm(seed: int, alpha: float, risk: str, control: str) -> bool
     )
 
 
+def audit_in(setting: str, rng, mean: float) -> etcstat.Traces:
+    """An update of SETTING_BATCH independent sequences or groups, with this risk at every step."""
+    size, options = SETTING_BATCH, {}
+    confidence = np.arange(STEPS + 1) == rng.integers(STEPS, size=(size, 1))
+    early, lost = np.arange(STEPS + 1) < STEPS, rng.random(size) < mean
+    if setting == "graded":
+        drop = mean + rng.uniform(-0.5, 0.5, (size, 1))
+        return etcstat.Traces.from_quality(confidence, (1 + np.where(early, -drop, drop)) / 2)
+    if setting == "cohort":
+        options["cohorts"] = rng.random(size) < 0.1
+        lost = np.where(options["cohorts"], lost, rng.random(size) < 0.1)
+    if setting == "later":
+        options["lengths"] = rng.choice([1, STEPS + 1], size)
+    labels = np.where(lost | (setting != "unlabelled"), 0, np.nan)
+    rows = np.repeat(np.arange(size), 10 if setting == "groups" else 1)
+    if setting == "groups":
+        options["groups"] = rows
+    return etcstat.Traces(confidence[rows], (early & lost[:, None])[rows], labels[rows], **options)
+
+
+def updates_until_alarm(seed: int, setting: str, mean: float) -> float:
+    """Infinite if there is none in SETTING_UPDATES."""
+    rng = np.random.default_rng([list(SETTINGS).index(setting), round(100 * mean), seed])
+    monitor = etcstat.Monitor(
+        etcstat.StoppingRule([0.5], open_ended=True) if setting == "later" else RULE,
+        alpha=0.1,
+        level=LEVEL,
+        risk="net" if setting == "graded" else "gap",
+        also=[etcstat.Claim(0.1, cohort=True)] if setting == "cohort" else [],
+    )
+    for count in range(1, SETTING_UPDATES + 1):
+        if monitor.update(audit_in(setting, rng, mean)):
+            return count
+    return np.inf
+
+
+def settings_table(run, runs: int) -> str:
+    rows = []
+    for setting, description in SETTINGS.items():
+        kept, broken = (run(updates_until_alarm, runs, setting=setting, mean=m) for m in (0.1, 0.2))
+        alarms = int(np.isfinite(kept).sum())
+        test = stats.binomtest(alarms, runs, LEVEL, alternative="greater")
+        assert test.pvalue > 1e-5, f"Too many false alarms: {alarms} in {setting}"
+        rows.append([description, alarms, f"{np.median(broken) * SETTING_BATCH:,.0f}"])
+    return markdown_table(["Setting", f"False alarms in {runs:,}", "Median delay"], rows)
+
+
 def main() -> None:
     parser = make_parser(__doc__)
     parser.add_argument("--runs", type=int, default=1000, help="for each false-alarm rate")
+    parser.add_argument("--only-settings", action="store_true", help="skip the two long tables")
+    parser.add_argument("--workers", type=int, help="processes (default: one on each core)")
     options = parser.parse_args()
     figure, ax = pyplot.subplots(layout="constrained")
     delay_rows, alarm_rows, alphas = [], [], (0.01, 0.1, 0.3)
-    with ProcessPoolExecutor() as executor:
+    with ProcessPoolExecutor(options.workers) as executor:
 
         def run(function, runs, **arguments):
             return list(executor.map(partial(function, **arguments), range(runs), chunksize=20))
 
+        write_table(options.out, "monitor_settings", settings_table(run, options.runs // 5))
+        if options.only_settings:
+            return
         for history, control in product((0, 50_000), ("conditional", "marginal")):
             delays = run(delay, options.runs // 4, history=history, control=control)
             quantiles = np.percentile(delays, [50, 90])
