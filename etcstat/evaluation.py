@@ -13,7 +13,7 @@ from etcstat._guarantee.claims import classes_of
 from etcstat._guarantee.intervals import Interval
 from etcstat._guarantee.outcomes import Outcomes, mean_loss
 from etcstat._guarantee.promise import Claim
-from etcstat._guarantee.risks import Risk, risk_of
+from etcstat._guarantee.risks import risk_of
 from etcstat._guarantee.sample import Sample
 from etcstat._jobs.compatibility import check_rule_fits, warn_if_groups_are_missing
 from etcstat._jobs.estimates import NO_ESTIMATE, Breakdown, Estimate, Totals, totals_of
@@ -21,6 +21,8 @@ from etcstat._text.evaluation import REPORTED_SHARES, Notes, describe
 from etcstat._text.layout import jsonable, public_fields
 from etcstat.rule import StoppingRule
 from etcstat.traces import Traces
+
+_COMPUTED_ON_DEMAND = ("risk_interval", "accumulated_risk_interval", "gap_interval", "by_claim")
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -67,10 +69,7 @@ class Evaluation:
     accumulated_risk: Array
     accumulated_halts: Array
     level: float
-    risk_interval: Interval
-    accumulated_risk_interval: Interval
     gap: float | None = None
-    gap_interval: Interval | None = None
     accumulated_gap: Array | None = None
     full_accuracy: float | None = None
     early_accuracy: float | None = None
@@ -78,6 +77,21 @@ class Evaluation:
     halt_times: Array
     predictions: Array | None
     _notes: Notes
+
+    # Intervals take most of the time, and a study seldom reads them.
+    @cached_property
+    def risk_interval(self) -> Interval:
+        return self._notes.totals.overall(self.level).interval
+
+    @cached_property
+    def accumulated_risk_interval(self) -> Interval:
+        totals = self._notes.totals
+        return Interval(*map(read_only, totals.range.interval(totals.counts, self.level)))
+
+    @cached_property
+    def gap_interval(self) -> Interval | None:
+        gaps = self._notes.gaps
+        return None if gaps is None else gaps.overall(self.level).interval
 
     @cached_property
     def by_claim(self) -> tuple[Estimate, ...]:
@@ -89,7 +103,7 @@ class Evaluation:
         return tuple(
             NO_ESTIMATE
             if isinstance(totals, str)
-            else totals.largest(self.level, overall_only=claim.control == "marginal")
+            else (totals.overall if claim.control == "marginal" else totals.largest)(self.level)
             for claim, totals in zip(_claims_of(self.rule), self._notes.claims, strict=True)
         )
 
@@ -129,10 +143,10 @@ class Evaluation:
     def to_dict(self) -> dict[str, Any]:
         """All but the rule and the results for each row, ready for `json.dumps`."""
         return public_fields(self, without=("rule", "halt_times", "predictions")) | {
+            **{name: jsonable(getattr(self, name)) for name in _COMPUTED_ON_DEMAND},
             "n_sequences": len(self.halt_times),
             "risk_on_earliest": {str(s): self.risk_on_earliest(s) for s in REPORTED_SHARES},
             "gap_on_earliest": {str(s): self.gap_on_earliest(s) for s in REPORTED_SHARES},
-            "by_claim": jsonable(self.by_claim),
             "by_class": {str(name): jsonable(one) for name, one in self.by_class.items()},
             "by_cohort": {str(name): jsonable(one) for name, one in self.by_cohort.items()},
         }
@@ -176,13 +190,15 @@ def evaluate(
     outcomes, sample = Outcomes.of(traces, thresholds, rule.scorer), Sample.of(traces)
     losses = outcomes.losses(kind.name)
     totals = Totals(outcomes.counts(losses), outcomes.n_rows(), kind.range)
-    risks, (low, high) = mean_loss(totals.counts), kind.range.interval(totals.counts, level)
-    overall = Interval(float(low[-1]), float(high[-1]))
+    risks = read_only(mean_loss(totals.counts))
+    gaps = totals if kind.name == "gap" else _gaps(outcomes)
+    accumulated_gap = None if gaps is None else read_only(mean_loss(gaps.counts))
     time_used, cost_used = sample.time_and_cost(outcomes.halt_times, outcomes.weights)
     costs = None if traces.cost is None else sample.costs(outcomes.halt_times, outcomes.weights)
     n_unlabelled = 0 if traces.unlabelled is None else int(traces.unlabelled.sum())
     notes = Notes(
         totals=totals,
+        gaps=gaps,
         claims=tuple(
             totals if index == 0 and claim.risk == kind.name else totals_of(outcomes, claim)
             for index, claim in enumerate(_claims_of(rule))
@@ -208,16 +224,15 @@ def evaluate(
         mean_cost=None if costs is None else costs.spent,
         risk_name=kind.name,
         risk=float(risks[-1]),
-        accumulated_risk=read_only(risks),
+        accumulated_risk=risks,
         accumulated_halts=read_only(totals.counts.halts),
         level=level,
-        risk_interval=overall,
-        accumulated_risk_interval=Interval(read_only(low), read_only(high)),
+        gap=None if accumulated_gap is None else float(accumulated_gap[-1]),
+        accumulated_gap=accumulated_gap,
         n_unlabelled=n_unlabelled,
         halt_times=read_only(outcomes.halt_times),
         predictions=early,
         _notes=notes,
-        **_gaps(outcomes, kind, risks, overall, level),
         **_accuracies(outcomes, early),
     )
 
@@ -230,17 +245,12 @@ def _at_halts(values: Array, outcomes: Outcomes) -> Array:
     return read_only(values[np.arange(len(values)), outcomes.halt_times - 1])
 
 
-def _gaps(
-    outcomes: Outcomes, kind: Risk, risks: Array, interval: Interval, level: float
-) -> dict[str, Any]:
-    """The fields about the gap. `risks` and `interval` serve if that is their `kind`."""
-    if outcomes.record.labels is None and outcomes.record.quality is None:
-        return {}
-    if kind.name != "gap":
-        counts = outcomes.counts(outcomes.losses("gap"))
-        totals = Totals(counts, outcomes.n_rows(), risk_of(outcomes.record, "gap").range)
-        risks, interval = mean_loss(counts), totals.largest(level, overall_only=True).interval
-    return {"gap": float(risks[-1]), "gap_interval": interval, "accumulated_gap": read_only(risks)}
+def _gaps(outcomes: Outcomes) -> Totals | None:
+    record = outcomes.record
+    if record.labels is None and record.quality is None:
+        return None
+    counts = outcomes.counts(outcomes.losses("gap"))
+    return Totals(counts, outcomes.n_rows(), risk_of(record, "gap").range)
 
 
 def _accuracies(outcomes: Outcomes, answers: Array | None) -> dict[str, Any]:

@@ -52,14 +52,18 @@ class Totals(NamedTuple):
     n_rows: Array
     range: LossRange
 
-    def largest(self, level: float, *, overall_only: bool = False) -> Estimate:
-        if not self.n_rows[-1]:
+    def overall(self, level: float) -> Estimate:
+        return self._at(len(self.n_rows) - 1, level)
+
+    def largest(self, level: float) -> Estimate:
+        return self._at(int(np.nan_to_num(mean_loss(self.counts), nan=-np.inf).argmax()), level)
+
+    def _at(self, column: int, level: float) -> Estimate:
+        if not self.n_rows[column]:
             return NO_ESTIMATE
-        last = len(self.n_rows) - 1
-        column = last if overall_only else int(np.nanargmax(mean_loss(self.counts)))
         counts = Counts(*(field[column] for field in self.counts))
         interval = Interval(*map(float, self.range.interval(counts, level)))
-        step = None if column == last else column + 1
+        step = None if column == len(self.n_rows) - 1 else column + 1
         return Estimate(float(mean_loss(counts)), interval, int(self.n_rows[column]), step)
 
 

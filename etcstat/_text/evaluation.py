@@ -26,6 +26,7 @@ class Notes:
     """What an evaluation's sentences and breakdowns need beside its public fields."""
 
     totals: Totals
+    gaps: Totals | None
     claims: tuple[Totals | str, ...]  # For each claim, or why it could not be measured.
     breakdowns: Mapping[str, Breakdown]  # By "label" and by "cohort", where the traces have them.
     costs: Costs | None
@@ -36,7 +37,7 @@ class Notes:
 
 
 def describe(result: Evaluation, notes: Notes) -> str:
-    level, overall = result.level, notes.totals.largest(result.level, overall_only=True)
+    level, overall = result.level, notes.totals.overall(result.level)
     earliest = (f"{result.risk_on_earliest(s):.3f} on the first {s:.0%}" for s in REPORTED_SHARES)
     order = ", counting those cut short first" if notes.unequal_lengths else ""
     worst = notes.totals.largest(level)
