@@ -61,7 +61,9 @@ def test_extremes(seed):
             certificate = etcstat.calibrate(traces, **options)
             evaluation = etcstat.evaluate(certificate.rule, traces)
             coverage = etcstat.check_coverage(traces, n=20, trials=1, **options)
-            etcstat.Monitor(certificate.rule).update(traces)
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Over the batches")  # Some models only guess.
+                etcstat.Monitor(certificate.rule).update(traces)
             for result in (certificate, evaluation, coverage):
                 assert "nan" not in str(result)
                 json.dumps(result.to_dict(), allow_nan=False)

@@ -36,8 +36,9 @@ def membership(record: Record, claim: Claim) -> tuple[Array, Array]:
 
 def tally(places: Array, width: int, losses: Array, weights: Array | None) -> Counts:
     """The weighted sums over the rows at each of `width` places."""
-    fields = np.maximum(losses, 0), np.maximum(-losses, 0), losses**2
-    weighted = fields if weights is None else (field * weights for field in fields)
+    with np.errstate(under="ignore"):
+        fields = [np.maximum(losses, 0), np.maximum(-losses, 0), losses**2]
+        weighted = fields if weights is None else [field * weights for field in fields]
     return Counts(*(np.bincount(places, values, width) for values in (weights, *weighted)))
 
 
