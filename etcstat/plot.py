@@ -122,6 +122,12 @@ def thresholds(rules: StoppingRule | Mapping[str, StoppingRule], *, ax: Axes | N
     all do.
     """
     series = _series(rules, "rules", StoppingRule)
+    kinds = {rule.scorer is None for members in series.values() for rule in members}
+    if len(kinds) > 1:
+        raise ValueError(
+            "rules mixes learned and plain rules, whose thresholds are on different scales. "
+            "Draw them on separate axes, or compare their evaluations with halt_times."
+        )
     ax = _axes(ax, steps_on_x=True)
     for label, members in series.items():
         for rule in members:
@@ -135,7 +141,7 @@ def thresholds(rules: StoppingRule | Mapping[str, StoppingRule], *, ax: Axes | N
                 style: Any = {"color": line.get_color(), "transform": ax.get_xaxis_transform()}
                 # An empty, unclipped line would make the layout shrink the axes to nothing.
                 ax.plot(at, [edge] * len(at), marker, clip_on=False, in_layout=False, **style)
-    return _finish(ax, "Step", "Threshold")
+    return _finish(ax, "Step", "Threshold" if kinds == {True} else "Threshold on the learned score")
 
 
 def halt_times(

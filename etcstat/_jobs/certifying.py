@@ -4,6 +4,7 @@ from etcstat._data.summary import summarise_answers
 from etcstat._guarantee.procedure import Walked, Walks
 from etcstat._jobs.diagnosis import score_runs_backwards
 from etcstat._jobs.job import Job
+from etcstat._jobs.learning import neglected_class, rival_cost
 from etcstat._text.certificate import Notes
 from etcstat.certificate import Certificate, Evidence, evidence_of
 from etcstat.rule import StoppingRule
@@ -37,6 +38,8 @@ def certificate_of(
         saves_little=saves_little,
         backwards=score_runs_backwards(traces, job.promise.risk),
         alternatives={},
+        rival=rival_cost(walks, chosen),
+        neglect=neglected_class(chosen, job.promise),
     )
     n_classes, full_accuracy = summarise_answers(traces)
     return Certificate(

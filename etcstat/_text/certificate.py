@@ -10,6 +10,7 @@ from etcstat._guarantee.claims import Check
 from etcstat._guarantee.sample import Costs
 from etcstat._text.claims import claim_in_words, costs_in_words
 from etcstat._text.layout import plural, report
+from etcstat._text.learned import Neglect, neglects, uses
 from etcstat._text.limits import advice, limit
 
 if TYPE_CHECKING:
@@ -28,6 +29,8 @@ class Notes:
     saves_little: bool
     backwards: bool  # Whether higher scores seem to be the less sure.
     alternatives: Mapping[str, float]  # What other options would likely spend.
+    rival: float | None  # What the best rule of the other kind, learned or plain, would spend.
+    neglect: Neglect | None
 
 
 def describe(certificate: Certificate) -> str:
@@ -48,6 +51,8 @@ def describe(certificate: Certificate) -> str:
         "Steps": _steps(rule.step_names),
         "Stops": _stops(certificate),
         "Cost": costs_in_words(notes.costs) if notes.costs else None,
+        "Uses": uses(certificate),
+        "Neglects": neglects(certificate),
         "Limit": limit(certificate),
         "Warning": _BACKWARDS if notes.backwards else None,
         "Advice": advice(certificate) if notes.saves_little else None,
