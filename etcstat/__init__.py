@@ -12,7 +12,7 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     import etcstat.plot as plot  # noqa: F401
     from etcstat import bounds, datasets, pvalues, scores, synthetic
-    from etcstat.calibration import calibrate, certify
+    from etcstat.calibration import calibrate, certify, least_alpha
     from etcstat.certificate import Certificate, Evidence
     from etcstat.coverage import Coverage, check_coverage
     from etcstat.evaluation import Evaluation, evaluate
@@ -39,6 +39,7 @@ __all__ = [
     "datasets",
     "evaluate",
     "halts_needed",
+    "least_alpha",
     "pvalues",
     "scores",
     "synthetic",
@@ -61,6 +62,7 @@ _HOMES = {
     "check_coverage": "coverage",
     "evaluate": "evaluation",
     "halts_needed": "planning",
+    "least_alpha": "calibration",
 }
 
 

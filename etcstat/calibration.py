@@ -1,24 +1,28 @@
-"""Calibrate a rule, or certify one of your own."""
+"""Calibrate a rule, or certify or bound one of your own."""
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from etcstat._base.checks import check_type
 from etcstat._base.options import Control, Method, PValue, RiskName
 from etcstat._guarantee.columns import width_for
 from etcstat._guarantee.counting import Counted, count_each
+from etcstat._guarantee.edge import least_alphas
 from etcstat._guarantee.overlap import check_disjoint
 from etcstat._guarantee.procedure import Walked, Walks
 from etcstat._guarantee.promise import Claim
+from etcstat._guarantee.sample import Sample
 from etcstat._guarantee.split import independent_rows
 from etcstat._guarantee.walk import walk
 from etcstat._jobs.certifying import certificate_of
 from etcstat._jobs.compatibility import check_rule_fits
 from etcstat._jobs.diagnosis import warn_if_off_the_papers_grid, warn_if_ordered
-from etcstat._jobs.job import Job, promise_for, seeded
+from etcstat._jobs.job import ANY_ALPHA, Job, promise_for, seeded
 from etcstat.certificate import Certificate
 from etcstat.rule import StoppingRule
 from etcstat.traces import Traces
@@ -152,6 +156,10 @@ def certify(
     alpha, delta, control, risk, also, pvalue, seed
         As for `calibrate`. The seed matters only with groups.
 
+    See Also
+    --------
+    least_alpha : The alpha at which one rule starts to pass.
+
     Examples
     --------
     >>> import etcstat
@@ -173,16 +181,68 @@ def certify(
     def counted() -> Iterator[Counted]:
         for index, candidate in enumerate(candidates):
             rules.append(rule := _as_rule(candidate, traces, f"candidates[{index}]"))
-            width = width_for(rule.n_steps, traces.n_steps, open_ended=rule.open_ended)
-            yield from count_each(
-                tested.scored_by(rule.scorer), job.checks, rule.thresholds[None], width
-            )
+            yield _count(rule, tested, job)
 
     verdict = walk(counted(), job.checks, job.promise.delta)
     rule = job.certified(rules[verdict.n_passed], traces)
     chosen = Walked(verdict, tested.scored_by(rule.scorer), scorer=rule.scorer)
     walks = Walks([chosen], rule.open_ended)
     return certificate_of(job, traces, rule, walks, chosen, method="given", seed=recorded_seed)
+
+
+def least_alpha(
+    rule: StoppingRule | ArrayLike,
+    traces: Traces,
+    *,
+    delta: float = 0.01,
+    control: Control = "conditional",
+    risk: RiskName | None = None,
+    pvalue: PValue | None = None,
+    seed: Seed = 0,
+) -> float:
+    """The strongest promise that can be made for a rule that you already have.
+
+    With probability 1 - `delta`, the rule's risk is at most the result. ``certify([rule], ...)``
+    passes at this alpha and above, and fails below it.
+
+    Parameters
+    ----------
+    rule : StoppingRule or array_like
+        A rule or a vector of thresholds, chosen without looking at `traces`. For a calibrated
+        rule, use other traces than those that it was calibrated on.
+    traces : Traces
+        The test rows.
+    delta, control, risk, pvalue, seed
+        As for `calibrate`, whatever the rule itself promises. The seed matters only with groups.
+
+    Returns
+    -------
+    float
+        1 if no alpha passes, as under conditional control when no sequence has stopped by the
+        rule's first step. 0 if every alpha does, as a net drop can when stopping gains accuracy.
+
+    See Also
+    --------
+    frontier : Such bounds for many rules, which all hold at once.
+
+    Examples
+    --------
+    >>> import etcstat
+    >>> traces = etcstat.datasets.fashion_mnist()
+    >>> round(etcstat.least_alpha([0.9] * traces.n_steps, traces, control="marginal"), 3)
+    0.019
+    """
+    job = Job.of(traces, promise_for(traces, ANY_ALPHA, delta, control, risk), pvalue=pvalue)
+    if isinstance(rule, Certificate | str | os.PathLike):
+        check_type(rule, "rule", StoppingRule)
+    tested = independent_rows(traces, seeded(seed)[1])
+    thresholds, (counts,) = _count(_as_rule(rule, traces, "rule"), tested, job)
+    return float(least_alphas(job.checks[0], thresholds, counts)[0])
+
+
+def _count(rule: StoppingRule, tested: Sample, job: Job) -> Counted:
+    width = width_for(rule.n_steps, tested.record.n_steps, open_ended=rule.open_ended)
+    return next(count_each(tested.scored_by(rule.scorer), job.checks, rule.thresholds[None], width))
 
 
 def _as_rule(candidate: Any, traces: Traces, name: str) -> StoppingRule:

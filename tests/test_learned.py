@@ -269,7 +269,9 @@ def test_the_plot_names_the_scale(certificate):
 def test_the_command_line(certificate, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     class_tells(2000).save("traces.npz")
-    main(["calibrate", "traces.npz", "--alpha", "0.05", "--method", "learned", "--out", "rule.json"])
+    main(
+        ["calibrate", "traces.npz", "--alpha", "0.05", "--method", "learned", "--out", "rule.json"]
+    )
     assert StoppingRule.load("rule.json") == certificate.rule
     capsys.readouterr()
     main(["evaluate", "rule.json", "traces.npz", "--json"])

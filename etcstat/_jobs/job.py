@@ -27,6 +27,8 @@ from etcstat.traces import Traces
 if TYPE_CHECKING:
     from etcstat._base.checks import Seed
 
+ANY_ALPHA = 0.5  # Holds the place of an alpha that is still to be found.
+
 # From the number of independent rows, the checks and the grid.
 PLANS: dict[Method, Callable[[int, tuple[Check, ...], Array | None], Plan]] = {
     "auto": auto.plan,
