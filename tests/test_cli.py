@@ -1,4 +1,6 @@
+import io
 import json
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -61,7 +63,49 @@ def test_options_reach_calibrate(run):
     assert json.loads(out)["risk"] == "disagreement"
 
 
-@pytest.mark.parametrize("population", ["log.npz", "no_slack", ""])
+@pytest.mark.parametrize(
+    ("names", "typed"),
+    [
+        ([7, 8], "8"),
+        ([7.0, 8.0], "8"),
+        ([0.5, 1.5], "1.5"),
+        ([False, True], "true"),
+        (["north", "08"], "08"),
+        (["Rome", "Paris, Texas"], "Paris, Texas"),
+        ([2**60, 2**60 + 1], str(2**60 + 1)),
+    ],
+)
+def test_claims_take_the_type_of_the_datas_names(run, capsys, names, typed):
+    cohorts = np.array(names)[np.arange(len(TRACES)) % 2]
+    traces = etcstat.Traces(TRACES.confidence, TRACES.predictions, TRACES.labels, cohorts=cohorts)
+    traces.save("log.npz")
+    claims = ["--claim", f"0.3,cohort={typed},risk=net", "--claim", "0.4,label=2"]
+    assert main(["calibrate", "log.npz", "--alpha", "0.2", "--json", *claims]) == 0
+    also = [etcstat.Claim(0.3, cohort=names[1], risk="net"), etcstat.Claim(0.4, label=2)]
+    expected = etcstat.calibrate(traces, alpha=0.2, also=also).to_dict()
+    assert json.loads(capsys.readouterr().out) == expected
+
+
+def test_coverage_takes_claims_and_standard_input(run, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(Path("log.npz").read_bytes())))
+    _, out, _ = run("coverage - --n 100 --alpha 0.2 --trials 3 --claim 0.3,label=1 --json")
+    assert json.loads(out)["promise"]["also"][0]["label"] == 1
+
+
+@pytest.mark.parametrize("out", ["missing/rule.json", "log.npz/rule.json", "."])
+def test_a_bad_out_is_refused_before_the_traces_are_read(run, out):
+    status, _, error = run(f"calibrate absent.csv --alpha 0.1 --out {out}")
+    assert (status, error.startswith(f"etcstat: error: {out}: ")) == (1, True)
+
+
+def test_parquet_without_pyarrow_names_the_cure(run, monkeypatch):
+    Path("log.parquet").write_bytes(b"PAR1\x15")
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    status, _, error = run("calibrate log.parquet --alpha 0.1")
+    assert (status, "pip install" in error) == (1, True)
+
+
+@pytest.mark.parametrize("population", ["log.npz", "no_slack", "two-steps", ""])
 def test_coverage(run, population):
     status, out, _ = run(f"coverage {population} --n 100 --alpha 0.2 --trials 20 --json")
     assert status == 0
@@ -80,6 +124,14 @@ def test_coverage(run, population):
         ("calibrate log.npz --alpha 0.1 --out ./log.npz", "overwrite"),
         ("calibrate log.npz --alpha 0.1 --out missing/rule.json", "missing/rule.json"),
         ("calibrate log.npz --alpha 0.1 --screening log.npz", "share rows"),
+        ("calibrate - --alpha 0.1 --screening -", "only once"),
+        ("calibrate log.npz --alpha 0.1 --claim label=1", "such as 0.1,label=fault"),
+        ("calibrate log.npz --alpha 0.1 --claim 0.1,class=1", "label=, cohort="),
+        ("calibrate log.npz --alpha 0.1 --claim 0.1,label=1,label=2", "once"),
+        ("calibrate log.npz --alpha 0.1 --claim 5,label=1", "--claim: alpha must"),
+        ("calibrate log.npz --alpha 0.1 --claim 0.1,label=cat", "0, 1, 2, 3"),
+        ("calibrate log.npz --alpha 0.1 --claim 0.1,cohort=north", "cohort column"),
+        ("evaluate - -", "path of RULE"),
         ("evaluate log.csv log.npz", "as a rule file"),
         ("coverage no_slak --n 10 --alpha 0.1", "no_slack"),
     ],

@@ -31,7 +31,7 @@ def _run(options: Namespace) -> int:
         _print(getattr(commands, options.command)(options), sys.stdout)
     except OSError as error:
         return _fail(f"{error.filename}: {error.strerror}." if error.filename else str(error))
-    except (ValueError, TypeError) as error:
+    except (ValueError, TypeError, ImportError) as error:
         return _fail(str(error))
     except MemoryError:
         return _fail("Out of memory. Use a random sample of the sequences, or fewer steps.")

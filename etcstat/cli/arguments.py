@@ -5,11 +5,14 @@ from typing import Any
 
 from etcstat import __version__
 from etcstat._base.options import CONTROLS, METHODS, PVALUES, RISK_NAMES
+from etcstat.cli.claims import parse_claim
 
 _TRACES = (
-    "a .npz file, or a CSV, TSV or JSON Lines table with a row for each step of each sequence and "
-    "the columns id, step, confidence, prediction and (optionally) label, group and cost"
+    "a .npz file, or a CSV, TSV, JSON or Parquet table, also compressed with gzip; - reads "
+    "standard input. A table has a row for each step of each sequence, and the columns id, step, "
+    "confidence, and prediction, quality or loss; optionally also label, group, cohort and cost"
 )
+_ALPHA = "the tolerated risk, such as 0.1"
 
 
 def make_parser() -> ArgumentParser:
@@ -35,6 +38,7 @@ def make_parser() -> ArgumentParser:
         "calibrate", "Find a rule and print its certificate.", "log.csv --alpha 0.1 --out rule.json"
     )
     add("file", metavar="FILE", help=_TRACES)
+    add("--alpha", type=float, required=True, help=_ALPHA)
     _add_promise(add)
     add("--out", metavar="RULE", help="write the rule to this JSON file")
     add("--screening", metavar="FILE", help="other traces to propose rules, so all of FILE tests")
@@ -56,10 +60,11 @@ def make_parser() -> ArgumentParser:
         "file",
         metavar="POPULATION",
         nargs="?",
-        help="a file of traces, or a name from etcstat.synthetic such as no_slack or "
-        "overconfident_early (default: the bundled Fashion-MNIST traces)",
+        help="a file of traces (- for standard input), or a name from etcstat.synthetic such as "
+        "no_slack or overconfident_early (default: the bundled Fashion-MNIST traces)",
     )
     add("--n", type=int, required=True, help="the sequences (or groups) in each sample")
+    add("--alpha", type=float, required=True, help=_ALPHA)
     _add_promise(add)
     add("--trials", type=int, default=1000, help="the number of samples (default: 1000)")
     add("--workers", type=int, default=1, help="processes, or -1 for all cores (default: 1)")
@@ -68,7 +73,6 @@ def make_parser() -> ArgumentParser:
 
 
 def _add_promise(add: Any) -> None:
-    add("--alpha", type=float, required=True, help="the tolerated risk, such as 0.1")
     add("--delta", type=float, default=0.01, help="the chance of a false promise (default: 0.01)")
     add(
         "--control",
@@ -77,7 +81,23 @@ def _add_promise(add: Any) -> None:
         help="bound the risk among the sequences stopped by each step (the default), or only "
         "over all sequences",
     )
-    add("--method", choices=METHODS, default="auto", help="default: auto")
+    add(
+        "--claim",
+        type=parse_claim,
+        action="append",
+        default=[],
+        metavar="ALPHA,KEY=VALUE",
+        help="one more promise, such as 0.1,label=fault or 0.05,cohort=north,control=conditional; "
+        "the keys are label, cohort, risk and control; repeat for several",
+    )
+    add(
+        "--method",
+        choices=METHODS,
+        default="auto",
+        help="auto (the default) sets a threshold for each step; learned also uses the predicted "
+        "class and the steps so far; single sets one threshold, for marginal control; paper is "
+        "the published procedure",
+    )
     add(
         "--risk",
         choices=RISK_NAMES,
@@ -101,7 +121,12 @@ def _add_shared(add: Any) -> None:
         help="a column's name in the table, such as id=patient; label= ignores the labels; "
         "repeat for several",
     )
-    add("--binary", action="store_true", default=None, help="the loss column is only ever 0 or 1")
+    add(
+        "--binary",
+        action="store_true",
+        default=None,
+        help="the quality or loss is only ever 0 or 1",
+    )
     add("--json", action="store_true", help="print the result as JSON")
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import tempfile
 from argparse import Namespace
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import nullcontext
@@ -13,8 +14,11 @@ import etcstat
 from etcstat._base.checks import check_workers
 from etcstat._base.files import check_destination
 from etcstat._base.options import Control
+from etcstat._guarantee.claims import classes_of
+from etcstat.cli.claims import name_in
 
-_PROMISE = ("alpha", "delta", "control", "method", "risk", "pvalue", "seed")
+_PROMISE = ("delta", "control", "method", "risk", "pvalue", "seed")
+_STANDARD_INPUT = "-"
 
 
 def demo(options: Namespace) -> str:
@@ -49,49 +53,67 @@ def demo(options: Namespace) -> str:
 
 def calibrate(options: Namespace) -> str:
     if options.out is not None:
-        check_destination(options.out)  # Before the work, which may be long.
-    for source in (options.file, options.screening):
-        if _is_same_file(source, options.out):
-            raise ValueError(f"--out would overwrite the traces in {source}. Name another file.")
-    certificate = etcstat.calibrate(
-        _load(options.file, options),
-        screening=None if options.screening is None else _load(options.screening, options),
-        workers=options.workers,
-        **_promise(options),
-    )
+        _check_out(options)  # Before the work, which may be long.
+    traces, settings = _traces_and_settings(options)
+    certificate = etcstat.calibrate(traces, alpha=options.alpha, **settings)
     if options.out is not None:
         certificate.rule.save(options.out)
     return _show(certificate, options)
 
 
 def evaluate(options: Namespace) -> str:
+    if options.rule == _STANDARD_INPUT and not os.path.exists(options.rule):
+        raise ValueError("Only traces can be read from standard input. Give the path of RULE.")
     rule = etcstat.StoppingRule.load(options.rule)
     return _show(etcstat.evaluate(rule, _load(options.file, options), risk=options.risk), options)
 
 
 def coverage(options: Namespace) -> str:
     population, workers = _population(options), check_workers(options.workers)
+    study = {name: getattr(options, name) for name in ("n", "alpha", "trials")}
+    study |= _promise(options, population)
     with ProcessPoolExecutor(workers) if workers > 1 else nullcontext() as executor:
-        result = etcstat.check_coverage(
-            population, n=options.n, trials=options.trials, executor=executor, **_promise(options)
-        )
+        result = etcstat.check_coverage(population, executor=executor, **study)
     return _show(result, options)
 
 
 def _population(options: Namespace) -> etcstat.Traces:
     if options.file is None:
         return etcstat.datasets.fashion_mnist()
-    if os.path.exists(options.file):
+    if options.file == _STANDARD_INPUT or os.path.exists(options.file):
         return _load(options.file, options)
-    if (name := options.file.replace("-", "_")) not in etcstat.synthetic.NAMES:
-        raise ValueError(
-            f"{options.file} is neither a file nor one of {', '.join(etcstat.synthetic.NAMES)}."
-        )
+    names = etcstat.synthetic.NAMES + etcstat.synthetic.MORE_NAMES
+    if (name := options.file.replace("-", "_")) not in names:
+        raise ValueError(f"{options.file} is neither a file nor one of {', '.join(names)}.")
     return etcstat.synthetic.by_name(name, alpha=options.alpha)
+
+
+def _traces_and_settings(options: Namespace) -> tuple[etcstat.Traces, dict[str, Any]]:
+    if options.file == options.screening == _STANDARD_INPUT:
+        raise ValueError(
+            "FILE and --screening are both -, but standard input can be read only once. "
+            "Give the path of one."
+        )
+    traces = _load(options.file, options)
+    screening = None if options.screening is None else _load(options.screening, options)
+    return traces, _promise(options, traces) | {"screening": screening, "workers": options.workers}
 
 
 def _load(path: str, options: Namespace) -> etcstat.Traces:
     return etcstat.Traces.load(path, columns=dict(options.column), binary=options.binary)
+
+
+def _check_out(options: Namespace) -> None:
+    out = check_destination(options.out)
+    if os.path.exists(out) and not os.path.isfile(out):  # A pipe or a device.
+        return
+    for source in (options.file, options.screening):
+        if _is_same_file(source, out):
+            raise ValueError(f"--out would overwrite the traces in {source}. Name another file.")
+    try:  # Saving makes a draft in the same folder.
+        tempfile.TemporaryFile(dir=os.path.dirname(os.path.realpath(out))).close()
+    except OSError as error:
+        raise type(error)(error.errno, error.strerror, out) from None
 
 
 def _is_same_file(first: str | None, second: str | None) -> bool:
@@ -99,8 +121,15 @@ def _is_same_file(first: str | None, second: str | None) -> bool:
     return len(paths) == 2 and os.path.samefile(*paths)
 
 
-def _promise(options: Namespace) -> dict[str, Any]:
-    return {name: getattr(options, name) for name in _PROMISE}
+def _promise(options: Namespace, traces: etcstat.Traces) -> dict[str, Any]:
+    claims, columns = [], {"label": classes_of(traces), "cohort": traces.cohorts}
+    for typed in options.claim:
+        names = {key: name_in(columns[key], typed[key]) for key in typed.keys() & columns.keys()}
+        try:
+            claims.append(etcstat.Claim(**typed | names))
+        except ValueError as error:
+            raise ValueError(f"--claim: {error}") from None
+    return {name: getattr(options, name) for name in _PROMISE} | {"also": claims}
 
 
 def _show(result: Any, options: Namespace) -> str:
