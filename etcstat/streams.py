@@ -42,7 +42,7 @@ class Stream:
         self._bars, self._scorer = bars, scorer
         self._last_step = math.inf if open_ended else len(bars)
         self._has_stopped = False
-        self._state: tuple[Any, ...] = (0, 0, 0, 0, _OMITTED)
+        self._state: tuple[Any, ...] = (0, 0, _OMITTED)
 
     def should_stop(self, confidence: float, prediction: Any = _OMITTED) -> bool:
         """Take the model's confidence and answer at the next step, and say whether to stop.
@@ -64,33 +64,21 @@ class Stream:
     def _score(self, scorer: Scorer, confidence: float, answer: Any) -> float:
         """`History.advance` and `Stage.scores` for one sequence, without the overhead of arrays."""
         stage = scorer.stage_at(self.step + 1)
-        previous, trend, held, churn, last_answer = self._state
+        trend, held, last_answer = self._state
         is_nan = confidence != confidence
         level = 0 if is_nan else bisect_right(stage.edges, confidence)
-        if self.step == 0:
-            previous, trend = level, 16 * level
-        trend += 4 * level - trend // 4
+        trend = trend - trend // 4 + 4 * level if self.step else 16 * level
         predicted = 0
         if scorer.needs_predictions:
             if answer is _OMITTED:
                 raise TypeError(_NEEDS_PREDICTION)
             answer = _as_answer(answer, scorer.numbering)
             predicted = scorer.numbering[answer]
-            changed = answer != last_answer
-            held = 0 if changed else held + (held < MOST_HELD)
-            churn = churn * 7 // 8 + 128 * changed
-        self._state = level, trend, held, churn, answer
-        if is_nan:
-            return math.nan
-        tables = stage.tables
-        return (
-            tables.level[level]
-            + tables.previous[previous // 4]
-            + tables.trend[trend // 64]
-            + tables.held[held]
-            + tables.churn[churn // 64]
-            + tables.predicted[predicted]
-        )
+            held = held + (held < MOST_HELD) if answer == last_answer else 0
+        self._state = trend, held, answer
+        by_level, by_trend, by_held, by_class = stage.tables
+        score = by_level[level] + by_trend[trend // 16] + by_held[held] + by_class[predicted]
+        return math.nan if is_nan else score
 
     def __repr__(self) -> str:
         return f"<Stream: {'stopped' if self._has_stopped else 'running'} at step {self.step}>"

@@ -96,7 +96,7 @@ def test_all_ways_halt_alike(rng, names, dtype, n_classes, open_ended):
     answers = np.array(names)[rng.choice(3, (n, n_steps), p=rng.dirichlet([1, 1, 1]))]
     lengths = rng.integers(1, n_steps + 1, n)
     scorer = None if n_classes is None else random_scorer(rng, names[:n_classes])
-    choices = [INF, 0.7, 0.9] if scorer is None else [INF, 5, 10, 15.5, 20]
+    choices = [INF, 0.7, 0.9] if scorer is None else [INF, 5, 10, 15.5]
     thresholds = rng.choice(choices, 6 if open_ended else n_steps)
     rule = StoppingRule(thresholds, open_ended=open_ended, scorer=scorer)
 
@@ -210,7 +210,7 @@ def test_bad_input(call, cause):
 PROMISE = Promise(
     alpha=0.1, delta=0.01, control="conditional", risk="gap", also=[Claim(0.2, label="é")]
 )
-TABLES = tables_with(2, level=[0, 8, 20], held=[0, 2, 5], churn=[4, 3, 1], predicted=[0, 7, -7])
+TABLES = tables_with(2, level=[0, 8, 20], held=[0, 2, 5], trend=[4, 3, 1], predicted=[0, 7, -7])
 LEARNED = StoppingRule(
     [INF, 25.5, 10.5],
     open_ended=True,

@@ -106,7 +106,7 @@ class Scorer:
     @cached_property
     def needs_predictions(self) -> bool:
         """Whether the score depends on more than the confidences."""
-        return not {"held", "churn", "predicted"}.isdisjoint(self.uses)
+        return not {"held", "predicted"}.isdisjoint(self.uses)
 
     def stage_at(self, step: int) -> Stage:
         return self.stages[bisect_right(self._first_steps, step) - 1]

@@ -15,7 +15,7 @@ from etcstat._propose import auto
 from etcstat._propose.learning import Aim, fit_scorer
 
 MOST_ROWS = 20_000
-SHARE = 0.6
+SHARE = 0.8
 
 
 def plan(n: int, checks: tuple[Check, ...], grid: Array | None) -> Plan:

@@ -22,12 +22,15 @@ from etcstat._propose.learning_layout import (
 from etcstat._propose.learning_regression import Fold, fit_folds
 
 N_FOLDS, N_HATS = 4, 4
+# The levels, in standard deviations, at which the slope may change. Without such bends, the other
+# terms would stand in for the curve, and add only noise.
+KNOTS = np.array([-1.6, -0.9, -0.3, 0.3, 0.9, 1.6])
 POINTS_PER_LOG_ODDS = 256
 
 # The penalties on a coefficient's mean over the stages, and on each bend away from that mean.
-RIDGE, BEND_RIDGE = 10.0, 15.0
+RIDGE, BEND_RIDGE = 25.0, 8.0
 # Losses are rare, and changes of the answer tell where they lie. This is their share of the target.
-CHANGE_SHARE = 0.6
+CHANGE_SHARE = 0.35
 MOST_PRICE = 30.0
 PRESSURE = 1.0
 GAIN = 1.0
@@ -113,17 +116,25 @@ def _prices(aims: Sequence[Aim], losses: Sequence[Array]) -> Array:
 def _bases(n_classes: int) -> Features[Array]:
     """For each feature, what each of its values adds to each term of the regression.
 
-    The terms are a constant, the level, how far the previous level and the trend lie from it, how
-    long the answer has held, the churn, and one for each class.
+    The first two terms are a constant and the level. The larger a term, the less it is penalised.
     """
-    bases = Features(*(np.zeros((size, 6 + n_classes)) for size in feature_sizes(n_classes)))
-    sigmas = np.arange(N_LEVELS) / LEVELS_PER_SIGMA
-    bases.level[:, 1], bases.level[:, 2], bases.level[:, 3] = sigmas, -sigmas, -sigmas
-    bases.previous[:, 2] = bases.trend[:, 3] = sigmas[::4]
-    bases.held[:, 4] = np.log1p(np.arange(len(bases.held)))
-    bases.churn[:, 5] = np.arange(len(bases.churn)) / 4
-    bases.predicted[1:, 6:] = np.eye(n_classes)
-    return bases
+    sizes = feature_sizes(n_classes)
+    sigmas, held = (np.arange(N_LEVELS) - N_LEVELS / 2) / LEVELS_PER_SIGMA, np.arange(sizes.held)
+    terms: list[dict[str, Array]] = [
+        {},
+        {"level": sigmas},
+        *({"level": 3 * np.maximum(np.sign(knot) * (sigmas - knot), 0)} for knot in KNOTS),
+        {"trend": 0.7 * sigmas, "level": -0.7 * sigmas},
+        {"held": np.log1p(held)},
+        {"held": 1.5 * (held == 0)},
+        *({"predicted": indicator} for indicator in np.eye(sizes.predicted)[1:]),
+    ]
+    return Features(
+        *(
+            np.column_stack([term.get(name, np.zeros(size)) for term in terms])
+            for name, size in sizes._asdict().items()
+        )
+    )
 
 
 def _terms(record: Record, blank: Scorer, bases: Features[Array], columns: Array) -> Array:

@@ -12,10 +12,8 @@ if TYPE_CHECKING:
 
 _FEATURES = {
     "level": "the confidence",
-    "previous": "its recent course",
     "trend": "its recent course",
-    "held": "how steady the answer has been",
-    "churn": "how steady the answer has been",
+    "held": "how long the answer has held",
     "predicted": "the predicted class",
 }
 
@@ -60,7 +58,7 @@ def neglects(certificate: Certificate) -> str | None:
 
 
 def _learned_score(scorer: Scorer) -> str:
-    *others, last = dict.fromkeys(_FEATURES[name] for name in scorer.uses) or ["the step"]
+    *others, last = [_FEATURES[name] for name in scorer.uses] or ["the step"]
     listed = f"{', '.join(others)} and {last}" if others else last
     call = "confidence, prediction" if scorer.needs_predictions else "confidence"
     return f"a score learned from {listed}. Live, call should_stop({call}) on a rule.stream()."
