@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from etcstat.planning import halts_needed
     from etcstat.rule import Claim, Promise, StoppingRule
     from etcstat.traces import Traces
+    from etcstat.tradeoff import Frontier, frontier
 
 # `plot` is left out so that `from etcstat import *` works without Matplotlib.
 __all__ = [
@@ -28,6 +29,7 @@ __all__ = [
     "Coverage",
     "Evaluation",
     "Evidence",
+    "Frontier",
     "Monitor",
     "Promise",
     "StoppingRule",
@@ -38,6 +40,7 @@ __all__ = [
     "check_coverage",
     "datasets",
     "evaluate",
+    "frontier",
     "halts_needed",
     "least_alpha",
     "pvalues",
@@ -53,6 +56,7 @@ _HOMES = {
     "Coverage": "coverage",
     "Evaluation": "evaluation",
     "Evidence": "certificate",
+    "Frontier": "tradeoff",
     "Monitor": "monitor",
     "Promise": "rule",
     "StoppingRule": "rule",
@@ -61,6 +65,7 @@ _HOMES = {
     "certify": "calibration",
     "check_coverage": "coverage",
     "evaluate": "evaluation",
+    "frontier": "tradeoff",
     "halts_needed": "planning",
     "least_alpha": "calibration",
 }

@@ -229,7 +229,7 @@ class StoppingRule:
     def to_dict(self) -> dict[str, Any]:
         """The content of the rule file, ready for `json.dumps`."""
         has_claims = self.promise is not None and self.promise.also
-        document = {
+        document: dict[str, Any] = {
             "format": _FORMAT,
             "version": _WITH_CLAIMS if has_claims else _PLAIN,
             "open_ended": self.open_ended,
@@ -238,6 +238,9 @@ class StoppingRule:
             "step_names": None if self.step_names is None else list(self.step_names),
             "thresholds": [files.encode_float(value) for value in self.thresholds.tolist()],
         }
+        # An older reader refuses a new key in the promise, and loses nothing by skipping this one.
+        if self.promise is not None and self.promise.one_of > 1:
+            document["one_of"] = document["promise"].pop("one_of")
         if self.scorer is not None:
             document |= {"version": _WITH_SCORER, "scorer": self.scorer.to_dict()}
         return document
@@ -250,6 +253,8 @@ class StoppingRule:
         if "scorer" in document and not is_learned:
             raise ValueError(f"it has a scorer, so its version must be {_WITH_SCORER}.")
         promise = document["promise"]
+        if isinstance(promise, dict) and "one_of" in document:
+            promise = promise | {"one_of": document["one_of"]}
         return cls(
             files.decode_floats(document["thresholds"], "thresholds"),
             open_ended=document["open_ended"],

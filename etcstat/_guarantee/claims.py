@@ -30,6 +30,10 @@ class Check:
             else replace(self, test=replace(self.test, delta=level))
         )
 
+    def at_alpha(self, alpha: float) -> "Check":
+        """The same check, of a claim with this alpha."""
+        return Check(replace(self.claim, alpha=alpha), self.risk, replace(self.test, alpha=alpha))
+
 
 def checks_of(
     promise: Promise, record: Record, pvalue: PValue | None = None, *, paper: bool = False

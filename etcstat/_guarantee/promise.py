@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from etcstat._base.checks import check_choice, check_flag, check_share
+from etcstat._base.checks import check_choice, check_count, check_flag, check_share
 from etcstat._base.options import CONTROLS, RISK_NAMES, Control, RiskName
 
 
@@ -75,6 +75,8 @@ class Promise:
         Whether the promise is for a random sequence of a new group.
     also : tuple of Claim
         Further claims, which all hold together with this one.
+    one_of : int
+        How many points the rule's `frontier` has, or 1. `delta` is for all of them at once.
     """
 
     alpha: float
@@ -83,6 +85,7 @@ class Promise:
     risk: RiskName
     grouped: bool = False
     also: tuple[Claim, ...] = ()
+    one_of: int = 1
 
     def __post_init__(self) -> None:
         risk = check_choice(self.risk, "risk", RISK_NAMES)
@@ -93,6 +96,7 @@ class Promise:
             risk=risk,
             grouped=check_flag(self.grouped, "grouped"),
             also=tuple(replace(claim, risk=claim.risk or risk) for claim in as_claims(self.also)),
+            one_of=check_count(self.one_of, "one_of"),
         )
 
     @property
@@ -101,8 +105,10 @@ class Promise:
         return Claim(self.alpha, risk=self.risk, control=self.control), *self.also
 
     def to_dict(self) -> dict[str, Any]:
-        """The promise, ready for `json.dumps`. Without further claims, `also` is left out."""
+        """The promise, ready for `json.dumps`. `also` and `one_of` appear only if they matter."""
         fields = asdict(self)
+        if self.one_of == 1:
+            del fields["one_of"]
         also = fields.pop("also")
         return fields | {"also": list(also)} if also else fields
 

@@ -22,7 +22,9 @@ def certificate_of(
     *,
     method: str,
     seed: int | None,
+    like: Certificate | None = None,
 ) -> Certificate:
+    """A certificate `like` this one, of the same traces and risk, spares inspecting them again."""
     verdict, tested = chosen.verdict, chosen.tested
     time_used, cost_used = tested.time_and_cost(chosen.halt_times)
     costs = None if traces.cost is None else tested.costs(chosen.halt_times)
@@ -36,12 +38,14 @@ def certificate_of(
         costs=costs,
         graded=not traces.binary and traces.quality is not None,
         saves_little=saves_little,
-        backwards=score_runs_backwards(traces, job.promise.risk),
+        backwards=like.notes.backwards if like else score_runs_backwards(traces, job.promise.risk),
         alternatives={},
         rival=rival_cost(walks, chosen),
         neglect=neglected_class(chosen, job.promise),
     )
-    n_classes, full_accuracy = summarise_answers(traces)
+    n_classes, full_accuracy = (
+        (like.n_classes, like.full_accuracy) if like else summarise_answers(traces)
+    )
     return Certificate(
         rule=rule,
         method=method,

@@ -27,7 +27,7 @@ from etcstat.traces import Traces
 if TYPE_CHECKING:
     from etcstat._base.checks import Seed
 
-ANY_ALPHA = 0.5  # Holds the place of an alpha that is still to be found.
+ANY_ALPHA = 0.05  # Holds the place of an alpha that is still to be found.
 
 # From the number of independent rows, the checks and the grid.
 PLANS: dict[Method, Callable[[int, tuple[Check, ...], Array | None], Plan]] = {

@@ -31,6 +31,7 @@ class Notes:
     alternatives: Mapping[str, float]  # What other options would likely spend.
     rival: float | None  # What the best rule of the other kind, learned or plain, would spend.
     neglect: Neglect | None
+    bounded: bool = False  # Whether alpha was found from the counts, and not asked for.
 
 
 def describe(certificate: Certificate) -> str:
@@ -44,6 +45,7 @@ def describe(certificate: Certificate) -> str:
         "Promise": main + caveat,
         **{f"Claim {number}": text for number, text in enumerate(others, start=1)},
         "Holds": _holds(certificate),
+        "Frontier": _frontier(certificate),
         "Assumes": _assumes(notes),
         "Data": _data(certificate),
         "Read": _read(certificate),
@@ -67,11 +69,22 @@ _BACKWARDS = (
 )
 
 
+def probability(delta: float) -> str:
+    return f"{100 * (1 - delta):.12g}%" if delta > 1e-9 else f"1 - {delta:g}"
+
+
+def _frontier(certificate: Certificate) -> str | None:
+    if (n_points := certificate.promise.one_of) == 1:
+        return None
+    return (
+        f"This rule is one of {n_points} on a frontier. That probability (delta = "
+        f"{certificate.delta:g}) is for all of them at once, so any may be picked after looking."
+    )
+
+
 def _holds(certificate: Certificate) -> str:
     promise = certificate.promise
-    chance = (
-        f"{100 * (1 - promise.delta):.12g}%" if promise.delta > 1e-9 else f"1 - {promise.delta:g}"
-    )
+    chance = probability(promise.delta)
     together = "all together, " if promise.also else ""
     if promise.grouped:
         return (

@@ -23,6 +23,8 @@ def limit(certificate: Certificate) -> str:
     if failed is None:
         if passed is None:
             return "There was no candidate to test."
+        if certificate.notes.bounded:
+            return _edge(passed)
         nearest = f" Nearest to failing was {_name(passed, _tightest(passed))}."
         return "Every candidate passed." + (nearest if passed.also else "")
 
@@ -34,7 +36,7 @@ def limit(certificate: Certificate) -> str:
     place = "over all sequences" if is_overall else f"at step {evidence.steps[worst]}"
     counts = _counts_in_words(evidence, worst, "sequence" if is_overall else "halt")
     text = f"The {'next' if passed else 'first'} candidate failed{which} {place}: {counts}."
-    if evidence.level < certificate.delta * (1 - 1e-9):
+    if certificate.n_lists > 1 and evidence.level < certificate.delta * (1 - 1e-9):
         share = evidence.level / certificate.delta
         text += f" Its list, one of {certificate.n_lists}, had {share:.0%} of delta."
     return text + (_rows_wanted(certificate, evidence, number) if failed.also else "")
@@ -69,6 +71,18 @@ def advice(certificate: Certificate) -> str:
     return (
         f"More {unit}s{other}, a larger alpha, or a confidence that better tells safe stops from "
         f"unsafe ones would help. {afterwards}"
+    )
+
+
+def _edge(evidence: Evidence) -> str:
+    """Why a point of a frontier has the alpha that it has."""
+    worst = int(evidence.pvalues.argmax())
+    is_overall = worst == len(evidence.steps) - 1
+    place = "over all sequences" if is_overall else f"at step {evidence.steps[worst]}"
+    halts, lost = evidence.halts[worst], evidence.losses[worst] - evidence.gains[worst]
+    return (
+        f"Its alpha is the least that passes {place}, where the test rows show {lost / halts:.3g} "
+        f"in {plural(halts, 'sequence' if is_overall else 'halt')}."
     )
 
 

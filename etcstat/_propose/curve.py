@@ -1,0 +1,136 @@
+"""The candidates of a frontier: the best of a method's lists for a few alphas, spread over cost."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from etcstat._base.arrays import Array, within
+from etcstat._base.record import Record, lengths_of
+from etcstat._base.spacing import clear_of_unseen
+from etcstat._guarantee.claims import Check
+from etcstat._guarantee.columns import promised_columns, width_for
+from etcstat._guarantee.counting import count_each
+from etcstat._guarantee.counts import Counts
+from etcstat._guarantee.edge import rough_bounds
+from etcstat._guarantee.losses import losses_at
+from etcstat._guarantee.proposals import Brief, Ladder, Proposal, Proposer, Screening, Suffixes
+from etcstat._guarantee.sample import Sample
+
+MOST_POINTS = 32
+MOST_ROWS = 20_000
+# A list for one alpha has good rules from about half of it to twice it.
+ALPHA_RATIO, MOST_ALPHAS = 3.5, 5
+ABOVE_LOSSLESS, BELOW_BOLDEST = 5.0, 0.5
+CLAIM_SLACK = 1.1
+SINGLE_SCREENING_SHARE, SINGLE_ROWS = 0.1, 1000
+
+
+def rows_to_screen_single(n: int) -> int:
+    """Single thresholds need screening rows only to learn the scale of the scores."""
+    return min(round(SINGLE_SCREENING_SHARE * n), SINGLE_ROWS)
+
+
+def propose_points(propose: Proposer | None, screening: Screening, brief: Brief) -> list[Ladder]:
+    """At most MOST_POINTS candidates in all. Without `propose`, they are single thresholds."""
+    record = screening.record(MOST_ROWS)
+    if lengths_of(record).max() == 1:
+        return []
+    if propose is None:
+        return [Ladder(_single_thresholds(record, brief.grid, MOST_POINTS))]
+    main, *others = (check.at_level(check.test.delta / MOST_POINTS) for check in brief.checks)
+    brief = replace(brief, checks=(main, *others))
+    pool: list[Ladder] = []
+    for alpha in _alphas_to_aim_at(record, main, brief.n_test):
+        aimed = replace(brief, checks=(main.at_alpha(alpha), *others))
+        pool += map(_as_ladder, propose(screening, aimed))
+    if all(check.claim.control == "marginal" for check in brief.checks):
+        pool.append(Ladder(_single_thresholds(record, brief.grid, MOST_POINTS)))
+    return _best_of(list(_merged(pool)), Sample.of(record), brief)
+
+
+def fixed_steps(record: Record) -> Ladder:
+    """Rules that stop every sequence at one step, at even distances in the steps read."""
+    read = np.bincount(lengths_of(record) - 1)[:0:-1].cumsum()[::-1].cumsum()
+    firsts = np.arange(len(read))
+    if len(read) > MOST_POINTS:
+        firsts = np.unique(np.searchsorted(read, np.linspace(0, read[-1], MOST_POINTS)))
+    return Ladder(np.where(np.arange(record.n_steps) >= firsts[:, None], -np.inf, np.inf))
+
+
+def _alphas_to_aim_at(record: Record, main: Check, n_test: int) -> list[float]:
+    """From a little above what a rule without a loss could promise to near the boldest's risk."""
+    boldest = losses_at(record, main.risk.name, np.ones(len(record), int)).mean(dtype=np.float64)
+    low = min(ABOVE_LOSSLESS * -np.log(main.test.delta) / max(n_test, 1), 0.5)
+    high = max(BELOW_BOLDEST * boldest, low)
+    count = min(1 + round(np.log(high / low) / np.log(ALPHA_RATIO) + 0.25), MOST_ALPHAS)
+    return list(map(float, np.geomspace(low, high, count)))
+
+
+def _single_thresholds(record: Record, grid: Array | None, count: int) -> Array:
+    """Quantiles of the highest score so far, which are at even distances in the steps read."""
+    record_highs = np.fmax.accumulate(record.confidence[:SINGLE_ROWS], axis=1, dtype=np.float64)
+    highs = record_highs[within(lengths_of(record)[:SINGLE_ROWS] - 1, record.n_steps)]
+    highs = np.sort(np.append(highs[~np.isnan(highs)], -np.inf))
+    upper = np.unique(highs[((len(highs) - 1) * np.arange(1, count) / count).astype(int)])
+    upper = upper[upper > -np.inf]
+    bars = np.append(-np.inf, clear_of_unseen(highs[np.searchsorted(highs, upper) - 1], upper))
+    if grid is not None:
+        bars = np.unique(grid[np.minimum(np.searchsorted(grid, bars), len(grid) - 1)])
+    return np.repeat(bars[::-1, None], record.n_steps, axis=1)
+
+
+def _as_ladder(proposal: Proposal) -> Ladder:
+    if not isinstance(proposal, Suffixes):
+        return proposal
+    starts = np.arange(proposal.first, proposal.last - 1, -1)
+    starts = starts[::-1][:: max(len(starts) // MOST_POINTS, 1), None]
+    is_kept = np.arange(len(proposal.thresholds)) >= starts
+    return Ladder(np.where(is_kept, proposal.thresholds, np.inf), scorer=proposal.scorer)
+
+
+def _merged(pool: Sequence[Ladder]) -> Iterator[Ladder]:
+    """One ladder for each score and number of steps, so that each takes one pass to count."""
+    alike: dict[tuple[int, int], list[Ladder]] = {}
+    for ladder in pool:
+        if len(ladder.thresholds) > 0:
+            alike.setdefault((id(ladder.scorer), ladder.thresholds.shape[1]), []).append(ladder)
+    for ladders in alike.values():
+        rows = {row.tobytes(): row for ladder in ladders for row in ladder.thresholds}
+        yield Ladder(np.array(list(rows.values())), scorer=ladders[0].scorer)
+
+
+def _best_of(pool: Sequence[Ladder], sample: Sample, brief: Brief) -> list[Ladder]:
+    if not pool:
+        return []
+    alphas, costs = np.concatenate([_forecast(ladder, sample, brief) for ladder in pool], axis=1)
+    order = np.lexsort((costs, alphas))
+    order = order[(alphas[order] < 1) & (costs[order] < 1)]
+    best = order[costs[order] == np.minimum.accumulate(costs[order])].tolist()
+    while len(best) > MOST_POINTS:  # Drop the one whose neighbours are nearest to each other.
+        del best[1 + np.argmin(costs[best[:-2]] - costs[best[2:]])]
+    ends = np.cumsum([len(ladder.thresholds) for ladder in pool])[:-1]
+    masks = np.split(np.isin(np.arange(len(costs)), best), ends)
+    return [
+        ladder._replace(thresholds=ladder.thresholds[mask])
+        for ladder, mask in zip(pool, masks, strict=True)
+        if mask.any()
+    ]
+
+
+def _forecast(ladder: Ladder, sample: Sample, brief: Brief) -> Array:
+    """Each candidate's likely alpha, which is 1 if it would likely fail a claim, and its cost."""
+    sample, ratio, alphas = sample.scored_by(ladder.scorer), brief.n_test / len(sample), []
+    n_steps = ladder.thresholds.shape[1]
+    width = width_for(n_steps, sample.record.n_steps, open_ended=brief.open_ended)
+    for thresholds, tallies in count_each(sample, brief.checks, ladder.thresholds, width):
+        worst = []
+        for check, counts in zip(brief.checks, tallies, strict=True):
+            bounds = rough_bounds(Counts(*(ratio * sums for sums in counts)), check.test.sigmas)
+            promised = promised_columns(thresholds, check.claim.control, width)
+            worst.append(bounds.max(axis=1, where=promised, initial=0))
+        for check, bound in zip(brief.checks[1:], worst[1:], strict=True):
+            worst[0][bound > CLAIM_SLACK * check.claim.alpha] = 1
+        alphas.append(worst[0])
+    costs = [sample.time_and_cost(sample.halt_times(row))[1] for row in ladder.thresholds]
+    return np.array([np.concatenate(alphas), costs])

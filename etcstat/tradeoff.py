@@ -1,0 +1,201 @@
+"""The trade-off between risk and cost, as certificates that all hold at once."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import TYPE_CHECKING, Any, overload
+
+from etcstat._base.checks import check_share
+from etcstat._base.options import Control, Method, PValue, RiskName
+from etcstat._guarantee.overlap import check_disjoint
+from etcstat._guarantee.promise import Claim
+from etcstat._jobs.curve import (
+    FixedStep,
+    at_given_alphas,
+    at_least_alphas,
+    bound_fixed_steps,
+    certificates_of,
+)
+from etcstat._jobs.diagnosis import warn_if_off_the_papers_grid, warn_if_ordered
+from etcstat._jobs.job import ANY_ALPHA, Job, promise_for, seeded
+from etcstat._text.curve import frontier_in_words, point_in_words
+from etcstat.certificate import Certificate
+from etcstat.traces import Traces
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+    from etcstat._base.checks import Seed
+
+__all__ = ["Frontier", "frontier"]
+
+_COST_ROUNDING = 1e-12
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Frontier(Sequence[Certificate]):
+    """A sequence of certificates, by rising alpha. Print it for a table.
+
+    With probability 1 - `delta` all their promises are true, so any may be picked after looking.
+
+    Attributes
+    ----------
+    points : tuple of Certificate
+    fixed_steps : tuple of (step, alpha, cost_used)
+        For comparison, what could be promised for stopping every sequence at one step. These have
+        the same control, risk and claims, and a `delta` of their own.
+
+    See Also
+    --------
+    frontier : Returns one.
+    plot.frontier : Draws it.
+    """
+
+    points: tuple[Certificate, ...]
+    fixed_steps: tuple[FixedStep, ...]
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+    @overload
+    def __getitem__(self, index: int) -> Certificate: ...
+    @overload
+    def __getitem__(self, index: slice) -> tuple[Certificate, ...]: ...
+    def __getitem__(self, index: int | slice) -> Certificate | tuple[Certificate, ...]:
+        return self.points[index]
+
+    @property
+    def delta(self) -> float:
+        """The tolerated chance that any point's promise is false."""
+        return self[0].delta
+
+    def at(self, *, budget: float | None = None, alpha: float | None = None) -> Certificate:
+        """The point with the least alpha within a `budget`, or the cheapest within an `alpha`.
+
+        A budget is a share of the cost of reading everything, to be met by the point's `cost_used`.
+        That is an estimate from the test rows, not a promise. If no point will do, the
+        `ValueError` names the nearest.
+        """
+        if (budget is None) == (alpha is None):
+            raise TypeError("Pass either budget= or alpha=, such as at(budget=0.5).")
+        by_alpha = sorted(self, key=lambda point: (point.alpha, point.cost_used))
+        by_cost = sorted(self, key=lambda point: (point.cost_used, point.alpha))
+        if alpha is None:
+            budget = check_budget(budget)
+            within = [point for point in by_alpha if point.cost_used <= budget + _COST_ROUNDING]
+            wish, nearest = f"budget={budget:g}", by_cost[0]
+        else:
+            alpha = check_share(alpha, "alpha")
+            within = [point for point in by_cost if point.alpha <= alpha]
+            wish, nearest = f"alpha={alpha:g}", by_alpha[0]
+        if not within:
+            raise ValueError(
+                f"No point of the frontier meets {wish}. The nearest has "
+                f"{point_in_words(nearest)}. Settle for that, or record more sequences."
+            )
+        return within[0]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The frontier, ready for `json.dumps`."""
+        return {
+            "delta": self.delta,
+            "points": [point.to_dict() for point in self],
+            "fixed_steps": [rival._asdict() for rival in self.fixed_steps],
+        }
+
+    def __repr__(self) -> str:
+        return frontier_in_words(self)
+
+
+def frontier(
+    traces: Traces,
+    *,
+    delta: float = 0.01,
+    alphas: Iterable[float] | None = None,
+    control: Control = "conditional",
+    method: Method = "auto",
+    risk: RiskName | None = None,
+    also: Iterable[Claim] = (),
+    screening: Traces | None = None,
+    grid: ArrayLike | None = None,
+    pvalue: PValue | None = None,
+    seed: Seed = 0,
+    workers: int = 1,
+) -> Frontier:
+    """Certify rules from careful to bold, all at once, so that alpha may be chosen afterwards.
+
+    Parameters
+    ----------
+    traces : Traces
+        As for `calibrate`.
+    delta : float, default 0.01
+        The tolerated chance that the promise of any point is false.
+    alphas : list of float, optional
+        Calibrate for each of these, which must be chosen without looking at `traces`. By default
+        the screening rows propose rules over the whole range of cost, and each gets the least
+        alpha that the test rows vouch for. That is quicker, and needs no guess at the range.
+    control, method, risk, also, screening, grid, pvalue, seed, workers
+        As for `calibrate`. Every point keeps the claims in `also`, at their own alphas.
+
+    Returns
+    -------
+    Frontier
+        It is never empty: if no early stop can be certified, its one rule reads to the end.
+
+    See Also
+    --------
+    calibrate : For one alpha that you know beforehand. It does not divide delta, so it stops a
+        little earlier.
+    least_alpha : For one rule that you already have.
+
+    Examples
+    --------
+    >>> import etcstat
+    >>> curve = etcstat.frontier(etcstat.datasets.fashion_mnist())
+    >>> certificate = curve.at(budget=0.5)
+    >>> certificate.cost_used <= 0.5 and certificate.alpha < 0.07
+    True
+    """
+    levels = None if alphas is None else _as_alphas(alphas)
+    job = Job.of(
+        traces,
+        promise_for(traces, ANY_ALPHA, delta, control, risk, also),
+        method=method,
+        screening=screening,
+        grid=grid,
+        pvalue=pvalue,
+        workers=workers,
+    )
+    if screening is not None:
+        check_disjoint(screening, traces)
+    if method == "paper" and grid is None:
+        warn_if_off_the_papers_grid(traces)
+
+    recorded_seed, rng = seeded(seed)
+    rivals = bound_fixed_steps(job, traces, copy.deepcopy(rng))
+    if levels is None:
+        found = at_least_alphas(job, traces, rng)
+    else:
+        found = at_given_alphas(job, traces, levels, rng)
+    points = certificates_of(found, traces, recorded_seed, bounded=levels is None)
+    if method == "paper" and points[0].n_screening and screening is None and seed is not None:
+        warn_if_ordered(traces, job.promise.risk)
+    return Frontier(points, rivals)
+
+
+def check_budget(budget: Any) -> float:
+    """As `check_share`, but the whole cost is a budget too."""
+    is_whole = isinstance(budget, Real) and not isinstance(budget, bool) and budget == 1
+    return 1.0 if is_whole else check_share(budget, "budget")
+
+
+def _as_alphas(alphas: Any) -> list[float]:
+    if not isinstance(alphas, Iterable) or isinstance(alphas, str):
+        raise TypeError(f"alphas must be a list, such as [0.02, 0.05, 0.1], not {alphas!r}.")
+    levels = {check_share(alpha, f"alphas[{index}]") for index, alpha in enumerate(alphas)}
+    if not levels:
+        raise ValueError("alphas is empty. List some, or leave it out to have them found.")
+    return sorted(levels)
