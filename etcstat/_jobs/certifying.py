@@ -5,6 +5,7 @@ from etcstat._guarantee.procedure import Walked, Walks
 from etcstat._jobs.diagnosis import score_runs_backwards
 from etcstat._jobs.job import Job
 from etcstat._jobs.learning import neglected_class, rival_cost
+from etcstat._propose.alternatives import alternatives
 from etcstat._text.certificate import Notes
 from etcstat.certificate import Certificate, Evidence, evidence_of
 from etcstat.rule import StoppingRule
@@ -29,7 +30,8 @@ def certificate_of(
     time_used, cost_used = tested.time_and_cost(chosen.halt_times)
     costs = None if traces.cost is None else tested.costs(chosen.halt_times)
     checks = tuple(check.at_level(verdict.level) for check in job.checks)
-    saves_little = (time_used if costs is None else cost_used) > SAVES_LITTLE
+    spent = time_used if costs is None else cost_used
+    seeks_advice = spent > SAVES_LITTLE and like is None
     screened_apart = job.screening is not None and chosen.n_screening > 0
     notes = Notes(
         checks=checks,
@@ -37,9 +39,9 @@ def certificate_of(
         n_independent=len(tested) + (0 if screened_apart else chosen.n_screening),
         costs=costs,
         graded=not traces.binary and traces.quality is not None,
-        saves_little=saves_little,
         backwards=like.notes.backwards if like else score_runs_backwards(traces, job.promise.risk),
-        alternatives={},
+        saves_little=spent > SAVES_LITTLE,
+        alternatives=alternatives(walks.screening, walks.brief, spent) if seeks_advice else {},
         rival=rival_cost(walks, chosen),
         neglect=neglected_class(chosen, job.promise),
     )

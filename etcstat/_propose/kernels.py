@@ -1,4 +1,9 @@
-"""The kernels of the default proposer. `screening` explains their bins and cuts."""
+"""The kernels of the default proposer. They read (steps, rows) arrays.
+
+A cell's *bin* grows with its confidence, and is 0 where the row cannot be cut short. A *cut* stops
+the rows whose bin is larger, so `never`, the largest bin, stops none. `losses` and `squares` hold
+what a stop in each cell is expected to lose, and the square of that; `savings` what it saves.
+"""
 
 from typing import NamedTuple
 
@@ -14,55 +19,55 @@ class Forecast(NamedTuple):
     alpha: float
     sigmas: float  # How many standard errors below alpha the test wants the risk.
     ratio: float  # Test rows for each screening row.
-    spread: float  # The variance that gains add, for each row.
 
 
 @kernel
-def safety(halts: float, losses: float, forecast: Forecast) -> float:
-    """A z-score for passing on the test rows, given these counts on the screening rows.
+def safety(halts: float, losses: float, squares: float, forecast: Forecast) -> float:
+    """A z-score for passing on the test rows, given these sums on the screening rows.
 
     Square roots steady the variance of a count, which keeps this fair when losses are few.
     """
-    alpha, sigmas, ratio, spread = forecast
-    allowed = np.sqrt(ratio * (alpha + spread) * halts)
-    expected = np.sqrt(ratio * max(losses + spread * halts, 0.0) + 1)
+    alpha, sigmas, ratio = forecast
+    allowed = np.sqrt(ratio * max(alpha * halts - losses + squares, 0.0))
+    expected = np.sqrt(ratio * max(squares, 0.0) + 1)
     return (2 * (allowed - expected) / np.sqrt(1 - alpha) - sigmas) / np.sqrt(1 + ratio)
 
 
 @kernel
-def bin_by_rank(scores: Array, order: Array, bins: Array, lower: Array, upper: Array) -> None:
-    """Cut each step's scores into parts of about equal size; `order` sorts them, with NaN last.
+def bin_by_rank(
+    order: Array, separable: Array, n_scores: Array, bins: Array, first_above: Array
+) -> None:
+    """Cut each step's scores into parts of about equal size.
 
-    Fills the `bins` of the scores that are not NaN, and for each cut the scores on either side of
-    it, where there are any. A cut within a block of ties moves to the nearer end of the block.
+    `order` sorts the rows, and its first `n_scores[step]` have a score. `separable`, (steps,
+    rows - 1), says where a cut may go; one that would fall among ties moves to their nearer end.
+    Fills those rows' `bins`, and `first_above`, (steps, never), with the first rank that each cut
+    stops.
     """
-    n_cuts = lower.shape[1]
-    for step in range(len(scores)):
-        values, rows = scores[step], order[step]
-        n_scores = len(rows)
-        while n_scores > 0 and np.isnan(values[rows[n_scores - 1]]):
-            n_scores -= 1
-        cut, first, previous = 0, 0, np.nan
-        for past in range(1, n_scores + 1):
-            value = values[rows[past - 1]]
-            if past < n_scores and values[rows[past]] == value:
+    n_cuts = first_above.shape[1]
+    for step in range(len(order)):
+        cut, first, size = 0, 0, n_scores[step]
+        for past in range(1, size + 1):
+            if past < size and not separable[step, past - 1]:
                 continue
-            while cut < n_cuts and 2 * cut * n_scores <= (first + past) * n_cuts:
-                lower[step, cut], upper[step, cut] = previous, value
+            while cut < n_cuts and 2 * cut * size <= (first + past) * n_cuts:
+                first_above[step, cut] = first
                 cut += 1
             for rank in range(first, past):
-                bins[step, rows[rank]] = cut
-            first, previous = past, value
+                bins[step, order[step, rank]] = cut
+            first = past
+        for rest in range(cut, n_cuts):
+            first_above[step, rest] = size
 
 
 @kernel
-def add_by_bin(bins: Array, losses: Array, counts: Array, sums: Array) -> None:
-    """Add each cell that can stop to two (step, bin) tables."""
+def add_by_bin(bins: Array, amounts: Array, counts: Array, sums: Array) -> None:
+    """Add each cell that can stop to two (steps, never + 1) tables."""
     for step in range(len(bins)):
         for row in range(bins.shape[1]):
             if bins[step, row] > 0:
                 counts[step, bins[step, row]] += 1.0
-                sums[step, bins[step, row]] += losses[step, row]
+                sums[step, bins[step, row]] += amounts[step, row]
 
 
 @kernel
@@ -78,100 +83,145 @@ def blur(table: Array, decays: Array) -> None:
 
 @kernel
 def cheapest_cuts(
-    bins: Array, losses: Array, savings: Array, price: float, never: int, cuts: Array
-) -> float:
-    """Fill `cuts` to gain the most when a loss has this price, and return the total loss.
+    bins: Array,
+    penalties: Array,
+    savings: Array,
+    carry: Array,
+    factor: float,
+    doubt: float,
+    never: int,
+    cuts: Array,
+) -> None:
+    """Fill `cuts`, (steps,), to gain the most: the savings, less `factor` times the penalties.
 
-    Backward induction: each step weighs stopping a row against what the later cuts do with it.
+    Backward induction: each step weighs stopping a row against what the later cuts do with it. Its
+    evidence includes the next step's, times `carry[step]`. The cut is a mean of those that gain
+    within `doubt` of the best, because the very best is mostly luck.
     """
     n_steps, n_rows = bins.shape
-    gain, later_gain, later_loss = np.zeros((3, n_rows), np.float32)
-    by_bin = np.zeros(never + 1)
+    gain, later_gain = np.zeros(n_rows, np.float32), np.zeros(n_rows, np.float32)
+    by_bin = np.zeros(never + 2)
     for step in range(n_steps - 1, -1, -1):
-        bin_of, loss, saving = bins[step], losses[step], savings[step]
+        bin_of, penalty, saving = bins[step], penalties[step], savings[step]
         for row in range(n_rows):
-            gain[row] = saving[row] - np.float32(price) * loss[row] - later_gain[row]
-        by_bin[:] = 0.0
+            gain[row] = saving[row] - np.float32(factor) * penalty[row] - later_gain[row]
+        for index in range(len(by_bin)):
+            by_bin[index] *= carry[step]
         for row in range(n_rows):
             by_bin[bin_of[row]] += gain[row]
 
-        chosen, best, total = never, 0.0, 0.0
-        for cut in range(never - 1, -1, -1):
+        best, total = 0.0, 0.0
+        for cut in range(never, -1, -1):
             total += by_bin[cut + 1]
-            if total >= best:
-                chosen, best = cut, total
-        cuts[step] = chosen
+            best = max(best, total)
+        total, weights, weighted, scale = 0.0, 0.0, 0.0, 1 / doubt
+        for cut in range(never, -1, -1):
+            total += by_bin[cut + 1]
+            weight = max(1 - (best - total) * scale, 0.0) ** 2
+            weights, weighted = weights + weight, weighted + weight * cut
+        cuts[step] = int(weighted / weights + 0.5)
 
-        for row in range(n_rows):  # Products, not branches, so that it vectorises.
-            stops = np.float32(bin_of[row] > cuts[step])
-            later_gain[row] += stops * gain[row]
-            later_loss[row] += stops * (loss[row] - later_loss[row])
-    lost = 0.0
-    for row in range(n_rows):
-        lost += float(later_loss[row])
-    return lost
+        chosen = cuts[step]
+        for row in range(n_rows):  # A product, not a branch, so that it vectorises.
+            later_gain[row] += np.float32(bin_of[row] > chosen) * gain[row]
 
 
 @kernel
 def raise_until_safe(
-    bins: Array, losses: Array, least_safety: float, forecast: Forecast, never: int, cuts: Array
+    bins: Array,
+    losses: Array,
+    squares: Array,
+    forecast: Forecast,
+    least_safeties: Array,
+    never: int,
+    vectors: Array,
 ) -> None:
-    """At each step in turn, raise the cut until the rows stopped so far are safe enough."""
-    n_running = bins.shape[1]
-    running, above = np.zeros((2, n_running), np.uint32)
-    for row in range(n_running):
-        running[row] = row
-    halts, lost, by_bin = 0.0, 0.0, np.zeros((never + 1, 2))
-    for step in range(len(bins)):
-        bin_of, loss, cut = bins[step], losses[step], int(cuts[step])
-        n_above, n_kept = 0, 0
-        for i in range(n_running):  # Written to both lists and kept in one, to avoid a branch.
-            row = running[i]
-            above[np.uint64(n_above)] = running[np.uint64(n_kept)] = row
-            n_above += 1 if bin_of[row] > cut else 0
-            n_kept = i + 1 - n_above
+    """Step by step, raise each of `vectors`, (k, steps), until its halts have its least safety."""
+    n_rows = bins.shape[1]
+    running, above = np.zeros(n_rows, np.uint32), np.zeros(n_rows, np.uint32)
+    for index in range(len(vectors)):
+        for row in range(n_rows):
+            running[row] = row
+        n_running, halts, lost, squared = n_rows, 0.0, 0.0, 0.0
+        for step in range(len(bins)):
+            bin_of, cut = bins[step], int(vectors[index, step])
+            n_above, n_kept = 0, 0
+            for i in range(n_running):  # Written to both lists and kept in one, to avoid a branch.
+                row = running[i]
+                above[np.uint64(n_above)] = running[np.uint64(n_kept)] = row
+                n_above += 1 if bin_of[row] > cut else 0
+                n_kept = i + 1 - n_above
+            for i in range(n_above):
+                halts += 1.0
+                lost += float(losses[step, above[i]])
+                squared += float(squares[step, above[i]])
 
-        by_bin[:] = 0.0
-        for row in above[:n_above]:
-            by_bin[bin_of[row], 0] += 1.0
-            by_bin[bin_of[row], 1] += loss[row]
-            halts, lost = halts + 1, lost + float(loss[row])
-        while cut < never and safety(halts, lost, forecast) < least_safety:
-            cut += 1
-            halts, lost = halts - by_bin[cut, 0], lost - by_bin[cut, 1]
-
-        if cut > cuts[step]:
-            for row in above[:n_above]:
-                running[np.uint64(n_kept)] = row
-                n_kept += 1 if bin_of[row] <= cut else 0
-        cuts[step], n_running = cut, n_kept
+            if safety(halts, lost, squared, forecast) < least_safeties[index]:
+                by_bin = np.zeros((never + 1, 3))
+                for i in range(n_above):
+                    by_bin[bin_of[above[i]], 0] += 1.0
+                    by_bin[bin_of[above[i]], 1] += losses[step, above[i]]
+                    by_bin[bin_of[above[i]], 2] += squares[step, above[i]]
+                while cut < never:
+                    cut += 1
+                    if by_bin[cut, 0] > 0:
+                        halts -= by_bin[cut, 0]
+                        lost, squared = lost - by_bin[cut, 1], squared - by_bin[cut, 2]
+                        if safety(halts, lost, squared, forecast) >= least_safeties[index]:
+                            break
+                for i in range(n_above):
+                    running[np.uint64(n_kept)] = above[i]
+                    n_kept += 1 if bin_of[above[i]] <= cut else 0
+            vectors[index, step], n_running = cut, n_kept
 
 
 @kernel
 def score_suffixes(
-    bins: Array, losses: Array, savings: Array, cuts: Array, starts: Array, forecast: Forecast
+    bins: Array,
+    losses: Array,
+    squares: Array,
+    forecast: Forecast,
+    savings: Array,
+    vectors: Array,
+    suffixes: Array,
 ) -> Array:
-    """For the cuts from each of the falling `starts` on, the least safety and the share spent."""
-    n_steps, n_rows = bins.shape
-    scores, applied = np.zeros((len(starts), 2)), n_steps
-    halts = np.zeros(n_rows, np.uint32)  # Counted back from the end, so 0 is "not cut short".
-    for index, start in enumerate(starts):
-        for step in range(applied - 1, start - 1, -1):
-            bin_of, cut, back = bins[step], cuts[step], np.uint32(n_steps - step)
-            for row in range(n_rows):
-                halts[row] = max(halts[row], back if bin_of[row] > cut else np.uint32(0))
-        applied = start
+    """For each suffix: its least safety by step, its safety over all rows, and the share spent.
 
-        tally, saved = np.zeros((n_steps, 2)), 0.0
+    A row of `suffixes` holds the index of one of `vectors`, and the step from which that applies.
+    Those of one vector follow each other, from the latest start to the earliest.
+    """
+    n_steps, n_rows = bins.shape
+    scores, tally, applied = np.zeros((len(suffixes), 3)), np.zeros((n_steps, 3)), n_steps
+    steps_left = np.zeros(n_rows, np.uint32)  # At each row's halt. 0 is "not cut short".
+    for index in range(len(suffixes)):
+        vector, start = suffixes[index, 0], suffixes[index, 1]
+        if index > 0 and vector != suffixes[index - 1, 0]:
+            applied = n_steps
+            for row in range(n_rows):
+                steps_left[row] = 0
+        for step in range(applied - 1, start - 1, -1):
+            bin_of, cut, left = bins[step], vectors[vector, step], np.uint32(n_steps - step)
+            for row in range(n_rows):
+                steps_left[row] = max(steps_left[row], left if bin_of[row] > cut else np.uint32(0))
+        applied, saved = start, 0.0
+
         for row in range(n_rows):
-            if halts[row] > 0:
-                halt = np.uint64(n_steps - halts[row])
+            if steps_left[row] > 0:
+                halt = np.uint64(n_steps - steps_left[row])
                 tally[halt, 0] += 1.0
                 tally[halt, 1] += losses[halt, row]
+                tally[halt, 2] += squares[halt, row]
                 saved += float(savings[halt, row])
-        least, halted, lost = np.inf, 0.0, 0.0
+        least, halts, lost, squared = np.inf, 0.0, 0.0, 0.0
         for step in range(start, n_steps):
-            halted, lost = halted + tally[step, 0], lost + tally[step, 1]
-            least = min(least, safety(halted, lost, forecast))
-        scores[index, 0], scores[index, 1] = least, 1 - saved / n_rows
+            halts, lost, squared = (
+                halts + tally[step, 0],
+                lost + tally[step, 1],
+                squared + tally[step, 2],
+            )
+            tally[step, 0] = tally[step, 1] = tally[step, 2] = 0.0
+            least = min(least, safety(halts, lost, squared, forecast))
+        scores[index, 0] = least
+        scores[index, 1] = safety(float(n_rows), lost, squared, forecast)
+        scores[index, 2] = 1 - saved / max(n_rows, 1)
     return scores

@@ -1,0 +1,114 @@
+"""From priced cuts to an ordered list of candidates, safest first."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from etcstat._base.arrays import Array
+from etcstat._base.record import Record
+from etcstat._guarantee.proposals import Brief
+from etcstat._propose.binned import NEVER, Binned
+from etcstat._propose.outlook import Outlook
+from etcstat._propose.pricing import priced_cuts
+
+# Marginal control: these multiples of the balancing price, and so many rungs between their cuts.
+MARGINAL_FACTORS = 2 ** np.array([6, 3.5, 1.8, 0.8, 0.3, -0.1, -0.6, -1.5, -3, -6])
+RUNGS = 48
+
+# Conditional control: the cuts of each multiple are raised until they have each of these safeties.
+CONDITIONAL_FACTORS = np.array([0, 0.55, 0.75, 0.95, 1.25, 2.2, 5, 20])
+SAFETIES = np.array([-np.inf, -1.0, -0.4, 0.2, 0.8, 1.4, 2.2])
+# How many of a vector's first thresholds its suffixes leave out: 0, 1, 2, 4, 6, 9, ...
+SUFFIX_OFFSETS = np.unique((1.4 ** np.arange(36)).astype(np.int64) - 1)
+# One threshold for all steps can hardly overfit, so its forecast trusts the raw losses more.
+FLAT_THRESHOLDS, FLAT_SMOOTHING = 16, 0.6
+# Each candidate is one more chance to end the walk, so it must be this much cheaper than the last.
+LEAST_GAIN = 0.01
+SURE, LEAST_GAIN_BEFORE_SURE = 4.0, 0.15
+
+
+class Candidates(NamedTuple):
+    """Each array has an entry for each candidate."""
+
+    cuts: Array
+    safety: Array  # A z-score for passing every claim.
+    spent: Array  # The share of the cost.
+
+    def expected_cost(self) -> float:
+        """Of the last that passes, if they are walked in this order."""
+        reached = np.minimum.accumulate(special.ndtr(self.safety))
+        return float(1 + reached @ np.diff(self.spent, prepend=1))
+
+
+def ladder(record: Record, binned: Binned, brief: Brief) -> Candidates:
+    def outlooks(smoothing: float) -> list[Outlook]:
+        return [
+            Outlook.of(record, binned, check, brief.n_test, smoothing) for check in brief.checks
+        ]
+
+    smooth = outlooks(1)
+    if not any(outlook.conditional for outlook in smooth):
+        return _rungs(priced_cuts(binned, smooth, MARGINAL_FACTORS), smooth)
+
+    vectors = np.repeat(priced_cuts(binned, smooth, CONDITIONAL_FACTORS), len(SAFETIES), axis=0)
+    for outlook in smooth:
+        if outlook.conditional:
+            outlook.raise_until_safe(vectors, np.resize(SAFETIES, len(vectors)))
+    pool = _suffixes(vectors, smooth)
+    if binned.n_scores[-1] < binned.n_scores[0]:  # Steps that few rows reach must share thresholds.
+        flat = _suffixes(binned.flat_cuts(FLAT_THRESHOLDS), outlooks(FLAT_SMOOTHING))
+        pool = Candidates(*map(np.concatenate, zip(pool, flat, strict=True)))
+    kept = _ever_cheaper(pool.safety, pool.spent)
+    return Candidates(*(field[kept] for field in pool))
+
+
+def _rungs(vectors: Array, outlooks: Sequence[Outlook]) -> Candidates:
+    """Nested cuts from none to the boldest, closest together where the walk is likely to end."""
+    nested = np.sort(np.vstack([vectors, np.full_like(vectors[0], NEVER)]), axis=0)[::-1].copy()
+    safety, spent = _scores(nested, np.arange(len(nested))[:, None] * [1, 0], outlooks)
+    by_safety = abs(np.diff(np.arctan(safety / 3)))
+    by_cost = abs(np.diff(np.log(np.maximum(spent, 1e-6)))) / (1 + (safety[1:] / 3) ** 2)
+    distance = np.append(0, np.cumsum(by_safety + 0.2 * by_cost + 1e-9))
+
+    places = np.interp(np.linspace(0, distance[-1], RUNGS + 1)[1:], distance, range(len(nested)))
+    before = np.minimum(places.astype(int), len(nested) - 2)
+    share = (places - before)[:, None]
+    cuts = np.rint(nested[before] * (1 - share) + nested[before + 1] * share).astype(np.uint8)
+    forecasts = (np.interp(places, range(len(nested)), values) for values in (safety, spent))
+    return Candidates(cuts, *forecasts)
+
+
+def _suffixes(vectors: Array, outlooks: Sequence[Outlook]) -> Candidates:
+    """A step needs many halts to pass, and a later start gives the first step more of them."""
+    vectors = np.array(list({vector.tobytes(): vector for vector in vectors}.values()))
+    can_stop, is_offset = vectors < NEVER, np.zeros(vectors.shape[1] + 1, bool)
+    is_offset[SUFFIX_OFFSETS[: np.searchsorted(SUFFIX_OFFSETS, len(is_offset))]] = True
+    suffixes = np.argwhere(can_stop & is_offset[can_stop.cumsum(axis=1) - 1])[::-1].copy()
+    cuts = np.where(np.arange(vectors.shape[1]) >= suffixes[:, 1:], vectors[suffixes[:, 0]], NEVER)
+    return Candidates(cuts, *_scores(vectors, suffixes, outlooks))
+
+
+def _scores(vectors: Array, suffixes: Array, outlooks: Sequence[Outlook]) -> tuple[Array, Array]:
+    """The safety of each suffix for all claims together, and the share that it spends."""
+    scores = [outlook.score(vectors, suffixes) for outlook in outlooks]
+    safeties = [
+        np.minimum(by_step, overall) if outlook.conditional else overall
+        for outlook, (by_step, overall, _) in zip(outlooks, scores, strict=True)
+    ]
+    # A soft minimum: two claims that are both near failing are less safe than one.
+    return -np.logaddexp.reduce(-2 * np.array(safeties)) / 2, scores[0][2]
+
+
+def _ever_cheaper(safety: Array, spent: Array) -> list[int]:
+    """From the safest on, the candidates that are clearly cheaper than all before them."""
+    order = np.lexsort((spent, -safety))
+    order = order[spent[order] < np.minimum.accumulate(np.append(1, spent[order]))[:-1]]
+    # Before a candidate that is all but sure to pass, a coarse ladder of fallbacks will do.
+    gains = np.where(np.append(safety[order], 0)[1:] > SURE, LEAST_GAIN_BEFORE_SURE, LEAST_GAIN)
+    kept: list[int] = []
+    for index, gain in zip(order.tolist(), gains.tolist(), strict=True):
+        if not kept or spent[index] < spent[kept[-1]] * (1 - gain):
+            kept.append(index)
+    return kept
