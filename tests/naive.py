@@ -48,33 +48,38 @@ def outcomes(bins, cuts, *tables):
     return [(s[0], *(float(t[s[0], row]) for t in tables)) for s, row in stopped if len(s)]
 
 
-def safety(halts, losses, forecast):
-    alpha, sigmas, ratio, spread = forecast
-    on_test = [ratio * (alpha + spread) * halts, ratio * max(losses + spread * halts, 0) + 1]
+def safety(halts, losses, squares, forecast):
+    alpha, sigmas, ratio = forecast
+    on_test = [ratio * max(alpha * halts - losses + squares, 0), ratio * squares + 1]
     lead = (math.sqrt(on_test[0]) - math.sqrt(on_test[1])) / (math.sqrt(1 - alpha) / 2)
     return (lead - sigmas) / math.sqrt(1 + ratio)
 
 
-def safety_by(step, bins, losses, cuts, forecast):
-    lost = [loss for halt, loss in outcomes(bins, cuts, losses) if halt <= step]
-    return safety(len(lost), sum(lost), forecast)
+def sums_by(step, bins, losses, squares, cuts):
+    """The halts, losses and squares of the rows that the cuts stop by that step."""
+    rows = [(1, *sums) for halt, *sums in outcomes(bins, cuts, losses, squares) if halt <= step]
+    return np.sum([(0, 0, 0), *rows], axis=0)
 
 
-def cheapest_cuts(bins, losses, savings, price, never):
-    cuts = np.full(len(bins), never)
+def cheapest_cuts(bins, penalties, savings, carry, factor, doubt, never):
+    cuts, evidence = np.full(len(bins), never), np.zeros(never + 1)
     for step in reversed(range(len(bins))):
         gains = []
         for cut in range(never + 1):
             cuts[step] = cut
-            rows = outcomes(bins, cuts, losses, savings)
-            gains.append(sum(saved - price * lost for _, lost, saved in rows))
-        cuts[step] = np.argmax(gains)
+            rows = outcomes(bins, cuts, penalties, savings)
+            gains.append(sum(saved - factor * penalty for _, penalty, saved in rows))
+        evidence = carry[step] * evidence + np.subtract(gains, gains[never])
+        weights = np.maximum(1 - (evidence.max() - evidence) / doubt, 0) ** 2
+        cuts[step] = math.floor(np.average(np.arange(never + 1), weights=weights) + 0.5)
     return cuts
 
 
-def raise_until_safe(bins, losses, least_safety, forecast, never, floor):
+def raise_until_safe(bins, losses, squares, forecast, least_safety, never, floor):
     cuts = floor.copy()
     for step in range(len(bins)):
-        while cuts[step] < never and safety_by(step, bins, losses, cuts, forecast) < least_safety:
+        while cuts[step] < never:
+            if safety(*sums_by(step, bins, losses, squares, cuts), forecast) >= least_safety:
+                break
             cuts[step] += 1
     return cuts

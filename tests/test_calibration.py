@@ -89,7 +89,7 @@ def test_test_rows_never_shape_the_candidates(fashion, method, ragged, monkeypat
     walk = procedure.walk
     monkeypatch.setattr(procedure, "walk", record)
     rng, n = np.random.default_rng(0), 2000
-    size = {"auto": 600, "paper": 1000}[method]
+    size = {"auto": 560, "paper": 1000}[method]
     rows = Sample.of(fashion[:n])
     is_test = split(rows, size, np.random.default_rng(7), paper=method == "paper")[1].rows
     confidence, losses = fashion.confidence[:n].copy(), fashion.losses()[:n] == 1

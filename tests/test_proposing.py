@@ -8,7 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import logit
 
 import etcstat
-from etcstat._base.spacing import between
+from etcstat._base.arrays import unreachable_as_nan
+from etcstat._base.spacing import between, separable
 from etcstat._propose import kernels
 from etcstat._propose.binned import Binned
 from tests import naive
@@ -17,7 +18,7 @@ from tests.strategies import SCORES, generators, samples
 NEVER = 4
 forecasts = st.builds(
     kernels.Forecast,
-    *map(st.sampled_from, ([0.1, 0.6], [0.0, 2.3], [0.5, 30.0], [0.0, 0.2])),
+    *map(st.sampled_from, ([0.1, 0.6], [0.0, 2.3], [0.5, 30.0])),
 )
 
 
@@ -31,10 +32,10 @@ def problems(draw):
     return bins, losses, savings, rng.integers(NEVER + 1, size=shape[0], dtype=np.uint8)
 
 
-@given(st.integers(0, 500), st.floats(-1, 1), forecasts)
-def test_safety(halts, mean, forecast):
-    expected = naive.safety(halts, mean * halts, forecast)
-    assert kernels.safety(float(halts), mean * halts, forecast) == pytest.approx(expected)
+@given(st.integers(0, 500), st.floats(-1, 1), st.floats(0, 1), forecasts)
+def test_safety(halts, mean, mean_square, forecast):
+    sums = float(halts), mean * halts, mean_square * halts
+    assert kernels.safety(*sums, forecast) == pytest.approx(naive.safety(*sums, forecast))
 
 
 @given(problems())
@@ -59,55 +60,60 @@ def test_blur(rng, size):
 @given(generators, st.integers(1, 14), st.integers(1, 8))
 def test_bin_by_rank(rng, n, n_cuts):
     scores, bins = rng.choice([*SCORES, np.nan], (3, n)), np.zeros((3, n), np.uint8)
-    lower, upper = np.full((2, 3, n_cuts), np.nan)
-    kernels.bin_by_rank(scores, np.argsort(scores), bins, lower, upper)
+    first_above, n_scores = np.empty((3, n_cuts), np.int64), (~np.isnan(scores)).sum(axis=1)
+    kernels.bin_by_rank(np.argsort(scores), separable(np.sort(scores)), n_scores, bins, first_above)
     for step, row in enumerate(scores):
         ordered = np.sort(row[~np.isnan(row)])
         ends = np.append(np.unique(ordered, return_index=True)[1], len(ordered))
         nearest = [ends[abs(ends * n_cuts - k * len(ordered)).argmin()] for k in range(n_cuts)]
-        padded = np.array([np.nan, *ordered, np.nan])
-        assert_array_equal(upper[step], padded[1:][nearest])
-        assert_array_equal(lower[step], np.where(np.isnan(upper[step]), np.nan, padded[nearest]))
-        assert_array_equal(bins[step], (row[:, None] >= upper[step]).sum(axis=1))
+        assert_array_equal(first_above[step], nearest)
+        upper = np.append(ordered, np.nan)[nearest]
+        assert_array_equal(bins[step], (row[:, None] >= upper).sum(axis=1))
 
 
 @given(samples(least_steps=2), st.sampled_from([None, SCORES[:-1], SCORES[3:5]]))
-def test_a_cut_stops_the_rows_that_its_threshold_stops(sample, allowed):
+def test_a_cut_stops_the_rows_that_its_threshold_stops(sample, grid):
     record = sample.record[sample.rows]
-    data = Binned.of(record, record.losses(), allowed)
-    steps = np.arange(len(data.bins))[:, None]
-    scores = np.where(steps < record.lengths - 1, record.confidence[:, :-1].T, np.nan)
-    bars = np.where(data.grids == np.inf, np.nan, data.grids)
-    assert_array_equal(data.bins[..., None] > np.arange(129), scores[..., None] >= bars[:, None])
+    binned = Binned.of(record, grid)
+    steps, cuts = np.indices((len(binned.bins), 129), np.uint8)
+    scores = np.where(steps[:, :1] < record.lengths - 1, record.confidence[:, :-1].T, np.nan)
+    stopped = binned.bins[..., None] > cuts[:, None]
+    for chosen in (cuts.T, binned.snapped(cuts.T)):
+        thresholds = unreachable_as_nan(binned.thresholds(chosen))[:, :-1].T
+        assert_array_equal(stopped, scores[..., None] >= thresholds[:, None])
 
 
-@given(problems(), st.sampled_from([0.0, 0.5, 2.0]))
-def test_cheapest_cuts(problem, price):
+@given(problems(), *map(st.sampled_from, ([0.0, 0.5, 2.0], [0.0, 0.5], [2.0**-20, 0.5, 4.0])))
+def test_cheapest_cuts(problem, factor, carry, doubt):
     bins, losses, savings, cuts = problem
-    lost = kernels.cheapest_cuts(bins, losses, savings, price, NEVER, cuts)
-    assert_array_equal(cuts, naive.cheapest_cuts(bins, losses, savings, price, NEVER))
-    assert lost == sum(loss for _, loss in naive.outcomes(bins, cuts, losses))
+    arguments = bins, losses, savings, np.full(len(bins), carry), factor, doubt, NEVER
+    kernels.cheapest_cuts(*arguments, cuts)
+    assert_array_equal(cuts, naive.cheapest_cuts(*arguments))
 
 
-@given(problems(), st.sampled_from([-np.inf, -0.9, 0.1, 0.7]), forecasts)
-def test_raise_until_safe(problem, least, forecast):
+@given(problems(), forecasts)
+def test_raise_until_safe(problem, forecast):
     bins, losses, _, cuts = problem
-    expected = naive.raise_until_safe(bins, losses, least, forecast, NEVER, cuts)
-    kernels.raise_until_safe(bins, losses, least, forecast, NEVER, cuts)
-    assert_array_equal(cuts, expected)
+    arguments, safeties = (bins, losses, losses**2, forecast), np.array([-np.inf, -0.9, 0.1, 0.7])
+    vectors = np.tile(cuts, (len(safeties), 1))
+    kernels.raise_until_safe(*arguments, safeties, NEVER, vectors)
+    expected = [naive.raise_until_safe(*arguments, least, NEVER, cuts) for least in safeties]
+    assert_array_equal(vectors, expected)
 
 
 @given(problems(), forecasts, st.integers(1, 2))
 def test_score_suffixes(problem, forecast, stride):
     bins, losses, savings, cuts = problem
-    starts = np.arange(0, len(bins), stride)[::-1].copy()
-    scores = kernels.score_suffixes(bins, losses, savings, cuts, starts, forecast)
-    for start, (least, spent) in zip(starts, scores, strict=True):
-        suffix = np.where(np.arange(len(bins)) >= start, cuts, NEVER)
-        steps, stopped = range(start, len(bins)), naive.outcomes(bins, suffix, savings)
-        safeties = [naive.safety_by(step, bins, losses, suffix, forecast) for step in steps]
-        assert least == pytest.approx(min(safeties))
-        assert spent == pytest.approx(1 - sum(saved for _, saved in stopped) / bins.shape[1])
+    vectors, (n_steps, n_rows) = np.array([cuts, cuts[::-1]]), bins.shape
+    suffixes = np.array([(v, start) for v in (1, 0) for start in range(n_steps - 1, -1, -stride)])
+    scores = kernels.score_suffixes(bins, losses, losses**2, forecast, savings, vectors, suffixes)
+    for (vector, start), (least, overall, spent) in zip(suffixes, scores, strict=True):
+        suffix = np.where(np.arange(n_steps) >= start, vectors[vector], NEVER)
+        sums = [naive.sums_by(t, bins, losses, losses**2, suffix) for t in range(start, n_steps)]
+        assert least == pytest.approx(min(naive.safety(*one, forecast) for one in sums))
+        assert overall == pytest.approx(naive.safety(n_rows, *sums[-1][1:], forecast))
+        saved = sum(saved for _, saved in naive.outcomes(bins, suffix, savings))
+        assert spent == pytest.approx(1 - saved / n_rows)
 
 
 @given(st.lists(st.floats(allow_nan=False), min_size=2, max_size=2, unique=True))

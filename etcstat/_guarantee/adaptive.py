@@ -17,7 +17,7 @@ BOLDEST_ODDS = 12.0
 
 def bets_share(signed: bool) -> float:
     """The share of delta for the bets. Only they can set gains against losses."""
-    return 0.8 if signed else 0.15
+    return 0.9 if signed else 0.15
 
 
 @np.errstate(under="ignore")

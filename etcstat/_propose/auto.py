@@ -15,6 +15,7 @@ from etcstat._propose.binned import Binned
 from etcstat._propose.ladders import Candidates, ladder
 
 CONDITIONAL_SHARE, MARGINAL_SHARE = 0.28, 0.22  # Of the rows, for screening.
+ROWS_PER_ROOT = 10  # A marginal ladder learns little from more than this many times sqrt(n).
 MAX_SCREENING_ROWS = 10_000
 
 # The single threshold's share of delta, by how many times over the rows would suffice to certify
@@ -27,7 +28,8 @@ def plan(n: int, checks: tuple[Check, ...], grid: Array | None) -> Plan:
         return Plan(propose, min(round(CONDITIONAL_SHARE * n), MAX_SCREENING_ROWS), grid=grid)
     plenty = n * math.log1p(-checks[0].claim.alpha) / math.log(checks[0].test.delta)
     single_share = next(share for limit, share in SINGLE_SHARES if plenty < limit)
-    return Plan(propose, min(round(MARGINAL_SHARE * n), MAX_SCREENING_ROWS), single_share, grid)
+    size = min(MARGINAL_SHARE * n, ROWS_PER_ROOT * math.sqrt(n), MAX_SCREENING_ROWS)
+    return Plan(propose, round(size), single_share, grid)
 
 
 def propose(screening: Screening, brief: Brief) -> list[Ladder]:

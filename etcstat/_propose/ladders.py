@@ -56,7 +56,7 @@ def ladder(record: Record, binned: Binned, brief: Brief) -> Candidates:
     for outlook in smooth:
         if outlook.conditional:
             outlook.raise_until_safe(vectors, np.resize(SAFETIES, len(vectors)))
-    pool = _suffixes(vectors, smooth)
+    pool = _suffixes(binned.snapped(vectors), smooth)
     if binned.n_scores[-1] < binned.n_scores[0]:  # Steps that few rows reach must share thresholds.
         flat = _suffixes(binned.flat_cuts(FLAT_THRESHOLDS), outlooks(FLAT_SMOOTHING))
         pool = Candidates(*map(np.concatenate, zip(pool, flat, strict=True)))
@@ -66,6 +66,8 @@ def ladder(record: Record, binned: Binned, brief: Brief) -> Candidates:
 
 def _rungs(vectors: Array, outlooks: Sequence[Outlook]) -> Candidates:
     """Nested cuts from none to the boldest, closest together where the walk is likely to end."""
+    # After a step that stops every row, cuts change nothing. At 0, they let that step come later.
+    vectors = vectors * np.logical_and.accumulate(vectors > 0, axis=1)
     nested = np.sort(np.vstack([vectors, np.full_like(vectors[0], NEVER)]), axis=0)[::-1].copy()
     safety, spent = _scores(nested, np.arange(len(nested))[:, None] * [1, 0], outlooks)
     by_safety = abs(np.diff(np.arctan(safety / 3)))
@@ -74,8 +76,12 @@ def _rungs(vectors: Array, outlooks: Sequence[Outlook]) -> Candidates:
 
     places = np.interp(np.linspace(0, distance[-1], RUNGS + 1)[1:], distance, range(len(nested)))
     before = np.minimum(places.astype(int), len(nested) - 2)
-    share = (places - before)[:, None]
-    cuts = np.rint(nested[before] * (1 - share) + nested[before + 1] * share).astype(np.uint8)
+    careful, bold = nested[before], nested[before + 1]
+    # Later steps move first. Otherwise, steps whose scores all tie would all give way at one rung.
+    moving = (careful != bold).cumsum(axis=1)
+    head_start = (moving - 0.5) / np.maximum(moving[:, -1:], 1)
+    share = np.clip(2 * (places - before)[:, None] - 1 + head_start, 0, 1)
+    cuts = np.rint(careful * (1 - share) + bold * share).astype(np.uint8)
     forecasts = (np.interp(places, range(len(nested)), values) for values in (safety, spent))
     return Candidates(cuts, *forecasts)
 

@@ -26,7 +26,7 @@ def priced_cuts(binned: Binned, outlooks: Sequence[Outlook], factors: Array) -> 
         cuts = _cheapest(binned, outlooks, log_prices, np.ones(1))
         is_safe = [outlook.score(cuts, _WHOLE_VECTOR)[1, 0] >= 0 for outlook in outlooks]
         log_prices += np.where(is_safe, -move, move)
-    return _cheapest(binned, outlooks, log_prices, factors)
+    return binned.snapped(_cheapest(binned, outlooks, log_prices, factors))
 
 
 def _cheapest(
