@@ -40,11 +40,11 @@ def test_rows_sorted_by_loss_keep_the_promise_with_a_fixed_seed(monkeypatch):
         return stats.binomtest(count, trials, 0.01, alternative="greater").pvalue
 
     assert violations(seed=0) > 1e-3
+
     # A uniform split can be this unlucky for every sample at once.
-    unlucky = lambda rows, size, rng, paper: (
-        rows.part(np.r_[:20, 308:400]),
-        rows.part(np.r_[20:308]),
-    )  # noqa: E731
+    def unlucky(rows, size, rng, paper):
+        return rows.part(np.r_[:20, 308:400]), rows.part(np.r_[20:308])
+
     monkeypatch.setattr(procedure, "split", unlucky)
     assert violations(seed=0, trials=60) < 1e-3
 

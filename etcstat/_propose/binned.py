@@ -59,7 +59,7 @@ class Binned:
         """Among ties, many cuts stop the same rows. Take the one whose quantile says how many."""
         steps = np.arange(cuts.shape[1])
         ranks = self.ranks[steps, cuts]
-        nearest = np.rint(ranks * NEVER / self.n_scores).astype(np.uint8)
+        nearest = np.rint(ranks * NEVER / np.maximum(self.n_scores, 1)).astype(np.uint8)
         return np.where(self.ranks[steps, nearest] == ranks, nearest, cuts)
 
     def flat_cuts(self, count: int) -> Array:
