@@ -42,9 +42,10 @@ def describe(result: Evaluation, notes: Notes) -> str:
     order = ", counting those cut short first" if notes.unequal_lengths else ""
     worst = notes.totals.largest(level)
     differs = not np.isclose(result.cost_used, result.time_used)
+    whole = "the total" if notes.costs else "all steps together, where long sequences weigh more"
     lines = {
         "Time used": f"{result.time_used:.1%} of the input.",
-        "Cost used": f"{result.cost_used:.1%} of the total." if differs else None,
+        "Cost used": f"{result.cost_used:.1%} of {whole}." if differs else None,
         "Cost": costs_in_words(notes.costs) if notes.costs else None,
         "Quality" if notes.graded else "Accuracy": _accuracy(result, notes),
         RISKS[
