@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Iterable
 from concurrent.futures import Executor
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,7 +19,7 @@ from etcstat._base.progress import progress_bar
 from etcstat._guarantee.intervals import Interval, clopper_pearson
 from etcstat._guarantee.promise import Claim, Promise
 from etcstat._jobs.diagnosis import warn_if_off_the_papers_grid
-from etcstat._jobs.job import Job, promise_for
+from etcstat._jobs.job import ANY_ALPHA, Job, promise_for
 from etcstat._jobs.study import Calibrator, Study, spread
 from etcstat._text.coverage import coverage_in_words
 from etcstat._text.layout import public_fields
@@ -41,7 +41,9 @@ class Coverage:
     Attributes
     ----------
     promise : Promise
-        What was checked.
+        What was checked. With `own_alphas`, its alpha is only the largest of `alphas`.
+    own_alphas : bool
+        Whether each rule was held to the alpha that it promised, as the points of a frontier are.
     n, trials, violations : int
         The size of a sample, the number of samples, and how many of their rules broke any claim.
     violations_by_claim : ndarray, shape (claims,)
@@ -62,12 +64,16 @@ class Coverage:
     true_risks_by_claim : ndarray, shape (trials, claims)
         The same risk for each claim.
     rules : tuple of StoppingRule
-        Each trial's rule.
+        Each trial's rule. Of several, it is the one whose true risk is the largest share of its
+        alpha. The time used is then their mean, and a further claim's risk their largest.
+    alphas : ndarray, shape (trials,)
+        The alpha that this rule was held to.
     n_unlabelled : int
         The labels that the population lacks. The risks count each as the worst that it could be.
     """
 
     promise: Promise
+    own_alphas: bool
     n: int
     trials: int
     violations: int
@@ -82,6 +88,7 @@ class Coverage:
     times_used: Array
     true_risks_by_claim: Array
     rules: tuple[StoppingRule, ...]
+    alphas: Array
     n_unlabelled: int
 
     @property
@@ -92,7 +99,7 @@ class Coverage:
     def to_dict(self) -> dict[str, Any]:
         """All but the results for each trial, ready for `json.dumps`."""
         return public_fields(
-            self, without=("true_risks", "times_used", "true_risks_by_claim", "rules")
+            self, without=("true_risks", "times_used", "true_risks_by_claim", "rules", "alphas")
         )
 
     def __repr__(self) -> str:
@@ -103,7 +110,7 @@ def check_coverage(
     population: Traces,
     *,
     n: int,
-    alpha: float,
+    alpha: float | None = None,
     delta: float = 0.01,
     trials: int = 1000,
     control: Control = "conditional",
@@ -129,9 +136,12 @@ def check_coverage(
     alpha, delta, control, risk, also
         The promise to check, as for `calibrate`. A rule that breaks any claim is a violation.
         A sample that lacks a claim's class or cohort gives the rule that never stops early.
+        Without `alpha`, each trial makes a whole `frontier`, and any false point is a violation.
     trials : int, default 1000
     calibrator : callable, optional
-        Your own method, from `Traces` to a `StoppingRule`. By default, `calibrate`.
+        Your own method, from `Traces` to a `StoppingRule`. By default, `calibrate`. If it returns a
+        `Frontier` or a list of certificates, or if `alpha` is left out, each rule is held to the
+        alpha that it promises.
         A `ValueError` for a sample that lacks a claim's rows counts as never stopping early.
     seed : int or Generator, default 0
         Each trial is seeded by this and its index, so the executor never changes the result.
@@ -152,16 +162,20 @@ def check_coverage(
     check_type(population, "population", Traces)
     n, trials = check_count(n, "n"), check_count(trials, "trials")
     _check_sizes(population, n, trials)
-    promise = promise_for(population, alpha, delta, control, risk, also)
+    promise = promise_for(
+        population, ANY_ALPHA if alpha is None else alpha, delta, control, risk, also
+    )
     _check_runner(calibrator, options, executor)
     if calibrator is None:
         job = Job.of(population, promise, **options)
         if job.method == "paper" and job.grid is None:
             warn_if_off_the_papers_grid(population)
     entropy = int(make_rng(seed).integers(2**63))
-    study = Study(population, n, promise, job if calibrator is None else calibrator, entropy)
+    runner = job if calibrator is None else calibrator
+    study = Study(population, n, promise, runner, entropy, has_alpha=alpha is not None)
 
     true_risks, times_used = np.empty((trials, len(promise.claims))), np.empty(trials)
+    alphas, own_alphas = np.empty(trials), alpha is None
     by_claim = np.zeros(len(promise.claims), np.int64)
     by_step, violations, rules = np.zeros(population.n_steps, np.int64), 0, {}
     results = study.trials(range(trials)) if executor is None else spread(study, trials, executor)
@@ -169,7 +183,8 @@ def check_coverage(
         progress_bar(trials, "Calibrating", show=progress, unit=" trials") as bar,
         closing(results),
     ):
-        for index, rule, time_used, risks, violated in results:
+        for index, rule, held_to, own_alpha, time_used, risks, violated in results:
+            alphas[index], own_alphas = held_to, own_alphas or own_alpha
             rules[index], true_risks[index], times_used[index] = rule, risks, time_used
             if violated.any():
                 violations += 1
@@ -180,7 +195,8 @@ def check_coverage(
     # P(at least this many violations), as a lower tail so that it stays accurate.
     pvalue = float(binomial(trials - violations, trials, min(1 - promise.delta, 1 - 2**-53)))
     return Coverage(
-        promise=promise,
+        promise=replace(promise, alpha=alphas.max()),
+        own_alphas=own_alphas,
         n=n,
         trials=trials,
         violations=violations,
@@ -195,6 +211,7 @@ def check_coverage(
         times_used=read_only(times_used),
         true_risks_by_claim=read_only(true_risks),
         rules=tuple(rules[index] for index in range(trials)),
+        alphas=read_only(alphas),
         n_unlabelled=_n_unlabelled(population, promise),
     )
 

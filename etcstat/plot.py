@@ -16,11 +16,12 @@ from etcstat._text.claims import members_in_words, risk_in_words
 from etcstat.coverage import Coverage
 from etcstat.evaluation import Evaluation
 from etcstat.rule import StoppingRule
+from etcstat.tradeoff import Frontier
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-__all__ = ["accumulated_risk", "claims", "halt_times", "thresholds", "true_risks"]
+__all__ = ["accumulated_risk", "claims", "frontier", "halt_times", "thresholds", "true_risks"]
 
 _MOST_UNCLAIMED = 25
 
@@ -115,6 +116,39 @@ def claims(evaluation: Evaluation, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
+def frontier(frontiers: Frontier | Mapping[str, Frontier], *, ax: Axes | None = None) -> Axes:
+    """The share of the cost at each promised alpha, beside that of the best fixed stopping step.
+
+    The fixed steps are certified on the same traces, with the same delta, control and claims.
+    Between two points only the more careful one is certified, so both curves are staircases.
+    """
+    from_label = frontiers if isinstance(frontiers, Mapping) else {"Certified rules": frontiers}
+    if not from_label:
+        raise ValueError("frontiers is empty. Pass at least one Frontier.")
+    for curve in from_label.values():
+        if not isinstance(curve, Frontier):
+            raise TypeError(
+                f"frontiers must be a result of etcstat.frontier, or a dict of them, not "
+                f"{type(curve).__name__}."
+            )
+    ax, rivals = _axes(ax, steps_on_x=False), {}
+    for label, curve in from_label.items():
+        alphas, costs = zip(*((point.alpha, point.cost_used) for point in curve), strict=True)
+        (line,) = ax.step(alphas, costs, where="post", marker="o", markersize=4, label=label)
+        rivals[curve.fixed_steps] = line.get_color()
+    for index, (steps, color) in enumerate(rivals.items()):
+        if steps:
+            _, alphas, costs = zip(*steps, strict=True)
+            label = "_" * index + "Best fixed stopping step"  # A legend skips "_...".
+            color = color if len(rivals) > 1 else "gray"
+            ax.step(alphas, costs, "--", where="post", marker=".", color=color, label=label)
+    ax.set(xscale="log", ylim=(0, 1.02))
+    ax.xaxis.set_major_formatter("{x:g}")
+    ax.grid(alpha=0.3)
+    risk = _risk_label(curve[0].risk for curve in from_label.values())
+    return _finish(ax, f"Promised {risk}, α", "Share of the cost")
+
+
 def thresholds(rules: StoppingRule | Mapping[str, StoppingRule], *, ax: Axes | None = None) -> Axes:
     """The threshold at each step.
 
@@ -158,25 +192,32 @@ def halt_times(
 
 
 def true_risks(coverages: Coverage | Mapping[str, Coverage], *, ax: Axes | None = None) -> Axes:
-    """A histogram of each trial's true risk. Those to the right of alpha are violations."""
+    """A histogram of each trial's true risk. Those to the right of alpha are violations.
+
+    Where rules were held to their own alphas, the risks are drawn as multiples of those.
+    """
     series = _series(coverages, "coverages", Coverage)
     labelled = [(label, result) for label, results in series.items() for result in results]
-    risks = np.concatenate([result.true_risks for _, result in labelled])
+    relative = any(result.own_alphas for _, result in labelled)
+    drawn = [result.true_risks / (result.alphas if relative else 1) for _, result in labelled]
+    alphas = [1.0 if relative else result.promise.alpha for _, result in labelled]
     # An edge at alpha keeps violations out of the bar to its left.
-    alpha = labelled[0][1].promise.alpha
+    risks, alpha = np.concatenate(drawn), alphas[0]
     width = (max(risks.max(), alpha) - min(risks.min(), alpha)) / 50 or alpha / 50
     ends = np.floor((risks.min() - alpha) / width) - 1, np.ceil((risks.max() - alpha) / width) + 1
     edges = (alpha * (1 + 1e-9) + width * np.arange(*ends)).tolist()
     ax = _axes(ax, steps_on_x=False)
-    for label, result in labelled:
+    for (label, result), values in zip(labelled, drawn, strict=True):
         rate = f"{result.violation_rate:.1%} violations"
         name = rate if label is None else f"{label}: {rate}"
-        ax.hist(result.true_risks, edges, histtype="stepfilled", alpha=0.5, label=name)
-    for value in sorted({result.promise.alpha for _, result in labelled}):
-        ax.axvline(value, color="black", linestyle="--", linewidth=1, label=f"α = {value:g}")
+        ax.hist(values, edges, histtype="stepfilled", alpha=0.5, label=name)
+    for value in sorted(set(alphas)):
+        name = "α" if relative else f"α = {value:g}"
+        ax.axvline(value, color="black", linestyle="--", linewidth=1, label=name)
     promises = [result.promise for _, result in labelled]
     worst = " at the worst step" if any(p.control == "conditional" for p in promises) else ""
-    return _finish(ax, f"True {_risk_label(p.risk for p in promises)}{worst}", "Trials")
+    unit = ", as a multiple of α" if relative else ""
+    return _finish(ax, f"True {_risk_label(p.risk for p in promises)}{worst}{unit}", "Trials")
 
 
 def _series(given: Any, name: str, kind: type) -> dict[str | None, list[Any]]:

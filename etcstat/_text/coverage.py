@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from etcstat._text.claims import capitalised, claim_in_brief
+from etcstat._text.claims import capitalised, claim_in_brief, risk_in_words
 from etcstat._text.layout import plural, report
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ def coverage_in_words(result: Coverage) -> str:
     promise, interval = result.promise, result.interval
     further = f", with {plural(len(promise.also), 'further claim')}" * bool(promise.also)
     lines = {
-        "Promise": f"{capitalised(claim_in_brief(promise.claims[0]))}{further}, broken in at most "
+        "Promise": f"{capitalised(_in_brief(result)[0])}{further}, broken in at most "
         f"{100 * promise.delta:.10g}% of calibrations.",
         "Violations": f"{result.violations:,}, or {result.violation_rate:.2%} "
         f"(95% interval {interval.low:.2%} to {interval.high:.2%}).",
@@ -34,12 +34,18 @@ def coverage_in_words(result: Coverage) -> str:
     return report(f"Coverage of {plural(result.trials, 'calibration')} on {unit} each", lines)
 
 
+def _in_brief(result: Coverage) -> list[str]:
+    main, *others = result.promise.claims
+    own = f"{main.control} control of the {risk_in_words(main)} at each rule's own alpha"
+    return [own if result.own_alphas else claim_in_brief(main), *map(claim_in_brief, others)]
+
+
 def _by_claim(result: Coverage) -> dict[str, str]:
     if not result.promise.also:
         return {}
-    pairs = zip(result.promise.claims, result.violations_by_claim, strict=True)
+    pairs = zip(_in_brief(result), result.violations_by_claim, strict=True)
     return {
-        f"Claim {index}" if index else "Main": f"{count:,} broke {claim_in_brief(claim)}."
+        f"Claim {index}" if index else "Main": f"{count:,} broke {claim}."
         for index, (claim, count) in enumerate(pairs)
     }
 

@@ -1,4 +1,4 @@
-"""The command line: `etcstat demo`, `calibrate`, `evaluate` and `coverage`."""
+"""The command line: `etcstat demo`, `calibrate`, `frontier`, `evaluate` and `coverage`."""
 
 import os
 import sys

@@ -25,37 +25,59 @@ def make_parser() -> ArgumentParser:
     parser.add_argument("--version", action="version", version=f"etcstat {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    def command(name: str, summary: str, example: str) -> Any:
+    def command(name: str, summary: str, example: str) -> ArgumentParser:
         return commands.add_parser(
             name, help=summary, description=summary, epilog=f"Example: etcstat {name} {example}"
-        ).add_argument
+        )
 
-    add = command("demo", "Compare marginal and conditional rules on bundled traces.", "--seed 1")
+    summary = "Compare marginal and conditional rules on bundled traces."
+    add = command("demo", summary, "--seed 1").add_argument
     add("--alpha", type=float, default=0.1, help="the tolerated risk (default: 0.1)")
     add("--seed", type=int, default=0, help="for the splits (default: 0)")
 
-    add = command(
+    calibrate = command(
         "calibrate", "Find a rule and print its certificate.", "log.csv --alpha 0.1 --out rule.json"
     )
+    add, one_of = calibrate.add_argument, calibrate.add_mutually_exclusive_group(required=True)
     add("file", metavar="FILE", help=_TRACES)
-    add("--alpha", type=float, required=True, help=_ALPHA)
+    one_of.add_argument("--alpha", type=float, help=_ALPHA)
+    one_of.add_argument(
+        "--budget",
+        type=float,
+        help="a share of the cost, such as 0.5: take the most careful rule within it from the "
+        "table of etcstat frontier",
+    )
     _add_promise(add)
     add("--out", metavar="RULE", help="write the rule to this JSON file")
-    add("--screening", metavar="FILE", help="other traces to propose rules, so all of FILE tests")
-    add("--workers", type=int, default=1, help="threads, or -1 for all cores (default: 1)")
+    _add_screening(add)
     _add_shared(add)
 
-    add = command("evaluate", "Measure a rule on held-out traces.", "rule.json held_out.csv")
+    summary = "Print rules from careful to bold, whose promises all hold at once."
+    add = command("frontier", summary, "log.csv").add_argument
+    add("file", metavar="FILE", help=_TRACES)
+    add(
+        "--alphas",
+        type=_numbers,
+        metavar="A,B,...",
+        help="calibrate for these, such as 0.02,0.05,0.1 (default: find a useful range)",
+    )
+    _add_promise(add)
+    _add_screening(add)
+    _add_shared(add)
+
+    summary = "Measure a rule on held-out traces."
+    add = command("evaluate", summary, "rule.json held_out.csv").add_argument
     add("rule", metavar="RULE", help="a file from: etcstat calibrate --out")
     add("file", metavar="FILE", help=_TRACES)
     add("--risk", choices=RISK_NAMES, help="what to measure (default: what the rule promises)")
     _add_shared(add)
 
-    add = command(
+    coverage = command(
         "coverage",
         "Calibrate on many samples of a population, and count broken promises.",
         "no_slack --n 500 --alpha 0.1",
     )
+    add, one_of = coverage.add_argument, coverage.add_mutually_exclusive_group(required=True)
     add(
         "file",
         metavar="POPULATION",
@@ -64,7 +86,8 @@ def make_parser() -> ArgumentParser:
         "no_slack or overconfident_early (default: the bundled Fashion-MNIST traces)",
     )
     add("--n", type=int, required=True, help="the sequences (or groups) in each sample")
-    add("--alpha", type=float, required=True, help=_ALPHA)
+    one_of.add_argument("--alpha", type=float, help=_ALPHA)
+    one_of.add_argument("--frontier", action="store_true", help="check every point of a frontier")
     _add_promise(add)
     add("--trials", type=int, default=1000, help="the number of samples (default: 1000)")
     add("--workers", type=int, default=1, help="processes, or -1 for all cores (default: 1)")
@@ -111,6 +134,11 @@ def _add_promise(add: Any) -> None:
     add("--seed", type=int, default=0, help="for the random draws (default: 0)")
 
 
+def _add_screening(add: Any) -> None:
+    add("--screening", metavar="FILE", help="other traces to propose rules, so all of FILE tests")
+    add("--workers", type=int, default=1, help="threads, or -1 for all cores (default: 1)")
+
+
 def _add_shared(add: Any) -> None:
     add(
         "--column",
@@ -135,3 +163,10 @@ def _role_and_name(text: str) -> tuple[str, str | None]:
     if not equals:
         raise ArgumentTypeError(f"{text!r} is not of the form ROLE=NAME, such as id=patient")
     return role, name or None
+
+
+def _numbers(text: str) -> list[float]:
+    try:
+        return [float(part) for part in text.split(",")]
+    except ValueError:
+        raise ArgumentTypeError(f"{text!r} is not a list such as 0.02,0.05,0.1") from None

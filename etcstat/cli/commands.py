@@ -16,6 +16,7 @@ from etcstat._base.files import check_destination
 from etcstat._base.options import Control
 from etcstat._guarantee.claims import classes_of
 from etcstat.cli.claims import name_in
+from etcstat.tradeoff import check_budget
 
 _PROMISE = ("delta", "control", "method", "risk", "pvalue", "seed")
 _STANDARD_INPUT = "-"
@@ -54,11 +55,28 @@ def demo(options: Namespace) -> str:
 def calibrate(options: Namespace) -> str:
     if options.out is not None:
         _check_out(options)  # Before the work, which may be long.
+    if options.budget is not None:
+        check_budget(options.budget)
     traces, settings = _traces_and_settings(options)
-    certificate = etcstat.calibrate(traces, alpha=options.alpha, **settings)
+    if options.budget is None:
+        certificate = etcstat.calibrate(traces, alpha=options.alpha, **settings)
+    else:
+        certificate = etcstat.frontier(traces, **settings).at(budget=options.budget)
     if options.out is not None:
         certificate.rule.save(options.out)
     return _show(certificate, options)
+
+
+def frontier(options: Namespace) -> str:
+    traces, settings = _traces_and_settings(options)
+    text = _show(etcstat.frontier(traces, alphas=options.alphas, **settings), options)
+    if options.json or options.alphas is not None:
+        return text
+    return (
+        f"{text}\n\nTo save one of these rules, run etcstat calibrate with the same options, "
+        "--out and a --budget\nsuch as 0.5. With --alpha it would make a new calibration, which "
+        "this table does not cover."
+    )
 
 
 def evaluate(options: Namespace) -> str:
@@ -85,7 +103,7 @@ def _population(options: Namespace) -> etcstat.Traces:
     names = etcstat.synthetic.NAMES + etcstat.synthetic.MORE_NAMES
     if (name := options.file.replace("-", "_")) not in names:
         raise ValueError(f"{options.file} is neither a file nor one of {', '.join(names)}.")
-    return etcstat.synthetic.by_name(name, alpha=options.alpha)
+    return etcstat.synthetic.by_name(name, alpha=0.1 if options.frontier else options.alpha)
 
 
 def _traces_and_settings(options: Namespace) -> tuple[etcstat.Traces, dict[str, Any]]:
