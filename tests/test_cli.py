@@ -86,6 +86,23 @@ def test_claims_take_the_type_of_the_datas_names(run, capsys, names, typed):
     assert json.loads(capsys.readouterr().out) == expected
 
 
+def test_a_budget_picks_from_the_printed_frontier(run):
+    options = "log.npz --delta 0.1 --seed 2 --claim 0.4,label=1"
+    curve = etcstat.frontier(TRACES, delta=0.1, seed=2, also=[etcstat.Claim(0.4, label=1)])
+    assert json.loads(run(f"frontier {options} --json")[1]) == curve.to_dict()
+    assert run(f"frontier {options}")[1].startswith(str(curve))
+    for point, row in zip(curve[::5], str(curve).splitlines()[-len(curve) :: 5], strict=True):
+        budget = float(row.split()[3].rstrip("%")) / 100
+        assert run(f"calibrate {options} --budget {budget} --out rule.json")[0] == 0
+        assert etcstat.StoppingRule.load("rule.json") == point.rule
+    points = json.loads(run("frontier log.npz --alphas 0.2,0.1 --json")[1])["points"]
+    assert [point["alpha"] for point in points] == [0.1, 0.2]
+
+
+def test_coverage_of_a_frontier(run):
+    assert "own alpha" in run("coverage no_slack --n 100 --frontier --trials 3")[1]
+
+
 def test_coverage_takes_claims_and_standard_input(run, monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(Path("log.npz").read_bytes())))
     _, out, _ = run("coverage - --n 100 --alpha 0.2 --trials 3 --claim 0.3,label=1 --json")
@@ -131,6 +148,11 @@ def test_coverage(run, population):
         ("calibrate log.npz --alpha 0.1 --claim 5,label=1", "--claim: alpha must"),
         ("calibrate log.npz --alpha 0.1 --claim 0.1,label=cat", "0, 1, 2, 3"),
         ("calibrate log.npz --alpha 0.1 --claim 0.1,cohort=north", "cohort column"),
+        ("calibrate log.npz --alpha 0.1 --budget 0.5", "not allowed with"),
+        ("calibrate missing.csv --budget 50", "pass 0.5"),
+        ("calibrate log.npz --budget 0.01", "The nearest has alpha="),
+        ("frontier log.npz --alphas 0.1;0.2", "such as 0.02,0.05"),
+        ("coverage --n 10", "--alpha --frontier"),
         ("evaluate - -", "path of RULE"),
         ("evaluate log.csv log.npz", "as a rule file"),
         ("coverage no_slak --n 10 --alpha 0.1", "no_slack"),
@@ -145,7 +167,7 @@ def test_errors_go_to_standard_error(run, command, cause):
     assert Path("log.npz").read_bytes() == before
 
 
-@pytest.mark.parametrize("command", ["demo", "calibrate", "evaluate", "coverage"])
+@pytest.mark.parametrize("command", ["demo", "calibrate", "frontier", "evaluate", "coverage"])
 def test_help(run, command):
     status, out, _ = run(f"{command} --help")
     assert status == 0

@@ -5,7 +5,16 @@ import pytest
 from matplotlib import pyplot
 from numpy.testing import assert_allclose, assert_array_equal
 
-from etcstat import Claim, StoppingRule, calibrate, check_coverage, evaluate, plot, synthetic
+from etcstat import (
+    Claim,
+    StoppingRule,
+    calibrate,
+    check_coverage,
+    evaluate,
+    frontier,
+    plot,
+    synthetic,
+)
 
 
 @pytest.fixture(autouse=True)
@@ -30,6 +39,24 @@ def test_accumulated_risk(fashion):
     assert (steps[0], steps[-1]) == (rule.first_step, 28)
     assert means[-1] == pytest.approx((splits[0].risk + splits[1].risk) / 2)
     assert len(ax.collections) == 2
+
+
+def test_frontier(fashion):
+    curve = frontier(fashion[:2000])
+    ax = plot.frontier(curve)
+    assert legend(ax) == ["Certified rules", "Best fixed stopping step"]
+    assert_array_equal(ax.lines[0].get_xydata(), [(c.alpha, c.cost_used) for c in curve])
+    assert_array_equal(ax.lines[1].get_xydata(), np.array(curve.fixed_steps)[:, 1:])
+    ax = plot.frontier({"some": curve, "few": frontier(fashion[:1]), "all": frontier(fashion)})
+    assert legend(ax) == ["some", "few", "all", "Best fixed stopping step"]
+    with pytest.raises(TypeError, match="not Certificate"):
+        plot.frontier(curve[0])
+
+
+def test_true_risks_of_frontiers_are_multiples_of_alpha():
+    ax = plot.true_risks(check_coverage(synthetic.no_slack(), n=100, trials=5))
+    assert (ax.lines[0].get_xdata()[0], legend(ax)[-1]) == (1, "α")
+    assert ax.get_xlim()[1] > 1 > ax.get_xlim()[0] > 0.1
 
 
 def test_claims(fashion):

@@ -17,11 +17,14 @@ from etcstat._guarantee.losses import losses_at
 from etcstat._guarantee.proposals import Brief, Ladder, Proposal, Proposer, Screening, Suffixes
 from etcstat._guarantee.sample import Sample
 
-MOST_POINTS = 32
+# Points may lie about as close in cost as the test rows can tell costs apart.
+POINTS_PER_ROOT, FEWEST_POINTS, MOST_POINTS = 1.0, 16, 100
+EXTRA = 0.0
+MOST_SUFFIXES = MOST_FIXED_STEPS = 32
 MOST_ROWS = 20_000
 # A list for one alpha has good rules from about half of it to twice it.
 ALPHA_RATIO, MOST_ALPHAS = 3.5, 5
-ABOVE_LOSSLESS, BELOW_BOLDEST = 5.0, 0.5
+ABOVE_LOSSLESS, BELOW_BOLDEST = 3.0, 0.5
 CLAIM_SLACK = 1.1
 SINGLE_SCREENING_SHARE, SINGLE_ROWS = 0.1, 1000
 
@@ -32,29 +35,30 @@ def rows_to_screen_single(n: int) -> int:
 
 
 def propose_points(propose: Proposer | None, screening: Screening, brief: Brief) -> list[Ladder]:
-    """At most MOST_POINTS candidates in all. Without `propose`, they are single thresholds."""
+    """Ladders that hold the candidates. Without `propose`, they are single thresholds."""
     record = screening.record(MOST_ROWS)
     if lengths_of(record).max() == 1:
         return []
+    n_points = int(np.clip(POINTS_PER_ROOT * np.sqrt(brief.n_test), FEWEST_POINTS, MOST_POINTS))
     if propose is None:
-        return [Ladder(_single_thresholds(record, brief.grid, MOST_POINTS))]
-    main, *others = (check.at_level(check.test.delta / MOST_POINTS) for check in brief.checks)
+        return [Ladder(_single_thresholds(record, brief.grid, n_points))]
+    main, *others = (check.at_level(check.test.delta / n_points) for check in brief.checks)
     brief = replace(brief, checks=(main, *others))
     pool: list[Ladder] = []
     for alpha in _alphas_to_aim_at(record, main, brief.n_test):
         aimed = replace(brief, checks=(main.at_alpha(alpha), *others))
         pool += map(_as_ladder, propose(screening, aimed))
     if all(check.claim.control == "marginal" for check in brief.checks):
-        pool.append(Ladder(_single_thresholds(record, brief.grid, MOST_POINTS)))
-    return _best_of(list(_merged(pool)), Sample.of(record), brief)
+        pool.append(Ladder(_single_thresholds(record, brief.grid, n_points)))
+    return _best_of(list(_merged(pool)), Sample.of(record), brief, n_points)
 
 
 def fixed_steps(record: Record) -> Ladder:
     """Rules that stop every sequence at one step, at even distances in the steps read."""
     read = np.bincount(lengths_of(record) - 1)[:0:-1].cumsum()[::-1].cumsum()
     firsts = np.arange(len(read))
-    if len(read) > MOST_POINTS:
-        firsts = np.unique(np.searchsorted(read, np.linspace(0, read[-1], MOST_POINTS)))
+    if len(read) > MOST_FIXED_STEPS:
+        firsts = np.unique(np.searchsorted(read, np.linspace(0, read[-1], MOST_FIXED_STEPS)))
     return Ladder(np.where(np.arange(record.n_steps) >= firsts[:, None], -np.inf, np.inf))
 
 
@@ -84,7 +88,7 @@ def _as_ladder(proposal: Proposal) -> Ladder:
     if not isinstance(proposal, Suffixes):
         return proposal
     starts = np.arange(proposal.first, proposal.last - 1, -1)
-    starts = starts[::-1][:: max(len(starts) // MOST_POINTS, 1), None]
+    starts = starts[::-1][:: max(len(starts) // MOST_SUFFIXES, 1), None]
     is_kept = np.arange(len(proposal.thresholds)) >= starts
     return Ladder(np.where(is_kept, proposal.thresholds, np.inf), scorer=proposal.scorer)
 
@@ -100,14 +104,14 @@ def _merged(pool: Sequence[Ladder]) -> Iterator[Ladder]:
         yield Ladder(np.array(list(rows.values())), scorer=ladders[0].scorer)
 
 
-def _best_of(pool: Sequence[Ladder], sample: Sample, brief: Brief) -> list[Ladder]:
+def _best_of(pool: Sequence[Ladder], sample: Sample, brief: Brief, count: int) -> list[Ladder]:
     if not pool:
         return []
     alphas, costs = np.concatenate([_forecast(ladder, sample, brief) for ladder in pool], axis=1)
     order = np.lexsort((costs, alphas))
     order = order[(alphas[order] < 1) & (costs[order] < 1)]
     best = order[costs[order] == np.minimum.accumulate(costs[order])].tolist()
-    while len(best) > MOST_POINTS:  # Drop the one whose neighbours are nearest to each other.
+    while len(best) > count:  # Drop the one whose neighbours are nearest to each other.
         del best[1 + np.argmin(costs[best[:-2]] - costs[best[2:]])]
     ends = np.cumsum([len(ladder.thresholds) for ladder in pool])[:-1]
     masks = np.split(np.isin(np.arange(len(costs)), best), ends)
@@ -126,7 +130,7 @@ def _forecast(ladder: Ladder, sample: Sample, brief: Brief) -> Array:
     for thresholds, tallies in count_each(sample, brief.checks, ladder.thresholds, width):
         worst = []
         for check, counts in zip(brief.checks, tallies, strict=True):
-            bounds = rough_bounds(Counts(*(ratio * sums for sums in counts)), check.test.sigmas)
+            bounds = rough_bounds(Counts(*(ratio * sums for sums in counts)), check.test.sigmas + EXTRA)
             promised = promised_columns(thresholds, check.claim.control, width)
             worst.append(bounds.max(axis=1, where=promised, initial=0))
         for check, bound in zip(brief.checks[1:], worst[1:], strict=True):

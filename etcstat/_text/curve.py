@@ -37,22 +37,25 @@ def frontier_in_words(curve: Frontier) -> str:
 
 
 def point_in_words(point: Certificate) -> str:
-    """With the cost rounded up, so that the figure serves as a budget."""
-    cost = math.ceil(point.cost_used * 1000) / 1000
-    return f"alpha={point.alpha:g} at a cost of {cost:g}"
+    return f"alpha={point.alpha:g} at a cost of {_as_budget(point.cost_used):g}"
+
+
+def _as_budget(share: float) -> float:
+    """Rounded up, so that the printed figure picks its own point."""
+    return math.ceil(share * 1000 - 1e-10) / 1000
 
 
 def _table(curve: Frontier) -> str:
     def fixed(alpha: float) -> str:
         within = [rival for rival in curve.fixed_steps if rival.alpha <= alpha]
-        return f"{within[-1].cost_used:.1%}" if within else "100.0%"
+        return f"{_as_budget(within[-1].cost_used):.1%}" if within else "100.0%"
 
     columns = {
         "point": [str(index) for index in range(len(curve))],
         "alpha": [f"{point.alpha:g}" for point in curve],
         "first step": [str(point.rule.first_step or "none") for point in curve],
         "time": [f"{point.time_used:.1%}" for point in curve],
-        "cost": [f"{point.cost_used:.1%}" for point in curve],
+        "cost": [f"{_as_budget(point.cost_used):.1%}" for point in curve],
         "fixed step": [fixed(point.alpha) for point in curve],
     }
     if all(math.isclose(point.time_used, point.cost_used) for point in curve):
