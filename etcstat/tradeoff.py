@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property, partial
 from numbers import Real
 from typing import TYPE_CHECKING, Any, overload
 
@@ -44,9 +45,7 @@ class Frontier(Sequence[Certificate]):
     Attributes
     ----------
     points : tuple of Certificate
-    fixed_steps : tuple of (step, alpha, cost_used)
-        For comparison, what could be promised for stopping every sequence at one step. These have
-        the same control, risk and claims, and a `delta` of their own.
+        The same sequence, as a tuple.
 
     See Also
     --------
@@ -55,7 +54,7 @@ class Frontier(Sequence[Certificate]):
     """
 
     points: tuple[Certificate, ...]
-    fixed_steps: tuple[FixedStep, ...]
+    _bound_fixed_steps: Callable[[], Iterable[FixedStep]]
 
     def __len__(self) -> int:
         return len(self.points)
@@ -72,6 +71,14 @@ class Frontier(Sequence[Certificate]):
         """The tolerated chance that any point's promise is false."""
         return self[0].delta
 
+    @cached_property
+    def fixed_steps(self) -> tuple[FixedStep, ...]:
+        """For comparison, the `step`, `alpha` and `cost_used` of stopping all at one step.
+
+        These have the same control, risk and claims, and a `delta` of their own.
+        """
+        return tuple(self._bound_fixed_steps())
+
     def at(self, *, budget: float | None = None, alpha: float | None = None) -> Certificate:
         """The point with the least alpha within a `budget`, or the cheapest within an `alpha`.
 
@@ -86,15 +93,15 @@ class Frontier(Sequence[Certificate]):
         if alpha is None:
             budget = check_budget(budget)
             within = [point for point in by_alpha if point.cost_used <= budget + _COST_ROUNDING]
-            wish, nearest = f"budget={budget:g}", by_cost[0]
+            wish, nearest, cure = f"budget={budget:g}", by_cost[0], "Raise the budget to that"
         else:
             alpha = check_share(alpha, "alpha")
             within = [point for point in by_cost if point.alpha <= alpha]
-            wish, nearest = f"alpha={alpha:g}", by_alpha[0]
+            wish, nearest, cure = f"alpha={alpha:g}", by_alpha[0], "Take that, or record more data"
         if not within:
             raise ValueError(
                 f"No point of the frontier meets {wish}. The nearest has "
-                f"{point_in_words(nearest)}. Settle for that, or record more sequences."
+                f"{point_in_words(nearest)}. {cure}."
             )
         return within[0]
 
@@ -105,6 +112,9 @@ class Frontier(Sequence[Certificate]):
             "points": [point.to_dict() for point in self],
             "fixed_steps": [rival._asdict() for rival in self.fixed_steps],
         }
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Frontier, (self.points, partial(tuple, self.fixed_steps))  # Without the traces.
 
     def __repr__(self) -> str:
         return frontier_in_words(self)
@@ -175,7 +185,7 @@ def frontier(
         warn_if_off_the_papers_grid(traces)
 
     recorded_seed, rng = seeded(seed)
-    rivals = bound_fixed_steps(job, traces, copy.deepcopy(rng))
+    rivals = partial(bound_fixed_steps, job, traces, copy.deepcopy(rng))
     if levels is None:
         found = at_least_alphas(job, traces, rng)
     else:

@@ -42,6 +42,8 @@ def test_demo(run):
     assert status == 0
     assert "marginal  conditional" in out
     assert "3,333 held-out" in out
+    marginal, conditional = map(float, out.splitlines()[-2].split()[-2:])
+    assert conditional <= 0.1 < 0.2 < marginal
 
 
 def test_calibrate_then_evaluate(run):

@@ -17,7 +17,7 @@ from etcstat._guarantee.proposals import Ladder, vetted
 from etcstat._guarantee.sample import Sample
 from etcstat._guarantee.walk import Verdict, fails_claim
 
-LEAST_ALPHA = 1e-9  # A promise needs a positive alpha, and a net drop's bound can be 0.
+LEAST_ALPHA = 1e-6  # A promise needs a positive alpha, and a net drop's bound can be 0.
 _UPWARDS = Context(prec=3, rounding=ROUND_CEILING)
 
 

@@ -18,14 +18,13 @@ from etcstat._guarantee.proposals import Brief, Ladder, Proposal, Proposer, Scre
 from etcstat._guarantee.sample import Sample
 
 # Points may lie about as close in cost as the test rows can tell costs apart.
-POINTS_PER_ROOT, FEWEST_POINTS, MOST_POINTS = 1.0, 16, 100
-EXTRA = 0.0
+POINTS_PER_ROOT, FEWEST_POINTS, MOST_POINTS = 0.6, 16, 64
 MOST_SUFFIXES = MOST_FIXED_STEPS = 32
 MOST_ROWS = 20_000
-# A list for one alpha has good rules from about half of it to twice it.
-ALPHA_RATIO, MOST_ALPHAS = 3.5, 5
-ABOVE_LOSSLESS, BELOW_BOLDEST = 3.0, 0.5
-CLAIM_SLACK = 1.1
+# A list for one alpha has good rules for others within about this ratio of it.
+ALPHA_RATIO, MOST_ALPHAS = 2.0, 6
+ABOVE_LOSSLESS, BELOW_BOLDEST, HIGHEST_AIM = 5.0, 0.5, 0.2
+CLAIM_SLACK = 1.1  # A forecast a little above a claim's alpha may still pass.
 SINGLE_SCREENING_SHARE, SINGLE_ROWS = 0.1, 1000
 
 
@@ -66,8 +65,8 @@ def _alphas_to_aim_at(record: Record, main: Check, n_test: int) -> list[float]:
     """From a little above what a rule without a loss could promise to near the boldest's risk."""
     boldest = losses_at(record, main.risk.name, np.ones(len(record), int)).mean(dtype=np.float64)
     low = min(ABOVE_LOSSLESS * -np.log(main.test.delta) / max(n_test, 1), 0.5)
-    high = max(BELOW_BOLDEST * boldest, low)
-    count = min(1 + round(np.log(high / low) / np.log(ALPHA_RATIO) + 0.25), MOST_ALPHAS)
+    high = max(min(BELOW_BOLDEST * boldest, HIGHEST_AIM), low)
+    count = min(1 + round(np.log(high / low) / np.log(ALPHA_RATIO)), MOST_ALPHAS)
     return list(map(float, np.geomspace(low, high, count)))
 
 
@@ -108,7 +107,8 @@ def _best_of(pool: Sequence[Ladder], sample: Sample, brief: Brief, count: int) -
     if not pool:
         return []
     alphas, costs = np.concatenate([_forecast(ladder, sample, brief) for ladder in pool], axis=1)
-    order = np.lexsort((costs, alphas))
+    # Ties are kept: of several without a loss, the cheapest is the likeliest to be overfitted.
+    order = np.lexsort((-costs, alphas))
     order = order[(alphas[order] < 1) & (costs[order] < 1)]
     best = order[costs[order] == np.minimum.accumulate(costs[order])].tolist()
     while len(best) > count:  # Drop the one whose neighbours are nearest to each other.
@@ -124,17 +124,24 @@ def _best_of(pool: Sequence[Ladder], sample: Sample, brief: Brief, count: int) -
 
 def _forecast(ladder: Ladder, sample: Sample, brief: Brief) -> Array:
     """Each candidate's likely alpha, which is 1 if it would likely fail a claim, and its cost."""
-    sample, ratio, alphas = sample.scored_by(ladder.scorer), brief.n_test / len(sample), []
-    n_steps = ladder.thresholds.shape[1]
+    sample, ratio = sample.scored_by(ladder.scorer), brief.n_test / len(sample)
+    n_steps, alphas, costs = ladder.thresholds.shape[1], [], []
     width = width_for(n_steps, sample.record.n_steps, open_ended=brief.open_ended)
     for thresholds, tallies in count_each(sample, brief.checks, ladder.thresholds, width):
         worst = []
         for check, counts in zip(brief.checks, tallies, strict=True):
-            bounds = rough_bounds(Counts(*(ratio * sums for sums in counts)), check.test.sigmas + EXTRA)
+            bounds = rough_bounds(Counts(*(ratio * sums for sums in counts)), check.test.sigmas)
             promised = promised_columns(thresholds, check.claim.control, width)
             worst.append(bounds.max(axis=1, where=promised, initial=0))
         for check, bound in zip(brief.checks[1:], worst[1:], strict=True):
             worst[0][bound > CLAIM_SLACK * check.claim.alpha] = 1
         alphas.append(worst[0])
-    costs = [sample.time_and_cost(sample.halt_times(row))[1] for row in ladder.thresholds]
-    return np.array([np.concatenate(alphas), costs])
+        costs.append(_costs(sample, thresholds, tallies[0].halts))
+    return np.array([np.concatenate(alphas), np.concatenate(costs)])
+
+
+def _costs(sample: Sample, thresholds: Array, halts: Array) -> Array:
+    record = sample.record
+    if record.lengths is None and record.cost is None and halts.shape[1] == record.n_steps:
+        return 1 - halts[:, :-1].sum(axis=1) / record.confidence.size  # Halted rows skip a step.
+    return np.array([sample.time_and_cost(sample.halt_times(row))[1] for row in thresholds])

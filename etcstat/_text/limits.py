@@ -81,7 +81,7 @@ def _edge(evidence: Evidence) -> str:
     place = "over all sequences" if is_overall else f"at step {evidence.steps[worst]}"
     halts, lost = evidence.halts[worst], evidence.losses[worst] - evidence.gains[worst]
     return (
-        f"Its alpha is the least that passes {place}, where the test rows show {lost / halts:.3g} "
+        f"Its alpha is the least that passes {place}, with a mean loss of {lost / halts:.3g} "
         f"in {plural(halts, 'sequence' if is_overall else 'halt')}."
     )
 

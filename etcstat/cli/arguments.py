@@ -30,7 +30,7 @@ def make_parser() -> ArgumentParser:
             name, help=summary, description=summary, epilog=f"Example: etcstat {name} {example}"
         )
 
-    summary = "Compare marginal and conditional rules on bundled traces."
+    summary = "Compare marginal and conditional rules on bundled and simulated traces."
     add = command("demo", summary, "--seed 1").add_argument
     add("--alpha", type=float, default=0.1, help="the tolerated risk (default: 0.1)")
     add("--seed", type=int, default=0, help="for the splits (default: 0)")

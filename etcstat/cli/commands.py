@@ -23,7 +23,28 @@ _STANDARD_INPUT = "-"
 
 
 def demo(options: Namespace) -> str:
-    calibration, held_out = etcstat.datasets.fashion_mnist().split(2 / 3, seed=options.seed)
+    certificate, images = _compare_controls(etcstat.datasets.fashion_mnist(), "images", options)
+    _, documents = _compare_controls(etcstat.synthetic.long_document(), "texts", options)
+    return "\n\n".join(
+        [
+            "A small network reads Fashion-MNIST images from the top, one row of pixels a step.",
+            str(certificate),
+            images,
+            "The gap is the share of images that the full input gets right and the early answer "
+            f"gets wrong.\nBoth rules promise at most {options.alpha:g} over all images. Only the "
+            "conditional one also promises it for\nthose stopped by each step.",
+            "That matters most where early answers are poor, as for this simulated reader of long "
+            "texts.\nThe marginal rule lets those read to the end make up for the first to stop.",
+            documents,
+        ]
+    )
+
+
+def _compare_controls(
+    traces: etcstat.Traces, noun: str, options: Namespace
+) -> tuple[etcstat.Certificate, str]:
+    """The conditional certificate, and a table of both rules on held-out rows."""
+    calibration, held_out = traces.split(2 / 3, seed=options.seed)
     controls: tuple[Control, ...] = ("marginal", "conditional")
     certificates = [
         etcstat.calibrate(calibration, alpha=options.alpha, control=control, seed=options.seed)
@@ -31,25 +52,17 @@ def demo(options: Namespace) -> str:
     ]
     results = [etcstat.evaluate(certificate.rule, held_out) for certificate in certificates]
     table: dict[str, list[str]] = {
-        f"On {len(held_out):,} held-out images": list(controls),
+        f"On {len(held_out):,} held-out {noun}": list(controls),
         "Time used": [f"{r.time_used:.1%}" for r in results],
         "Accuracy reading everything": [f"{r.full_accuracy:.1%}" for r in results],
         "Accuracy stopping early": [f"{r.early_accuracy:.1%}" for r in results],
-        "Gap over all images": [f"{r.risk:.3f}" for r in results],
+        f"Gap over all {noun}": [f"{r.risk:.3f}" for r in results],
         "Gap on the first 50% to stop": [f"{r.risk_on_earliest(0.5):.3f}" for r in results],
         "Gap on the first 20% to stop": [f"{r.risk_on_earliest(0.2):.3f}" for r in results],
         "Gap at the worst step": [f"{np.nanmax(r.accumulated_risk):.3f}" for r in results],
     }
-    return "\n\n".join(
-        [
-            "A small network reads Fashion-MNIST images from the top, one row of pixels a step.",
-            str(certificates[-1]),
-            "\n".join(f"{name:30}{left:>10}{right:>13}" for name, (left, right) in table.items()),
-            "The gap is the share of images that the full input gets right and the early answer "
-            f"gets wrong.\nBoth rules promise at most {options.alpha:g} over all images. Only the "
-            "conditional one also promises it for\nthose stopped by each step.",
-        ]
-    )
+    rows = (f"{name:30}{left:>10}{right:>13}" for name, (left, right) in table.items())
+    return certificates[-1], "\n".join(rows)
 
 
 def calibrate(options: Namespace) -> str:
