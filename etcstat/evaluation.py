@@ -15,7 +15,7 @@ from etcstat._guarantee.outcomes import Outcomes, mean_loss
 from etcstat._guarantee.promise import Claim
 from etcstat._guarantee.risks import risk_of
 from etcstat._guarantee.sample import Sample
-from etcstat._jobs.compatibility import check_rule_fits, warn_if_groups_are_missing
+from etcstat._jobs.compatibility import check_promise_fits, check_rule_fits
 from etcstat._jobs.estimates import NO_ESTIMATE, Breakdown, Estimate, Totals, totals_of
 from etcstat._text.evaluation import REPORTED_SHARES, Notes, describe
 from etcstat._text.layout import jsonable, public_fields
@@ -186,7 +186,7 @@ def evaluate(
     """
     thresholds, level = check_rule_fits(rule, traces), check_share(level, "level")
     kind = risk_of(traces, rule.promise.risk if risk is None and rule.promise else risk)
-    warn_if_groups_are_missing(rule, traces)
+    check_promise_fits(rule, traces)
     outcomes, sample = Outcomes.of(traces, thresholds, rule.scorer), Sample.of(traces)
     losses = outcomes.losses(kind.name)
     totals = Totals(outcomes.counts(losses), outcomes.n_rows(), kind.range)

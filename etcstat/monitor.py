@@ -13,7 +13,7 @@ from etcstat._guarantee.losses import resolve_risk
 from etcstat._guarantee.promise import Claim, as_claims
 from etcstat._guarantee.wealth import Audit, Ledger
 from etcstat._jobs import monitor_file
-from etcstat._jobs.compatibility import check_rule_fits, warn_if_groups_are_missing
+from etcstat._jobs.compatibility import check_promise_fits, check_rule_fits
 from etcstat._text.monitor import describe
 from etcstat.rule import StoppingRule
 from etcstat.traces import Traces
@@ -137,7 +137,7 @@ class Monitor:
         except ValueError as error:
             cure = "To watch fewer claims, pass them to Monitor as also=."
             raise ValueError(f"traces cannot show one of the claims. {error} {cure}") from None
-        warn_if_groups_are_missing(self.rule, traces)
+        check_promise_fits(self.rule, traces)
         self._census.update(traces)
         self._ledger, self.risk = ledger, risk  # Last, so that a refused update changes nothing.
         return self.alarm

@@ -5,7 +5,17 @@ import json
 import numpy as np
 import pytest
 
-from etcstat import Claim, StoppingRule, Traces, calibrate, certify, check_coverage, synthetic
+from etcstat import (
+    Claim,
+    Monitor,
+    StoppingRule,
+    Traces,
+    calibrate,
+    certify,
+    check_coverage,
+    evaluate,
+    synthetic,
+)
 
 RARE = {"rare_class": {"label": 1}, "rare_cohort": {"cohort": "rare"}}
 WAYS = [
@@ -177,3 +187,17 @@ def test_the_rule_file_carries_the_claims(tmp_path):
         Claim(0.3, label=1, cohort="rare", risk="gap"),
         also[1],
     )
+
+
+@pytest.mark.parametrize("labelled", [True, False])
+def test_a_class_keeps_the_meaning_that_it_had_in_calibration(fashion, labelled, tmp_path):
+    unlabelled = Traces(fashion.confidence, fashion.predictions)
+    same, other = (fashion, unlabelled) if labelled else (unlabelled, fashion)
+    options = {"alpha": 0.1, "risk": "disagreement", "also": [Claim(0.2, label=6)]}
+    calibrate(same[:2000], **options).rule.save(tmp_path / "rule.json")
+    rule = StoppingRule.load(tmp_path / "rule.json")
+    assert rule.promise.labelled == labelled
+    assert not Monitor(rule).update(same[2000:3000])
+    for use in (Monitor(rule).update, lambda traces: evaluate(rule, traces)):
+        with pytest.raises(ValueError, match="Build the traces with"):
+            use(other)

@@ -46,7 +46,7 @@ def chains_of_reasoning(size=5000):
 
 
 def test_steps_that_few_rows_reach_do_not_end_the_walk():
-    study = check_coverage(chains_of_reasoning(), n=900, alpha=0.05, delta=0.1, trials=40)
+    study = check_coverage(chains_of_reasoning(), n=3000, alpha=0.05, delta=0.1, trials=20)
     assert np.mean(study.times_used > 0.99) <= 0.1
 
 

@@ -75,6 +75,8 @@ class Promise:
         Whether the promise is for a random sequence of a new group.
     also : tuple of Claim
         Further claims, which all hold together with this one.
+    labelled : bool
+        Whether a claim's `label` means the true class, and not the full-input answer.
     one_of : int
         How many points the rule's `frontier` has, or 1. `delta` is for all of them at once.
     """
@@ -85,6 +87,7 @@ class Promise:
     risk: RiskName
     grouped: bool = False
     also: tuple[Claim, ...] = ()
+    labelled: bool = True
     one_of: int = 1
 
     def __post_init__(self) -> None:
@@ -95,6 +98,7 @@ class Promise:
             control=check_choice(self.control, "control", CONTROLS),
             risk=risk,
             grouped=check_flag(self.grouped, "grouped"),
+            labelled=check_flag(self.labelled, "labelled"),
             also=tuple(replace(claim, risk=claim.risk or risk) for claim in as_claims(self.also)),
             one_of=check_count(self.one_of, "one_of"),
         )
@@ -105,12 +109,10 @@ class Promise:
         return Claim(self.alpha, risk=self.risk, control=self.control), *self.also
 
     def to_dict(self) -> dict[str, Any]:
-        """The promise, ready for `json.dumps`. `also` and `one_of` appear only if they matter."""
-        fields = asdict(self)
-        if self.one_of == 1:
-            del fields["one_of"]
-        also = fields.pop("also")
-        return fields | {"also": list(also)} if also else fields
+        """The promise, ready for `json.dumps`. Fields from `also` on appear only if they matter."""
+        usual = {"also": [], "labelled": True, "one_of": 1}
+        fields = asdict(self) | {"also": [asdict(claim) for claim in self.also]}
+        return {name: value for name, value in fields.items() if usual.get(name) != value}
 
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> Promise:

@@ -18,9 +18,21 @@ def check_rule_fits(rule: StoppingRule, traces: Traces) -> Array:
     return thresholds
 
 
-def warn_if_groups_are_missing(rule: StoppingRule, traces: Traces) -> None:
-    """Only a warning, since traces with one sequence from each group need no groups."""
-    if rule.promise is not None and rule.promise.grouped and traces.groups is None:
+def check_promise_fits(rule: StoppingRule, traces: Traces) -> None:
+    """Whether the traces can show what the rule promised, about the sequences that it meant."""
+    if (promise := rule.promise) is None:
+        return
+    has_labels = traces.labels is not None
+    if promise.labelled != has_labels and any(claim.label is not None for claim in promise.also):
+        raise ValueError(
+            "The rule was calibrated with labels, so its claims are about true classes, but traces "
+            "has no labels. Build the traces with labels."
+            if promise.labelled
+            else "The rule was calibrated without labels, so its claims are about full-input "
+            "answers, but traces has labels. Build the traces without them."
+        )
+    # Only a warning, since traces with one sequence from each group need no groups.
+    if promise.grouped and traces.groups is None:
         warn(
             "The rule's promise is for a random sequence of a new group, but traces has no groups, "
             "so large groups weigh more and their sequences pass for independent. That can show a "

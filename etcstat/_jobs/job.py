@@ -118,13 +118,15 @@ def promise_for(
 ) -> Promise:
     """The promise that these options ask of these traces, if it can be tested on them."""
     check_type(traces, "traces", Traces)
+    claims = as_claims(also)
     promise = Promise(
         alpha=alpha,
         delta=delta,
         control=control,
         risk=risk_of(traces, risk).name,
         grouped=traces.groups is not None,
-        also=as_claims(also),
+        also=claims,
+        labelled=traces.labels is not None or all(claim.label is None for claim in claims),
     )
     for claim in promise.also:
         risk_of(traces, claim.risk)
