@@ -34,9 +34,11 @@ def count_each(
     """Any candidates, one in each row, in `width` columns."""
     for start in range(0, len(candidates), BATCH):
         batch = candidates[start : start + BATCH]
-        reachable = unreachable_as_nan(spread_over(batch, width))
-        arguments = reachable.T.copy(), np.ascontiguousarray(np.fmin.accumulate(reachable))
-        count = partial(_count, sample, kernels.tally_candidates, arguments, reachable.shape)
+        spread = np.ascontiguousarray(spread_over(batch, width))
+        owners, dips = np.nonzero(spread[:-1] < spread[1:])
+        dip_starts = np.searchsorted(owners, np.arange(len(batch) + 1))
+        arguments = unreachable_as_nan(spread), dips.copy(), dip_starts
+        count = partial(_count, sample, kernels.tally_candidates, arguments, spread.shape)
         yield Counted(batch, tuple(map(count, checks)))
 
 

@@ -2,7 +2,7 @@
 
 They read n rows of T steps: `confidence` and `losses` are (n, T), and `lengths` is (n,). Steps are
 indexed from 0. Thresholds arrive with NaN in place of infinity, because no confidence reaches NaN,
-not even an infinite one.
+not even an infinite one. An unsigned index needs no check for wrapping around.
 
 They add to a `tally` of shape (candidates + 1, width, 4), which holds the fields of `Counts` for
 the rows cut short at each step. Neighbouring candidates mostly stop a row at the same step, so each
@@ -31,51 +31,56 @@ def shorten(confidence: Array, rows: Array, thresholds: Array, times: Array) -> 
 @kernel
 def _add(tally: Array, first: int, past: int, step: int, loss: float) -> None:
     """Count a halt at `step` for the candidates from `first` up to `past`."""
-    on, off = tally[np.uint64(first), np.uint64(step)], tally[np.uint64(past), np.uint64(step)]
-    on[HALTS] += 1.0
-    off[HALTS] -= 1.0
+    on, off, at = np.uint64(first), np.uint64(past), np.uint64(step)
+    tally[on, at, HALTS] += 1.0
+    tally[off, at, HALTS] -= 1.0
     if loss != 0:
         field, square = LOSSES if loss > 0 else GAINS, np.ceil(loss * loss * UNITS) / UNITS
-        on[field] += abs(loss)
-        off[field] -= abs(loss)
-        on[SQUARES] += square
-        off[SQUARES] -= square
+        tally[on, at, field] += abs(loss)
+        tally[off, at, field] -= abs(loss)
+        tally[on, at, SQUARES] += square
+        tally[off, at, SQUARES] -= square
 
 
 @kernel
 def tally_candidates(
-    confidence: Array, losses: Array, lengths: Array, thresholds: Array, lowest: Array, tally: Array
+    confidence: Array,
+    losses: Array,
+    lengths: Array,
+    thresholds: Array,
+    dips: Array,
+    dip_starts: Array,
+    tally: Array,
 ) -> None:
-    """Tally any candidates, reading each row once for all of them.
+    """Tally any `thresholds`, (candidates, width), from the last candidate back to the first.
 
-    `thresholds` is (width, candidates). Row j of `lowest`, (candidates, width), is the least
-    threshold of candidates 0 to j at each step. Later candidates are mostly bolder and halt first,
-    so one comparison passes over most cells.
+    A candidate can stop a row before the next one does only at a step where its threshold is the
+    lower. Those steps, which are few, are `dips[dip_starts[j] : dip_starts[j + 1]]` for candidate
+    j.
     """
-    width, n_candidates = thresholds.shape
-    halt_steps = np.empty(n_candidates, np.int64)
+    n_candidates, width = thresholds.shape
     for row in range(len(lengths)):
-        for index in range(n_candidates):
-            halt_steps[index] = width
-        n_waiting = n_candidates  # All candidates from here on have stopped the row.
-        for step in range(min(lengths[row], width) - 1):
-            score = confidence[row, step]
-            if score >= lowest[np.uint64(n_waiting - 1), step]:
-                for index in range(n_waiting):
-                    reached = score >= thresholds[step, index]
-                    halt_steps[index] = min(halt_steps[index], step if reached else width)
-                while n_waiting > 0 and halt_steps[np.uint64(n_waiting - 1)] < width:
-                    n_waiting -= 1
-                if n_waiting == 0:
+        last_step, past, next_halt = min(lengths[row], width) - 1, n_candidates, 0
+        for index in range(n_candidates - 1, -1, -1):
+            halt, candidate = next_halt, np.uint64(index)
+            for place in range(dip_starts[candidate], dip_starts[index + 1]):
+                step = dips[np.uint64(place)]
+                if step >= halt:
                     break
-
-        first, halt = 0, halt_steps[0]
-        for past in range(1, n_candidates + 1):
-            following = halt_steps[past] if past < n_candidates else -1
-            if following != halt:
-                if halt < width:
-                    _add(tally, first, past, halt, float(losses[row, np.uint64(halt)]))
-                first, halt = past, following
+                if confidence[row, np.uint64(step)] >= thresholds[candidate, np.uint64(step)]:
+                    halt = step
+            while halt < last_step:
+                if confidence[row, np.uint64(halt)] >= thresholds[candidate, np.uint64(halt)]:
+                    break
+                halt += 1
+            if halt != next_halt:
+                if next_halt < last_step:
+                    _add(
+                        tally, index + 1, past, next_halt, float(losses[row, np.uint64(next_halt)])
+                    )
+                past, next_halt = index + 1, halt
+        if next_halt < last_step:
+            _add(tally, 0, past, next_halt, float(losses[row, np.uint64(next_halt)]))
 
 
 @kernel

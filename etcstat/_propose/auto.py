@@ -16,7 +16,7 @@ from etcstat._propose.ladders import Candidates, ladder
 
 CONDITIONAL_SHARE, MARGINAL_SHARE = 0.28, 0.22  # Of the rows, for screening.
 ROWS_PER_ROOT = 10  # A marginal ladder learns little from more than this many times sqrt(n).
-MAX_SCREENING_ROWS = 10_000
+MAX_SCREENING_ROWS = 6_000
 
 # The single threshold's share of delta, by how many times over the rows would suffice to certify
 # a rule without a loss. With few, none can be spared to screen. With very many, screening is cheap.
