@@ -37,14 +37,20 @@ def test_one_failure_does_not_end_the_other_lists(monkeypatch):
     assert certificate.last_passed.level == pytest.approx(0.02)
 
 
-@pytest.mark.parametrize(("first_list", "level"), [((9, 8), 0.1), ((9, 1, 8), 0.04)])
-def test_only_a_list_that_passes_whole_hands_on_its_share(monkeypatch, first_list, level):
-    propose_with(
-        monkeypatch, lambda *_: [Ladder(stop_at(*first_list), 0.6), Ladder(stop_at(3, 1), 0.4)]
-    )
+def test_the_certificate_gives_the_share_of_the_list_that_won(monkeypatch):
+    propose_with(monkeypatch, lambda *_: [Ladder(stop_at(9, 8), 0.6), Ladder(stop_at(3, 1), 0.4)])
     certificate = calibrate(loses_at(1), alpha=0.1, delta=0.1)
-    assert certificate.last_passed.level == certificate.first_failed.level == pytest.approx(level)
-    assert ("had 40% of delta" in " ".join(str(certificate).split())) == (level < 0.1)
+    assert certificate.last_passed.level == certificate.first_failed.level == pytest.approx(0.04)
+    assert "one of 2, had 40% of delta" in " ".join(str(certificate).split())
+
+
+def test_a_proposer_cannot_learn_the_longest_test_row(monkeypatch):
+    widths = []
+    propose_with(monkeypatch, lambda rows, _: widths.append(rows.record(5).n_steps) or [])
+    lengths = np.where(np.arange(400) == 0, 10, 4)
+    traces = Traces.from_losses(np.zeros((400, 10)), np.zeros((400, 10), bool), lengths=lengths)
+    calibrate(traces, alpha=0.1)
+    assert widths == [4]
 
 
 def test_giving_each_list_the_whole_of_delta_is_refuted(monkeypatch):

@@ -61,12 +61,27 @@ def replaced(record: SomeRecord, **fields: Any) -> SomeRecord:
 
 def select_rows(record: SomeRecord, rows: Any) -> SomeRecord:
     """The sequences that a slice, a mask or row numbers choose."""
+    are_numbers = isinstance(rows, np.ndarray) and rows.dtype == np.intp
+
+    def select(values: Array) -> Array:  # `take` is quicker, but copies all of a scattered array.
+        return values.take(rows, 0) if are_numbers and values.flags.c_contiguous else values[rows]
+
     by_row = {
-        name: value[rows]
+        name: select(value)
         for name, value in vars(record).items()
         if isinstance(value, np.ndarray) and (name != "cost" or value.ndim == 2)
     }
     return replaced(record, **by_row)
+
+
+def first_steps(record: SomeRecord, n_steps: int) -> SomeRecord:
+    """A view without the columns from `n_steps` on."""
+    by_step = {
+        name: value[..., :n_steps]
+        for name, value in vars(record).items()
+        if isinstance(value, np.ndarray) and (name == "cost" or value.ndim == 2)
+    }
+    return replaced(record, step_names=None, **by_step)
 
 
 def lengths_of(record: Record, rows: Array | None = None) -> Array:

@@ -76,11 +76,15 @@ def tally_candidates(
             if halt != next_halt:
                 if next_halt < last_step:
                     _add(
-                        tally, index + 1, past, next_halt, float(losses[row, np.uint64(next_halt)])
+                        tally,
+                        index + 1,
+                        past,
+                        next_halt,
+                        np.float64(losses[row, np.uint64(next_halt)]),
                     )
                 past, next_halt = index + 1, halt
         if next_halt < last_step:
-            _add(tally, 0, past, next_halt, float(losses[row, np.uint64(next_halt)]))
+            _add(tally, 0, past, next_halt, np.float64(losses[row, np.uint64(next_halt)]))
 
 
 @kernel
@@ -99,7 +103,7 @@ def tally_suffixes(
             step = np.uint64(start + offset)
             if confidence[row, step] >= thresholds[step]:
                 past = min(offset + 1, n_suffixes)
-                _add(tally, first, past, start + offset, float(losses[row, step]))
+                _add(tally, first, past, start + offset, np.float64(losses[row, step]))
                 first = past
                 if first == n_suffixes:
                     break

@@ -107,8 +107,8 @@ def walk_lists(
     *,
     open_ended: bool,
 ) -> Iterator[Walked]:
-    """Walk each list at its share of `level`. One that passes whole hands its share to the next."""
-    n_steps, inherited = tested.record.n_steps, 0.0
+    """Walk each list at its share of `level`."""
+    n_steps = tested.record.n_steps
     for proposal in vetted(proposals, None if open_ended else n_steps):
         sample, thresholds = tested.scored_by(proposal.scorer), proposal.thresholds
         if isinstance(proposal, Suffixes):
@@ -117,7 +117,5 @@ def walk_lists(
         else:
             width = width_for(thresholds.shape[1], n_steps, open_ended=open_ended)
             counted = count_each(sample, checks, thresholds, width)
-        share = min(inherited + proposal.share, 1.0)
-        verdict = walk(counted, checks, share * level)
-        inherited = share if verdict.first_failed is None else 0.0
+        verdict = walk(counted, checks, proposal.share * level)
         yield Walked(verdict, sample, n_screening, proposal.scorer)

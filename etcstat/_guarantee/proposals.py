@@ -1,14 +1,14 @@
 """The border between the guarantee and a proposer: what goes out, and what may come back."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
 from etcstat._base.arrays import Array
 from etcstat._base.options import RiskName
-from etcstat._base.record import Record, lengths_of, select_rows
+from etcstat._base.record import Record, first_steps, lengths_of, select_rows
 from etcstat._guarantee.claims import Check
 from etcstat._guarantee.sample import Block, Sample
 from etcstat._guarantee.scorer import Scorer
@@ -20,6 +20,9 @@ class Screening:
     """The screening rows, numbered from 0. They are only ever handed out as copies."""
 
     def __init__(self, sample: Sample) -> None:
+        if sample.record.lengths is not None:  # A test row may have set the number of columns.
+            longest = int(lengths_of(sample.record, sample.rows).max(initial=1))
+            sample = replace(sample, record=first_steps(sample.record, longest))
         self._sample = sample
 
     def __len__(self) -> int:

@@ -1,4 +1,4 @@
-"""The default test for losses in {-1, 0, 1}. docs/guarantee.md has the proof.
+"""A test for losses in {-1, 0, 1}. docs/pvalues.md has the proof.
 
 At a given true rate of gains, the gains and then the losses each have an exact binomial tail. The
 p-value combines the two, at the rate that makes it largest.

@@ -7,7 +7,7 @@ from etcstat._jobs.job import Job
 from etcstat._jobs.learning import neglected_class, rival_cost
 from etcstat._propose.alternatives import alternatives
 from etcstat._text.certificate import Notes
-from etcstat.certificate import Certificate, Evidence, evidence_of
+from etcstat.certificate import Certificate, evidence_of
 from etcstat.rule import StoppingRule
 from etcstat.traces import Traces
 
@@ -61,20 +61,9 @@ def certificate_of(
         n_lists=len(walks.lists),
         n_passed=sum(walked.verdict.n_passed for walked in walks.lists),
         last_passed=evidence_of(verdict.last_passed, checks),
-        first_failed=_first_failure(job, walks, chosen),
+        first_failed=evidence_of(verdict.first_failed, checks),
         time_used=time_used,
         cost_used=cost_used,
         mean_cost=None if costs is None else costs.spent,
         notes=notes,
     )
-
-
-def _first_failure(job: Job, walks: Walks, chosen: Walked) -> Evidence | None:
-    """What ended the chosen list, or if that passed whole, the next list that met a failure."""
-    place = next(index for index, walked in enumerate(walks.lists) if walked is chosen)
-    for verdict in (walked.verdict for walked in walks.lists[place:]):
-        if verdict.first_failed is not None:
-            return evidence_of(
-                verdict.first_failed, [c.at_level(verdict.level) for c in job.checks]
-            )
-    return None

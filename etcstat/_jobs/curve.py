@@ -93,8 +93,14 @@ def certificates_of(
 
 
 def bound_fixed_steps(job: Job, traces: Traces, rng: np.random.Generator) -> tuple[FixedStep, ...]:
-    """The frontier's rival. It needs no screening, so all rows test it, at a delta of its own."""
-    tested, ladder = independent_rows(traces, rng, job.workers), fixed_steps(traces)
+    """The frontier's rival, at a delta of its own. Only unequal lengths need screening rows."""
+    tested, lengths = independent_rows(traces, rng, job.workers), np.array([traces.n_steps])
+    if traces.lengths is not None:
+        screened, tested = split(tested, rows_to_screen_single(len(tested)), rng)
+        if len(screened) == 0:
+            return ()
+        lengths = Screening(screened).lengths()
+    ladder = fixed_steps(lengths)
     points = bound_each([ladder], tested, job.checks, 0, open_ended=traces.lengths is not None)
     return tuple(
         FixedStep(int(walked.halt_times.max()), alpha, _cost(walked))

@@ -36,7 +36,7 @@ def rows_to_screen_single(n: int) -> int:
 def propose_points(propose: Proposer | None, screening: Screening, brief: Brief) -> list[Ladder]:
     """Ladders that hold the candidates. Without `propose`, they are single thresholds."""
     record = screening.record(MOST_ROWS)
-    if lengths_of(record).max() == 1:
+    if record.n_steps == 1:
         return []
     n_points = int(np.clip(POINTS_PER_ROOT * np.sqrt(brief.n_test), FEWEST_POINTS, MOST_POINTS))
     if propose is None:
@@ -52,13 +52,13 @@ def propose_points(propose: Proposer | None, screening: Screening, brief: Brief)
     return _best_of(list(_merged(pool)), Sample.of(record), brief, n_points)
 
 
-def fixed_steps(record: Record) -> Ladder:
+def fixed_steps(lengths: Array) -> Ladder:
     """Rules that stop every sequence at one step, at even distances in the steps read."""
-    read = np.bincount(lengths_of(record) - 1)[:0:-1].cumsum()[::-1].cumsum()
+    read = np.bincount(lengths - 1)[:0:-1].cumsum()[::-1].cumsum()
     firsts = np.arange(len(read))
     if len(read) > MOST_FIXED_STEPS:
         firsts = np.unique(np.searchsorted(read, np.linspace(0, read[-1], MOST_FIXED_STEPS)))
-    return Ladder(np.where(np.arange(record.n_steps) >= firsts[:, None], -np.inf, np.inf))
+    return Ladder(np.where(np.arange(lengths.max()) >= firsts[:, None], -np.inf, np.inf))
 
 
 def _alphas_to_aim_at(record: Record, main: Check, n_test: int) -> list[float]:
@@ -77,10 +77,10 @@ def _single_thresholds(record: Record, grid: Array | None, count: int) -> Array:
     highs = np.sort(np.append(highs[~np.isnan(highs)], -np.inf))
     upper = np.unique(highs[((len(highs) - 1) * np.arange(1, count) / count).astype(int)])
     upper = upper[upper > -np.inf]
-    bars = np.append(-np.inf, clear_of_unseen(highs[np.searchsorted(highs, upper) - 1], upper))
+    values = np.append(-np.inf, clear_of_unseen(highs[np.searchsorted(highs, upper) - 1], upper))
     if grid is not None:
-        bars = np.unique(grid[np.minimum(np.searchsorted(grid, bars), len(grid) - 1)])
-    return np.repeat(bars[::-1, None], record.n_steps, axis=1)
+        values = np.unique(grid[np.minimum(np.searchsorted(grid, values), len(grid) - 1)])
+    return np.repeat(values[::-1, None], record.n_steps, axis=1)
 
 
 def _as_ladder(proposal: Proposal) -> Ladder:
@@ -113,8 +113,8 @@ def _best_of(pool: Sequence[Ladder], sample: Sample, brief: Brief, count: int) -
     best = order[costs[order] == np.minimum.accumulate(costs[order])].tolist()
     while len(best) > count:  # Drop the one whose neighbours are nearest to each other.
         del best[1 + np.argmin(costs[best[:-2]] - costs[best[2:]])]
-    ends = np.cumsum([len(ladder.thresholds) for ladder in pool])[:-1]
-    masks = np.split(np.isin(np.arange(len(costs)), best), ends)
+    borders = np.cumsum([len(ladder.thresholds) for ladder in pool])[:-1]
+    masks = np.split(np.isin(np.arange(len(costs)), best), borders)
     return [
         ladder._replace(thresholds=ladder.thresholds[mask])
         for ladder, mask in zip(pool, masks, strict=True)
