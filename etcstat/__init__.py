@@ -1,7 +1,8 @@
 """Calibrate when a sequence model may stop early, with a finite-sample guarantee.
 
 Record the model's outputs as `Traces`, `calibrate` a `StoppingRule` on them, `evaluate` it on
-held-out traces, and ask its `should_stop` at each step in production.
+held-out traces, and serve each live sequence through its `stream`. `frontier` helps to choose the
+tolerated risk, a `Claim` protects one class or cohort, and a `Monitor` watches for a shift.
 """
 
 from importlib import import_module

@@ -3,6 +3,8 @@
 Each is the least `alpha` whose p-value is at most `delta`, so the true risk exceeds it with a
 chance of at most `delta`. It is 1 if no `alpha` passes, as with no sequences. It is 0 if every
 `alpha` passes, which shows that the gains make up for the losses; it is never negative.
+
+`least_alpha` bounds the risk of a whole rule, from traces.
 """
 
 from __future__ import annotations
@@ -64,7 +66,7 @@ def adaptive(
     *,
     gain_sum: ArrayLike | None = None,
 ) -> Any:
-    """A bound for losses in [0, 1] or [-1, 1], which is the tighter the less they vary.
+    """A bound for losses in [0, 1] or [-1, 1], which is tighter when they vary less.
 
     The parameters are those of `pvalues.adaptive`, with `delta` for `alpha`.
 

@@ -61,23 +61,26 @@ def calibrate(
     control : {"conditional", "marginal"}, default "conditional"
         Bound the risk among the sequences stopped by each step, or only over all sequences.
     method : {"auto", "learned", "single", "paper"}, default "auto"
-        "auto" stops earlier and takes scores on any scale. Its rule for a seed may improve between
-        releases; its guarantee does not change. "learned" also uses the predicted class and the
-        steps so far. "single" finds one threshold for all steps, for marginal control.
-        "paper" is the procedure of [1]_.
+        "auto" can set a threshold for each step, and takes a confidence on any scale. Its rule for
+        a seed may improve between releases; its guarantee does not change. "learned" also uses the
+        predicted class and the steps so far. "single" finds one threshold for all steps, for
+        marginal control only. "paper" is the procedure of [1]_.
     risk : {"gap", "net", "disagreement", "custom"}, optional
-        By default "gap" with labels, "disagreement" without, and "custom" for your own losses.
+        "gap" is the share of sequences that the full input gets right and the early answer gets
+        wrong. "net" is the drop in accuracy, or in mean quality. "disagreement" is the share whose
+        answer changes. By default it is "gap" with labels or a quality, "disagreement" without,
+        and "custom" for your own losses.
     also : list of Claim, optional
         Further promises, such as one for a rare class. All hold together, at the one `delta`.
     screening : Traces, optional
-        Other sequences to propose candidates, so that all of `traces` test them. By default a
-        random part of `traces` proposes.
+        Candidate rules are proposed on some rows and tested on others. By default a random part of
+        `traces` proposes them. Pass other sequences for that, and all of `traces` test.
     grid : array_like, optional
         The values that thresholds may take, chosen without looking at `traces`. By default
-        0, 0.01, ..., 1 for "paper", and any number for "auto".
+        0, 0.01, ..., 1 for "paper", and otherwise any number. "learned" takes none.
     pvalue : str, optional
         The name of a test in `etcstat.pvalues`, such as "hoeffding-bentkus".
-        By default, the most powerful test that is valid for the risk.
+        By default, the one that suits the values that the loss can take.
     seed : int, Generator or None, default 0
         For the split, and the draw from each group. None draws a seed, which the certificate
         records. Keeping the best of several seeds voids the guarantee.
@@ -94,6 +97,7 @@ def calibrate(
     frontier : Certificates for a whole range of `alpha`, to pick from after looking.
     certify : The same test on candidates of your own.
     evaluate : Measures a rule on held-out traces.
+    halts_needed : How much data a promise takes.
 
     References
     ----------
@@ -158,6 +162,7 @@ def certify(
 
     See Also
     --------
+    calibrate : Proposes the candidates for you.
     least_alpha : The alpha at which one rule starts to pass.
 
     Examples
@@ -223,6 +228,7 @@ def least_alpha(
 
     See Also
     --------
+    certify : Gives the rule a certificate, at an alpha that you fix beforehand.
     frontier : Such bounds for many rules, which all hold at once.
 
     Examples

@@ -35,10 +35,14 @@ class Evidence:
     halts : ndarray
         The sequences cut short by that step. The last entry counts all sequences.
     losses, gains, squares : ndarray
-        The sum of their losses, of what only the early answer gained (which is 0 unless the risk
-        is "net"), and of the squares of both.
+        The sums of their losses, of their gains, and of the squares of both. A gain is where the
+        early answer is the better one, and counts only if the risk is "net".
     also : tuple of Evidence
         The same for each further claim, on the sequences that it covers.
+
+    See Also
+    --------
+    Certificate : Holds the evidence as `last_passed` and `first_failed`.
     """
 
     thresholds: Array
@@ -100,10 +104,14 @@ def evidence_of(candidate: Counted | None, checks: Sequence[Check]) -> Evidence 
 class Certificate:
     """A calibrated rule and the grounds for trusting it. Print it for an account in words.
 
+    Calibration proposes ordered lists of candidate rules on the screening rows. It tests each list
+    on the test rows, in order, until a candidate fails.
+
     Attributes
     ----------
     rule : StoppingRule
-        The cheapest of the lists' last passed candidates, or else the rule that never stops early.
+        Of the last candidate that passed in each list, the cheapest. If none passed, the rule that
+        never stops early.
     method : str
         As passed to `calibrate`, or "given" for the candidates of `certify`.
     seed : int or None
@@ -127,7 +135,7 @@ class Certificate:
 
     See Also
     --------
-    calibrate, certify : Return certificates.
+    calibrate, certify, frontier : Return certificates.
     evaluate : Measures the rule on other sequences.
     """
 

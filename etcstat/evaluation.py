@@ -37,7 +37,7 @@ class Evaluation:
     cost_used : float
         The total cost spent, over that of reading everything. Without `cost`, a step costs 1.
     mean_cost : float or None
-        What a mean sequence spent, in the unit of the traces' `cost`. None without one.
+        The mean cost spent on a sequence, in the unit of the traces' `cost`. None without one.
     risk_name : str
         The kind of risk that the next two fields measure.
     risk : float
@@ -48,8 +48,9 @@ class Evaluation:
     accumulated_halts : ndarray, shape (T,)
         The number of those sequences.
     gap, accumulated_gap, full_accuracy, early_accuracy
-        The paper's measures, whatever the kind of risk. None without labels or a quality. With a
-        fractional quality, the accuracies are mean qualities.
+        The same two for the gap, whatever the kind of risk, and the accuracy of the full input and
+        of the early answers. None without labels or a quality. With a fractional quality, the
+        accuracies are mean qualities.
     risk_interval, accumulated_risk_interval, gap_interval : Interval
         `low` and `high` ends, each step on its own, at the confidence `level`. They are exact for
         0/1 losses, conservative for others, and approximate with groups.
@@ -57,7 +58,12 @@ class Evaluation:
         The missing labels. Risks and gaps count each as the worst that it could be. Accuracies
         and the figures for a class leave those sequences out.
     halt_times, predictions : ndarray, shape (n,)
-        Where each sequence stopped, and the answer there (None for custom losses).
+        Where each sequence stopped, and the answer there (None if the traces have no predictions).
+
+    See Also
+    --------
+    evaluate : Returns one.
+    plot.accumulated_risk, plot.claims, plot.halt_times : Draw it.
     """
 
     rule: StoppingRule
@@ -174,6 +180,7 @@ def evaluate(
     See Also
     --------
     Monitor : Watches a rule over many batches, where repeated evaluations would raise false alarms.
+    least_alpha : Bounds the risk of a rule at all its steps at once.
     plot.claims : Draws the risk of each class and cohort against its promise.
 
     Examples

@@ -44,8 +44,8 @@ class Monitor:
     alarm_claim : Claim or None
         The one of `claims` that gave the most evidence when the alarm was raised.
     alarm_step : int or None
-        The step whose accumulated risk did. The rule's last step also stands for the risk over all
-        sequences.
+        The step that gave the most evidence then, for the sequences stopped by it. The rule's last
+        step also stands for the risk over all sequences.
     n_sequences : int
         How many have been audited.
 

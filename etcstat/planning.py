@@ -30,7 +30,7 @@ def halts_needed(
     expected_gains: float | None = None,
     expected_spread: float | None = None,
 ) -> int:
-    """The halts among the test rows with which a step passes its test.
+    """How many test rows must have stopped by a step for it to pass its test.
 
     Parameters
     ----------
@@ -52,6 +52,10 @@ def halts_needed(
     expected_spread : float, optional
         For fractional losses: their standard deviation. Without it the losses are taken to be
         whole numbers, which vary the most. With it the power rests on a normal approximation.
+
+    See Also
+    --------
+    check_coverage : Shows what a number of sequences would save, on pilot traces.
 
     Notes
     -----

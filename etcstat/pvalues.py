@@ -1,4 +1,7 @@
-"""P-values for the hypothesis that a risk exceeds `alpha`. All functions broadcast."""
+"""P-values for the hypothesis that a risk exceeds `alpha`. All functions broadcast.
+
+`etcstat.bounds` turns each into an upper confidence bound, and `halts_needed` compares their power.
+"""
 
 from __future__ import annotations
 
@@ -74,7 +77,7 @@ def adaptive(
     *,
     gain_sum: ArrayLike | None = None,
 ) -> Any:
-    """A p-value for losses in [0, 1] or [-1, 1], which is the smaller the less they vary.
+    """A p-value for losses in [0, 1] or [-1, 1], which is smaller when they vary less.
 
     For losses in [0, 1] it is at most 1.18 times that of `hoeffding_bentkus`.
 
@@ -132,7 +135,8 @@ def unconditional(
 def trinomial(losses: ArrayLike, gains: ArrayLike, n: ArrayLike, alpha: ArrayLike) -> Any:
     """A p-value for losses in {-1, 0, 1}, from exact binomial tails of the gains and the losses.
 
-    The parameters are those of `unconditional`, which is nearly always smaller, but for `delta`.
+    The parameters are those of `unconditional`, without `delta`. That p-value is nearly always
+    smaller.
 
     Examples
     --------

@@ -74,6 +74,12 @@ class StoppingRule:
         The score that ``method="learned"`` fitted. The thresholds then apply to it in place of
         the confidence, and the rule is served by `stream`.
 
+    See Also
+    --------
+    calibrate : Finds a rule with a guarantee.
+    certify, least_alpha : Give a guarantee to a rule of your own.
+    evaluate, Monitor : Measure a rule once, or watch it in production.
+
     Examples
     --------
     >>> rule = StoppingRule([float("inf"), 0.9, 0.6, 0.0])

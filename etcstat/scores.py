@@ -69,6 +69,8 @@ def vote_lead(answers: Sequence[Hashable] | ArrayLike) -> _Lead:
     integer. Its `leader` is the leading answer, or None before the first vote, and it unpacks as
     ``leader, lead``.
 
+    Examples
+    --------
     >>> lead = vote_lead(["12", "7", "7", None, "7"])
     >>> lead, lead.leader
     (2, '7')

@@ -52,16 +52,24 @@ class Traces(Record):
     cohorts : array_like, shape (n,), optional
         The site, language or device type of each sequence, for claims about one of them.
     cost : array_like, shape (T,) or (n, T), optional
-        The cumulative cost of reading up to each step, in any unit.
+        The total cost of reading up to and including each step, in any unit.
 
     Attributes
     ----------
+    quality : ndarray, shape (n, T), or None
+        As given to `from_quality`.
     unlabelled : ndarray of bool, shape (n,), or None
         Which labels are missing, if any is.
     score : str or None
         The name of the function in `etcstat.scores` that gave the confidence, if known.
     step_names : tuple or None
         What a table called steps 1 to T, if it called them something else.
+
+    See Also
+    --------
+    from_probabilities, from_quality, from_votes, from_losses : From other kinds of output.
+    from_table, load : From a data frame or a file.
+    calibrate : Finds a stopping rule on traces.
 
     Notes
     -----
@@ -135,6 +143,8 @@ class Traces(Record):
         differ in length, and None is a sample without an answer. Answers may be any hashable
         values. Unless all are strings or all are numbers, the traces name them by their repr.
 
+        Examples
+        --------
         >>> traces = Traces.from_votes([["a", "b", "b", "b"]])
         >>> print(traces.predictions, traces.confidence)
         [['a' 'a' 'b' 'b']] [[1. 0. 1. 2.]]
@@ -163,6 +173,12 @@ class Traces(Record):
         which allows the exact tests. `predictions` are the answers themselves, for the risk
         "disagreement" and for learned rules.
 
+        See Also
+        --------
+        from_losses : For a harm that is not a drop in quality.
+
+        Examples
+        --------
         >>> Traces.from_quality([[0.4, 0.6, 0.9]], [[0.25, 1.0, 0.75]]).losses("net")
         array([[ 0.5 , -0.25,  0.  ]])
         """
@@ -186,6 +202,10 @@ class Traces(Record):
         Losses must lie in [0, 1] and be 0 at a sequence's last step, also for the sequences that
         you have not seen. Booleans, or ``binary=True``, declare that they are only ever 0 or 1,
         which allows the exact binomial test.
+
+        See Also
+        --------
+        from_quality : Lets better early answers offset worse ones.
         """
         shared = build.Shared(lengths, groups, cohorts, cost)
         return cls._of(build.from_losses(confidence, losses, binary, shared))
@@ -222,7 +242,7 @@ class Traces(Record):
 
         A .npz file comes from `save`, or holds arrays named like the arguments of `Traces`. A
         table may be CSV, TSV, JSON Lines, a JSON array or Parquet, and may be compressed with
-        gzip. With `progress`, a long read shows a bar on standard error.
+        gzip, bzip2 or xz. With `progress`, a long read shows a bar on standard error.
         """
         from etcstat._data.loading import load
 

@@ -33,6 +33,10 @@ class Claim:
     control : {"marginal", "conditional"}, default "marginal"
         Bound the risk over all those sequences, or also among those stopped by each step.
 
+    See Also
+    --------
+    Evaluation.by_claim : The measured risk of each claim.
+
     Examples
     --------
     >>> import etcstat
@@ -79,6 +83,10 @@ class Promise:
         Whether a claim's `label` means the true class, and not the full-input answer.
     one_of : int
         How many points the rule's `frontier` has, or 1. `delta` is for all of them at once.
+
+    See Also
+    --------
+    Claim : One of the further promises in `also`.
     """
 
     alpha: float
