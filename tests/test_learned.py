@@ -150,11 +150,12 @@ def test_without_predictions_it_learns_from_the_course_of_the_confidence(size):
     assert_array_equal(result.rule.halt_times(confidence), evaluate(result.rule, traces).halt_times)
 
 
-def test_the_plain_rule_wins_where_the_score_cannot_match_it():
+def test_without_a_loss_to_learn_from_the_rule_is_plain():
     confidence = np.random.default_rng(0).random((3000, 3))
     traces = Traces.from_losses(confidence, np.zeros((3000, 3), bool))
     result = calibrate(traces, alpha=0.1, method="learned")
-    assert result.rule == calibrate(traces, alpha=0.1).rule
+    assert result.rule.scorer is None
+    assert result.time_used < 0.4
     assert "Learning did not win" in words(result)
 
 

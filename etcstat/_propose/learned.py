@@ -1,6 +1,7 @@
 """The default proposer on a fitted score, with the plain confidence as its rival."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,35 +15,67 @@ from etcstat._guarantee.sample import Sample
 from etcstat._propose import auto
 from etcstat._propose.learning import Aim, fit_scorer
 
-MOST_ROWS = 20_000
-SHARE = 0.8
+# A fit needs rows and a good part of delta, so marginal control screens on more rows than by
+# default, and leaves the single threshold this much of its usual share.
+SCREENING_SHARE, SINGLE_FACTOR = 0.28, 0.5
+SHARE_PER_GAIN = 8.0  # How fast the learned list's share grows as its forecast cost falls.
+
+
+class Leaning(NamedTuple):
+    """The learned list's share of the level if the forecasts are even, and its bounds."""
+
+    even: float
+    least: float
+    most: float
+
+
+# Out-of-fold scores understate the fit, so it has the benefit of the doubt. But a claim about only
+# some rows leaves few losses to learn from and little power to spare, and then the plain list has.
+OVERALL, WITH_SUBSETS = Leaning(1.5, 0.5, 0.85), Leaning(0.25, 0.1, 0.85)
 
 
 def plan(n: int, checks: tuple[Check, ...], grid: Array | None) -> Plan:
     default = auto.plan(n, checks, grid)
-    return default if default.propose is None else replace(default, propose=propose)
+    if _has_subsets(checks) or default.single_share == 1:
+        return replace(default, propose=propose)
+    n_screening = min(round(SCREENING_SHARE * n), auto.MAX_SCREENING_ROWS)
+    return Plan(propose, n_screening, default.single_share * SINGLE_FACTOR)
 
 
 def propose(screening: Screening, brief: Brief) -> list[Proposal]:
-    record = screening.record(MOST_ROWS)
-    fit = fit_scorer(record, [_aim(record, check) for check in brief.checks])
+    record = screening.record(auto.MAX_SCREENING_ROWS)
+    with np.errstate(under="ignore"):
+        fit = fit_scorer(record, [_aim(record, check, brief.n_test) for check in brief.checks])
     if fit is None:
         return list(auto.propose(screening, brief))
     rescored = Screening(Sample.of(replaced(record, confidence=fit.out_of_fold)))
-    learned = [p._replace(scorer=fit.scorer) for p in _lists(rescored, brief, SHARE)]
-    return [*learned, *_lists(screening, brief, 1 - SHARE)]
+    share = _learned_share(screening, rescored, brief)
+    learned = [p._replace(scorer=fit.scorer) for p in _lists(rescored, brief, share)]
+    return [*learned, *_lists(screening, brief, 1 - share)]
 
 
-def _aim(record: Record, check: Check) -> Aim:
+def _learned_share(plain: Screening, rescored: Screening, brief: Brief) -> float:
+    """More for the list that is forecast to be cheaper, but always some for the other."""
+    before, after = (max(auto.expected_cost(rows, brief), 1e-9) for rows in (plain, rescored))
+    even, least, most = WITH_SUBSETS if _has_subsets(brief.checks) else OVERALL
+    return float(np.clip(even + SHARE_PER_GAIN * np.log(before / after), least, most))
+
+
+def _has_subsets(checks: tuple[Check, ...]) -> bool:
+    return any(check.claim.label is not None or check.claim.cohort is not None for check in checks)
+
+
+def _aim(record: Record, check: Check, n_test: int) -> Aim:
     members = members_of(record, check.claim)
     members = np.ones(len(record), bool) if members is None else members
-    return Aim(losses_of(record, check.risk.name), members, check.claim.alpha)
+    # The fewer test rows a claim has, the further below alpha its risk must be to pass.
+    alpha, n_members = check.claim.alpha, max(n_test * members.mean(), 1)
+    margin = check.test.sigmas * np.sqrt((1 - alpha) / (alpha * n_members))
+    return Aim(losses_of(record, check.risk.name), members, alpha * max(1 - margin, 0.1))
 
 
 def _lists(screening: Screening, brief: Brief, share: float) -> list[Proposal]:
     """The default's lists for this share of the level."""
-    if share == 0:
-        return []
     checks = tuple(check.at_level(share * check.test.delta) for check in brief.checks)
     proposals = auto.propose(screening, replace(brief, checks=checks))
     return [proposal._replace(share=share * proposal.share) for proposal in proposals]

@@ -31,9 +31,7 @@ POINTS_PER_LOG_ODDS = 256
 RIDGE, BEND_RIDGE = 25.0, 8.0
 # Losses are rare, and changes of the answer tell where they lie. This is their share of the target.
 CHANGE_SHARE = 0.35
-MOST_PRICE = 30.0
-PRESSURE = 1.0
-GAIN = 1.0
+MOST_PRICE = 100.0  # Of a claim's loss, in losses of the claim that can afford the most.
 GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
@@ -42,7 +40,7 @@ class Aim(NamedTuple):
 
     losses: Array  # (n, T)
     members: Array  # (n,) booleans
-    alpha: float
+    alpha: float  # The highest risk that is likely to pass.
 
 
 class Fit(NamedTuple):
@@ -92,25 +90,23 @@ def _weights(record: Record, aims: Sequence[Aim], columns: Array) -> Array:
         changes = record.predictions[cells] != at_last_step(record.predictions, record.lengths)
         changes &= columns < lengths_of(record)
     losses = [aim.losses[cells] * aim.members.astype(np.float64) for aim in aims]
-    lost, target, gained = np.zeros((3, *columns.shape))
+    lost, target = np.zeros((2, *columns.shape))
     for aim, signed, price in zip(aims, losses, _prices(aims, losses), strict=True):
         loss, changed = np.maximum(signed, 0), changes & aim.members & (signed >= 0)
         smooth = changed * (loss.sum() / changed.sum()) if changed.any() else loss
         lost += price * loss
-        gained += price * (loss - signed)
         target += price * (CHANGE_SHARE * smooth + (1 - CHANGE_SHARE) * loss)
     # In units of a typical loss, the penalties mean the same for any scale of losses.
     unit = (lost**2).sum() / lost.sum() if lost.any() else 1.0
-    return np.array([np.maximum(1 - target / unit, 0) + GAIN * gained / unit, target / unit])
+    return np.array([np.maximum(1 - target / unit, 0), target / unit])
 
 
 def _prices(aims: Sequence[Aim], losses: Sequence[Array]) -> Array:
     """What a loss costs each claim: more if it can afford few, and if it is the first to bind."""
     budgets = np.array([aim.alpha * max(aim.members.sum(), 1) for aim in aims])
     strains = np.array([np.maximum(loss, 0).sum() for loss in losses]) / budgets
-    return (strains / (strains.max() or 1)) ** PRESSURE * np.minimum(
-        budgets.max() / budgets, MOST_PRICE
-    )
+    scarcities = np.minimum(budgets.max() / budgets, MOST_PRICE)
+    return scarcities * (strains / (strains.max() or 1)) ** 2
 
 
 def _bases(n_classes: int) -> Features[Array]:
