@@ -70,6 +70,11 @@ class Coverage:
         The alpha that this rule was held to.
     n_unlabelled : int
         The labels that the population lacks. The risks count each as the worst that it could be.
+
+    See Also
+    --------
+    check_coverage : Returns one.
+    plot.true_risks : Draws it.
     """
 
     promise: Promise
@@ -151,6 +156,11 @@ def check_coverage(
         Show a bar on standard error once a run has taken two seconds.
     **options
         Passed to `calibrate`, such as ``method="paper"``.
+
+    See Also
+    --------
+    etcstat.synthetic : Populations that strain the guarantee.
+    evaluate : Measures one rule on one set of traces.
 
     Examples
     --------

@@ -221,6 +221,7 @@ def padded_confidence(
         raise ValueError(f"{name} has no rows. Pass at least one sequence.")
     if confidence.ndim != 2 or confidence.shape[1] == 0:
         hints = {
+            0: " If the model has none, pass np.zeros((n, T)).",
             1: " For one sequence, pass [confidence].",
             3: " For class probabilities, use Traces.from_probabilities or etcstat.scores.",
         }

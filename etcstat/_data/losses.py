@@ -43,7 +43,10 @@ def _as_shares(
         return values
 
     shares = as_floats(values, name)
-    missing = " is NaN at {place}. Give every step a value, or pass lengths= for padding."
+    missing = (
+        " is NaN at {place}. Give every step a value, which may be the worst one where the model "
+        "gave no answer, or pass lengths= for padding."
+    )
     refuse_cells(shares, np.isnan, lengths, name + missing)
     outside = " is {value:g} at {place}, outside [0, 1]. "
     refuse_cells(shares, lambda chunk: (chunk < 0) | (chunk > 1), lengths, name + outside + scaling)
