@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -189,7 +190,13 @@ def certify(
             yield _count(rule, tested, job)
 
     verdict = walk(counted(), job.checks, job.promise.delta)
-    rule = job.certified(rules[verdict.n_passed], traces)
+    given = rules[verdict.n_passed]
+    rule = replace(
+        given,
+        promise=job.promise,
+        score=traces.score or given.score,
+        step_names=traces.step_names or given.step_names,
+    )
     chosen = Walked(verdict, tested.scored_by(rule.scorer), scorer=rule.scorer)
     walks = Walks([chosen], rule.open_ended)
     return certificate_of(job, traces, rule, walks, chosen, method="given", seed=recorded_seed)

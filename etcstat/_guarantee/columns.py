@@ -9,6 +9,7 @@ import numpy as np
 
 from etcstat._base.arrays import Array
 from etcstat._base.options import Control
+from etcstat._base.record import Record
 
 OVERALL = -1  # The index of the column that covers all sequences.
 
@@ -51,3 +52,11 @@ def promised_columns(thresholds: Array, control: Control, width: int) -> Array:
         promised = np.zeros((*thresholds.shape[:-1], width), bool)
     promised[..., OVERALL] = True
     return promised
+
+
+def share_read(record: Record, halts: Array) -> Array | None:
+    """The share of all steps that are read, where the halts in each column suffice to tell."""
+    if record.lengths is not None or record.cost is not None or halts.shape[-1] != record.n_steps:
+        return None
+    cells = halts[..., OVERALL] * record.n_steps
+    return (cells - halts[..., :OVERALL].sum(axis=-1)) / cells  # Halted rows skip the next step.

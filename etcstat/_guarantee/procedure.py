@@ -8,7 +8,7 @@ import numpy as np
 
 from etcstat._base.arrays import Array
 from etcstat._guarantee.claims import Check
-from etcstat._guarantee.columns import width_for
+from etcstat._guarantee.columns import share_read, width_for
 from etcstat._guarantee.counting import count_each, count_suffixes
 from etcstat._guarantee.proposals import Brief, Proposal, Proposer, Screening, Suffixes, vetted
 from etcstat._guarantee.sample import Sample
@@ -45,6 +45,25 @@ class Walked:
             np.full(1, np.inf) if passed is None else passed.thresholds[0]
         )
 
+    @cached_property
+    def time_and_cost(self) -> tuple[float, float]:
+        """The shares of the time and the cost that the last passed candidate uses."""
+        passed, record = self.verdict.last_passed, self.tested.record
+        share = (
+            None
+            if passed is None or len(self.tested) == 0
+            else share_read(record, passed.counts[0].halts[0])
+        )
+        if share is None:
+            return self.tested.time_and_cost(self.halt_times)
+        return float(share), float(share)
+
+    @property
+    def spent(self) -> float:
+        """The one of those two that is to be small."""
+        time_used, cost_used = self.time_and_cost
+        return time_used if self.tested.record.cost is None else cost_used
+
 
 @dataclass(frozen=True)
 class Walks:
@@ -58,13 +77,11 @@ class Walks:
     def cheapest(self) -> Walked:
         """The list whose last passed candidate costs least. The test rows may decide that."""
 
-        def spent(walked: Walked) -> float:
-            time_used, cost_used = walked.tested.time_and_cost(walked.halt_times)
-            return time_used if walked.tested.record.cost is None else cost_used
-
         finalists = [walked for walked in self.lists if walked.verdict.last_passed is not None]
         return (
-            min(finalists[::-1], key=spent) if len(finalists) > 1 else [*finalists, *self.lists][0]
+            min(finalists[::-1], key=lambda walked: walked.spent)
+            if len(finalists) > 1
+            else [*finalists, *self.lists][0]
         )
 
 

@@ -27,10 +27,10 @@ def certificate_of(
 ) -> Certificate:
     """A certificate `like` this one, of the same traces and risk, spares inspecting them again."""
     verdict, tested = chosen.verdict, chosen.tested
-    time_used, cost_used = tested.time_and_cost(chosen.halt_times)
+    time_used, cost_used = chosen.time_and_cost
     costs = None if traces.cost is None else tested.costs(chosen.halt_times)
     checks = tuple(check.at_level(verdict.level) for check in job.checks)
-    spent = time_used if costs is None else cost_used
+    spent = chosen.spent
     seeks_advice = spent > SAVES_LITTLE and like is None
     screened_apart = job.screening is not None and chosen.n_screening > 0
     notes = Notes(

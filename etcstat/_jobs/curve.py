@@ -126,7 +126,7 @@ def _unbeaten(points: Sequence[Point]) -> list[Point]:
 
 
 def _cost(walked: Walked) -> float:
-    return walked.tested.time_and_cost(walked.halt_times)[1]
+    return walked.time_and_cost[1]
 
 
 def _never_stopping(failed: Sequence[Point], tested: Sample, n_screening: int, job: Job) -> Point:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import secrets
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
@@ -87,24 +87,16 @@ class Job:
 
     def rule(self, traces: Traces, walks: Walks, chosen: Walked) -> StoppingRule:
         """The last candidate that passed in the chosen list, or else the rule that never stops."""
-        if (passed := chosen.verdict.last_passed) is not None:
-            rule = StoppingRule(
-                passed.thresholds[0], open_ended=walks.open_ended, scorer=chosen.scorer
-            )
-        else:
-            horizon = traces.n_steps
-            if walks.open_ended and walks.screening is not None:
-                horizon = int(walks.screening.lengths().max(initial=1))
-            rule = StoppingRule(np.full(horizon, np.inf), open_ended=walks.open_ended)
-        return self.certified(rule, traces)
-
-    def certified(self, rule: StoppingRule, traces: Traces) -> StoppingRule:
-        """The rule with the promise, and with what the traces say of its score and steps."""
-        return replace(
-            rule,
+        horizon, passed = traces.n_steps, chosen.verdict.last_passed
+        if passed is None and walks.open_ended and walks.screening is not None:
+            horizon = int(walks.screening.lengths().max(initial=1))
+        return StoppingRule(
+            np.full(horizon, np.inf) if passed is None else passed.thresholds[0],
+            open_ended=walks.open_ended,
             promise=self.promise,
-            score=traces.score or rule.score,
-            step_names=traces.step_names or rule.step_names,
+            score=traces.score,
+            step_names=traces.step_names,
+            scorer=None if passed is None else chosen.scorer,
         )
 
 

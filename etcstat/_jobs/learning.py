@@ -16,7 +16,7 @@ FALSE_ALARM_RATE = 0.001  # and too high to be chance.
 def rival_cost(walks: Walks, chosen: Walked) -> float | None:
     """What the best passed rule of the other kind, learned or plain, spends on the test rows."""
     spent = [
-        walked.tested.time_and_cost(walked.halt_times)[walked.tested.record.cost is not None]
+        walked.spent
         for walked in walks.lists
         if (walked.scorer is None) != (chosen.scorer is None)
         and walked.verdict.last_passed is not None

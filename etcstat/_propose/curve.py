@@ -9,7 +9,7 @@ from etcstat._base.arrays import Array, within
 from etcstat._base.record import Record, lengths_of
 from etcstat._base.spacing import clear_of_unseen
 from etcstat._guarantee.claims import Check
-from etcstat._guarantee.columns import promised_columns, width_for
+from etcstat._guarantee.columns import promised_columns, share_read, width_for
 from etcstat._guarantee.counting import count_each
 from etcstat._guarantee.counts import Counts
 from etcstat._guarantee.edge import rough_bounds
@@ -141,7 +141,6 @@ def _forecast(ladder: Ladder, sample: Sample, brief: Brief) -> Array:
 
 
 def _costs(sample: Sample, thresholds: Array, halts: Array) -> Array:
-    record = sample.record
-    if record.lengths is None and record.cost is None and halts.shape[1] == record.n_steps:
-        return 1 - halts[:, :-1].sum(axis=1) / record.confidence.size  # Halted rows skip a step.
+    if (shares := share_read(sample.record, halts)) is not None:
+        return shares
     return np.array([sample.time_and_cost(sample.halt_times(row))[1] for row in thresholds])
