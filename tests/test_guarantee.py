@@ -20,16 +20,21 @@ from tests.strategies import generators
 
 FALSE_ALARM = 1e-6
 CONTROLS, METHODS = ["conditional", "marginal"], ["auto", "paper"]
+WAYS = [*product(CONTROLS, METHODS), ("marginal", "single")]
+MOST_TIME = {}
 
 
-@pytest.mark.parametrize("method", METHODS)
-@pytest.mark.parametrize("control", CONTROLS)
-@pytest.mark.parametrize("name", synthetic.NAMES)
+@pytest.mark.parametrize(("control", "method"), WAYS)
+@pytest.mark.parametrize("name", [*synthetic.NAMES, "two_steps", "long_tailed_lengths"])
 def test_named_populations(name, control, method):
-    options = {"control": control, "method": method, "risk": "net" if "net" in name else None}
+    is_net = name in ("no_slack_net", "no_slack_quality")
+    options = {"control": control, "method": method, "risk": "net" if is_net else None}
     population = synthetic.by_name(name, alpha=0.2)
     result = check_coverage(population, n=200, alpha=0.2, delta=0.2, trials=300, **options)
     assert result.pvalue > FALSE_ALARM
+    if name.startswith("no_slack") or name == "grouped":  # Every early stop is a violation.
+        return
+    assert result.time_used < MOST_TIME.get(name, 0.6)
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -109,7 +114,7 @@ def test_drawn_populations(problem):
     assert check_coverage(population, trials=150, **options).pvalue > FALSE_ALARM
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", ["single", "paper"])
 def test_without_slack_the_marginal_rate_is_the_binomial_law(method):
     population, n = synthetic.no_slack(0.1, size=1000), 200
     options = {"alpha": 0.1, "delta": 0.2, "control": "marginal", "method": method}

@@ -1,13 +1,17 @@
 """Time and memory of calibration and of live use, beside plain NumPy, MAPIE and one pass.
 
-Needs MAPIE, and Linux for the memory figures. Times are the best of several runs.
+Needs MAPIE, and Linux for the memory figures. Times are the best of several runs. With --against,
+another checkout of the package is measured in the same run.
 """
 
+import argparse
+import json
 import os
 import subprocess
 import sys
 import tempfile
 import timeit
+import tracemalloc
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -21,24 +25,25 @@ from validation.common import load_folder, make_parser, markdown_table, write_ta
 
 PROMISE = {"alpha": 0.1, "delta": 0.01}
 METHODS = ("paper", "auto")
+LARGE_WAYS = {"paper": {"method": "paper"}, "auto": {}, "auto, marginal": {"control": "marginal"}}
 calibrate = partial(etcstat.calibrate, **PROMISE)
 
 Row = tuple[str, str, str]
 
 MEMORY_PROBE = """
-import re, sys, threading, time, numpy as np, etcstat
+import json, re, sys, threading, time, numpy as np, etcstat
 def private_memory():  # Leaves out the pages of mapped files, which the system can drop.
     return 1024 * int(re.search(r"RssAnon:\\s*(\\d+)", open("/proc/self/status").read())[1])
 def watch():
     while True:
         seen.append(private_memory())
         time.sleep(0.001)
-folder, method, mode = sys.argv[1:]
+folder, options, mode = sys.argv[1], json.loads(sys.argv[2]), sys.argv[3]
 arrays = [np.load(f"{folder}/{i}.npy", mmap_mode=mode or None) for i in range(3)]
-etcstat.calibrate(etcstat.Traces(*(a[:500] for a in arrays)), alpha=0.1, method=method)
+etcstat.calibrate(etcstat.Traces(*(a[:5000] for a in arrays)), alpha=0.1, **options)
 seen = [private_memory()]
 threading.Thread(target=watch, daemon=True).start()
-etcstat.calibrate(etcstat.Traces(*arrays), alpha=0.1, method=method, workers=2)
+etcstat.calibrate(etcstat.Traces(*arrays), alpha=0.1, workers=2, **options)
 print(max(seen) - seen[0])
 """
 FIRST_CALL = "import etcstat; etcstat.calibrate(etcstat.datasets.fashion_mnist(), alpha=0.1)"
@@ -50,7 +55,7 @@ def best(work: Callable[[], object], repeat: int = 5) -> float:
 
 
 def python(code: str, *arguments: object, **environment: str) -> str:
-    command = [sys.executable, "-c", code, *map(str, arguments)]
+    command = [sys.executable, "-P", "-c", code, *map(str, arguments)]
     return subprocess.check_output(command, env=os.environ | environment, text=True)
 
 
@@ -69,6 +74,7 @@ def small_sets(sets: dict[str, etcstat.Traces]) -> Iterator[Row]:
         paper, auto = (best(partial(calibrate, traces, method=m), 50) for m in METHODS)
         yield f"{name}, paper", ms(paper), f"{plain / paper:.0f}× as fast as NumPy ({ms(plain)})"
         yield f"{name}, auto", ms(auto), f"{auto / paper:.1f}× the time of paper"
+        yield f"{name}, learned", ms(best(partial(calibrate, traces, method="learned"))), ""
         mapie = best(partial(baselines.mapie_marginal, traces, **PROMISE))
         for method in METHODS:
             time = best(partial(calibrate, traces, control="marginal", method=method), 50)
@@ -80,34 +86,53 @@ def large_set(traces: etcstat.Traces, n_rows: int) -> Iterator[Row]:
     large = traces[np.random.default_rng(0).integers(len(traces), size=n_rows)]
     size, one_pass = large.confidence.nbytes, best(large.confidence.max)
     yield f"{n_rows:,} × {large.n_steps}, one pass", ms(one_pass), f"over {size / 1e6:.0f} MB"
-    for method in METHODS:
-        whole, tenth = (
-            best(partial(calibrate, part, method=method, workers=2))
-            for part in (large, large[: n_rows // 10])
-        )
-        versus = f"{whole / one_pass:.1f} passes; {whole / tenth:.1f}× a tenth of the rows"
-        yield f"The same, {method}", ms(whole), versus
-        whole, tenth = (extra_memory(part, method) for part in (large, large[: n_rows // 10]))
-        mapped = extra_memory(large, method, mode="r")
-        versus = (
-            f"{whole / size:.2f} of the confidences ({mapped / size:.2f} from a memory map); "
-            f"{whole / tenth:.1f}× a tenth of the rows"
-        )
-        yield f"The same, {method}, extra memory", f"{whole / 1e6:.0f} MB", versus
+    for name, options in LARGE_WAYS.items():
+        time = best(partial(calibrate, large, workers=2, **options))
+        yield f"The same, {name}", ms(time), f"{time / one_pass:.1f} passes"
+        extra, mapped = (extra_memory(large, options, mode) for mode in ("", "r"))
+        versus = f"{extra / size:.2f} of the confidences ({mapped / size:.2f} from a memory map)"
+        yield f"The same, {name}, extra memory", f"{extra / 1e6:.0f} MB", versus
 
 
-def extra_memory(traces: etcstat.Traces, method: str, mode: str = "") -> int:
+def growth() -> Iterator[Row]:
+    """How time and memory grow with ten times the rows, and with ten times the steps."""
+    claims = [etcstat.Claim(0.15, label=label) for label in (False, True)]
+    ways = LARGE_WAYS | {"auto, claims": {"also": claims}, "learned": {"method": "learned"}}
+    sizes = [random_walks(*shape) for shape in ((20_000, 40), (200_000, 40), (20_000, 400))]
+    for name, options in ways.items():
+        work = [partial(calibrate, traces, **options) for traces in sizes]
+        (time, *times), (peak, *peaks) = [best(w, 3) for w in work], map(peak_memory, work)
+        versus = "; ".join(
+            f"10× the {what}: {t / time:.1f}× the time, {p / peak:.1f}× the memory"
+            for what, t, p in zip(("rows", "steps"), times, peaks, strict=True)
+        )
+        yield f"20,000 × 40, {name}", ms(time), versus
+
+
+def random_walks(n: int, n_steps: int) -> etcstat.Traces:
+    rng, labels = np.random.default_rng(0), np.arange(n) % 2 == 1
+    log_odds = rng.normal(1.8 / n_steps**0.5, size=(n, n_steps)).cumsum(axis=1)
+    return etcstat.Traces(
+        abs(log_odds).astype(np.float32), (log_odds > 0) == labels[:, None], labels
+    )
+
+
+def peak_memory(work: Callable[[], object]) -> int:
+    tracemalloc.start()
+    work()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
+def extra_memory(traces: etcstat.Traces, options: dict, mode: str = "") -> int:
     with tempfile.TemporaryDirectory() as folder:
         for index, array in enumerate((traces.confidence, traces.predictions, traces.labels)):
             np.save(Path(folder, f"{index}.npy"), array)
-        return int(python(MEMORY_PROBE, folder, method, mode))
+        return int(python(MEMORY_PROBE, folder, json.dumps(options), mode))
 
 
-def synthetic_work() -> Iterator[Row]:
-    log_odds = np.random.default_rng(0).normal(0.04, size=(5000, 2000)).cumsum(axis=1)
-    long = etcstat.Traces(abs(log_odds), log_odds > 0, np.ones(5000, bool))
-    yield "5,000 × 2,000 steps, auto", ms(best(partial(calibrate, long, workers=2), 2)), ""
-
+def laboratory() -> Iterator[Row]:
     study = partial(etcstat.check_coverage, n=1000, trials=10_000, progress=False, **PROMISE)
     with ProcessPoolExecutor(2) as executor:
         time = timeit.timeit(
@@ -116,13 +141,16 @@ def synthetic_work() -> Iterator[Row]:
     yield "`check_coverage`, 10,000 trials of 1,000 × 10", f"{time:.1f} s", "two processes"
 
 
-def start_up_and_live_use() -> Iterator[Row]:
+def start_up() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
         first_call = partial(python, FIRST_CALL, NUMBA_CACHE_DIR=folder)
         time = timeit.timeit(first_call, number=1)
         yield "First call ever", f"{time:.1f} s", "a whole process, with compilation"
         yield "First call of a later process", f"{best(first_call):.2f} s", "a whole process"
 
+
+def live_use() -> Iterator[Row]:
+    with tempfile.TemporaryDirectory() as folder:
         rule, path = etcstat.StoppingRule([0.5] * 96), Path(folder, "rule.json")
         rule.save(path)
         load = partial(python, "import sys, etcstat; etcstat.StoppingRule.load(sys.argv[1])", path)
@@ -133,19 +161,33 @@ def start_up_and_live_use() -> Iterator[Row]:
         time = min(timeit.repeat("rule.should_stop(7, value)", globals=names, number=10**5))
         yield f"`should_stop` on a {type(value).__name__}", f"{time * 1e4:.0f} ns", ""
 
+    learned = calibrate(etcstat.datasets.fashion_mnist(), method="learned").rule
+    assert learned.scorer is not None
+    code = "stream = rule.stream()\nfor step in range(20): stream.should_stop(0.4, 3)"
+    time = min(timeit.repeat(code, globals={"rule": learned}, number=2000)) / 40_000
+    yield "A step of a learned rule's stream", f"{time * 1e6:.1f} µs", ""
+
 
 def main() -> None:
     parser = make_parser(__doc__, folder=True)
     parser.add_argument("--rows", type=int, default=1_000_000, help="to resample the last set to")
+    parser.add_argument("--against", type=Path, help="the root of another checkout")
+    parser.add_argument("--rival", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     sets = load_folder(options.folder, options.sets)
-    rows = [
-        *small_sets(sets),
-        *large_set([*sets.values()][-1], options.rows),
-        *synthetic_work(),
-        *start_up_and_live_use(),
-    ]
-    write_table(options.out, "benchmark", markdown_table(["Work", "Measured", "Compared"], rows))
+    shared = [*large_set([*sets.values()][-1], options.rows), *laboratory(), *start_up()]
+    if options.rival:
+        print(json.dumps({work: measured for work, measured, _ in shared}))
+        return
+
+    header = ["Work", "Measured", "Compared"]
+    rows = [*small_sets(sets), *shared, *growth(), *live_use()]
+    if options.against:
+        path = os.pathsep.join(map(str, (options.against, Path(__file__).parents[1])))
+        code = "from validation.benchmark import main; main()"
+        theirs = json.loads(python(code, *sys.argv[1:], "--rival", PYTHONPATH=path))
+        header, rows = [*header, "The other"], [(*row, theirs.get(row[0], "")) for row in rows]
+    write_table(options.out, "benchmark", markdown_table(header, rows))
 
 
 if __name__ == "__main__":

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 import etcstat
 
 RESULTS = Path(__file__).parent / "results"
@@ -33,7 +35,12 @@ def load_folder(
     paths = [folder / f"{name}.npz" for name in names] if names else sorted(folder.glob("*.npz"))
     if not paths:
         raise SystemExit(f"{folder} holds no .npz file. Write some with Traces.save.")
-    return {path.stem: etcstat.Traces.load(path) for path in paths}
+    return {path.stem: etcstat.Traces.load(path) for path in paths if holds_traces(path)}
+
+
+def holds_traces(path: Path) -> bool:
+    with np.load(path) as archive:
+        return "confidence" in archive
 
 
 def held_out_results(

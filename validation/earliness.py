@@ -1,0 +1,114 @@
+"""What each promise and method spends on held-out rows, for every set of traces in some folders."""
+
+import warnings
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+
+import etcstat
+from validation.common import load_folder, make_parser, markdown_table, write_table
+
+SETTINGS = ((0.02, 0.05, 3000), (0.05, 0.1, 800), (0.1, 0.01, 3000))  # alpha, delta, most rows
+PROMISES = tuple(product(("conditional", "marginal"), ("gap", "net")))
+METHODS = ("paper", "auto", "learned")
+IMPLIES = ((0, 1), (0, 2), (1, 3), (2, 3))  # Of each pair of promises, the first is the stronger.
+IDLE = 0.99
+
+
+def papers_grid(held_out: etcstat.Traces) -> np.ndarray | None:
+    """The paper's own grid, unless the scores lie outside it: then percentiles of other rows."""
+    scores = held_out.confidence[np.isfinite(held_out.confidence)]
+    return (
+        None if scores.min() >= 0 and scores.max() <= 1.001 else np.percentile(scores, range(101))
+    )
+
+
+def measure(traces: etcstat.Traces, splits: int) -> np.ndarray:
+    """The cost used: (settings, promises, methods, splits). Learning is tried on the gap only."""
+    warnings.simplefilter("ignore", UserWarning)
+    spent = np.full((len(SETTINGS), len(PROMISES), len(METHODS), splits), np.nan)
+    for seed in range(splits):
+        calibration, held_out = traces.split(2 / 3, seed=seed)
+        grids = {"paper": papers_grid(held_out)}
+        for cell in np.ndindex(spent.shape[:3]):
+            (alpha, delta, most), (control, risk) = SETTINGS[cell[0]], PROMISES[cell[1]]
+            if (method := METHODS[cell[2]]) == "learned" and risk == "net":
+                continue
+            options = {
+                "control": control,
+                "risk": risk,
+                "method": method,
+                "grid": grids.get(method),
+            }
+            made = etcstat.calibrate(
+                calibration[:most], alpha=alpha, delta=delta, seed=seed, **options
+            )
+            spent[cell][seed] = etcstat.evaluate(made.rule, held_out).cost_used
+    return spent
+
+
+def by_set(names: list[str], spent: np.ndarray) -> str:
+    columns = {
+        "Conditional gap": (0, 1),
+        'The same, `"paper"`': (0, 0),
+        'The same, `"learned"`': (0, 2),
+        "Conditional net": (1, 1),
+        "Marginal gap": (2, 1),
+        "Marginal net": (3, 1),
+    }
+    rows = [
+        [
+            name,
+            *(
+                " / ".join(f"{100 * cost:.0f}" for cost in means[:, p, m])
+                for p, m in columns.values()
+            ),
+        ]
+        for name, means in zip(names, spent.mean(axis=-1), strict=True)
+    ]
+    return markdown_table(["Data set", *columns], rows)
+
+
+def summary(spent: np.ndarray) -> str:
+    def share(ours: np.ndarray, theirs: np.ndarray) -> str:
+        mean = np.exp(np.log(ours / theirs).mean())
+        return "" if np.isnan(mean) else f"{mean:.2f}"
+
+    paper, auto, learned = np.moveaxis(spent.mean(axis=-1), -1, 0)  # (sets, settings, promises)
+    idle = (spent > IDLE).mean(axis=(0, 1, 4))
+    rows = [
+        [
+            " ".join(promise).capitalize(),
+            share(auto[..., index], paper[..., index]),
+            share(learned[..., index], auto[..., index]),
+            *(f"{idle[index, method]:.1%}" for method in (1, 0)),
+        ]
+        for index, promise in enumerate(PROMISES)
+    ]
+    header = ["Promise", "Default ÷ paper", "Learned ÷ default", "Idle, default", "Idle, paper"]
+    inverted = [auto[..., weak] > 1.05 * auto[..., strong] + 0.01 for strong, weak in IMPLIES]
+    note = f"\nA weaker promise costs clearly more in {np.sum(inverted)} of {np.size(inverted)} pairs.\n"
+    return markdown_table(header, rows) + note
+
+
+def main() -> None:
+    parser = make_parser(__doc__)
+    parser.add_argument(
+        "folders", nargs="*", type=Path, help="of .npz traces, beside the bundled set"
+    )
+    parser.add_argument("--splits", type=int, default=20, help="random splits of each set")
+    options = parser.parse_args()
+    sets = {
+        name: t for folder in [None, *options.folders] for name, t in load_folder(folder).items()
+    }
+    with ProcessPoolExecutor() as executor:
+        spent = np.array(list(executor.map(partial(measure, splits=options.splits), sets.values())))
+    write_table(options.out, "earliness_by_set", by_set(list(sets), spent))
+    write_table(options.out, "earliness", summary(spent))
+
+
+if __name__ == "__main__":
+    main()
