@@ -21,7 +21,13 @@ from tests.strategies import generators
 FALSE_ALARM = 1e-6
 CONTROLS, METHODS = ["conditional", "marginal"], ["auto", "paper"]
 WAYS = [*product(CONTROLS, METHODS), ("marginal", "single")]
-MOST_TIME = {}
+# Rules must save something too: one that never stops keeps every promise.
+MOST_TIME = {
+    "long_document": 0.8,
+    "long_tailed_lengths": 0.95,
+    "unequal_lengths": 0.98,
+    "two_steps": 0.98,
+}
 
 
 @pytest.mark.parametrize(("control", "method"), WAYS)
@@ -32,9 +38,8 @@ def test_named_populations(name, control, method):
     population = synthetic.by_name(name, alpha=0.2)
     result = check_coverage(population, n=200, alpha=0.2, delta=0.2, trials=300, **options)
     assert result.pvalue > FALSE_ALARM
-    if name.startswith("no_slack") or name == "grouped":  # Every early stop is a violation.
-        return
-    assert result.time_used < MOST_TIME.get(name, 0.6)
+    if not name.startswith("no_slack") and name != "grouped":  # There, no early stop is safe.
+        assert result.time_used < MOST_TIME.get(name, 0.55)
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -90,8 +90,10 @@ def summary(spent: np.ndarray) -> str:
     ]
     header = ["Promise", "Default ÷ paper", "Learned ÷ default", "Idle, default", "Idle, paper"]
     inverted = [auto[..., weak] > 1.05 * auto[..., strong] + 0.01 for strong, weak in IMPLIES]
-    note = f"\nA weaker promise costs clearly more in {np.sum(inverted)} of {np.size(inverted)} pairs.\n"
-    return markdown_table(header, rows) + note
+    count = f"{np.sum(inverted)} of {np.size(inverted)}"
+    return (
+        markdown_table(header, rows) + f"\nA weaker promise costs clearly more in {count} pairs.\n"
+    )
 
 
 def main() -> None:
