@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from etcstat._base.arrays import Array, at_last_step
+from etcstat._base.arrays import Array
 from etcstat._base.record import Record, lengths_of, select_rows
 from etcstat._guarantee.scorer import LARGEST_ENTRY, Scorer
 from etcstat._guarantee.scorer_history import N_LEVELS, Features, feature_sizes
@@ -20,6 +20,7 @@ from etcstat._propose.learning_layout import (
     stage_bounds,
 )
 from etcstat._propose.learning_regression import Fold, fit_folds
+from etcstat._propose.learning_targets import Aim, against_going_on, weights_now
 
 N_FOLDS, N_HATS = 4, 4
 # The levels, in standard deviations, at which the slope may change. Without such bends, the other
@@ -29,18 +30,7 @@ POINTS_PER_LOG_ODDS = 256
 
 # The penalties on a coefficient's mean over the stages, and on each bend away from that mean.
 RIDGE, BEND_RIDGE = 25.0, 8.0
-# Losses are rare, and changes of the answer tell where they lie. This is their share of the target.
-CHANGE_SHARE = 0.35
-MOST_PRICE = 100.0  # Of a claim's loss, in losses of the claim that can afford the most.
 GOLDEN_RATIO = (5**0.5 - 1) / 2
-
-
-class Aim(NamedTuple):
-    """A claim, as the fit sees it."""
-
-    losses: Array  # (n, T)
-    members: Array  # (n,) booleans
-    alpha: float  # The highest risk that is likely to pass.
 
 
 class Fit(NamedTuple):
@@ -58,8 +48,8 @@ def fit_scorer(record: Record, aims: Sequence[Aim]) -> Fit | None:
     phases = np.arange(n) * GOLDEN_RATIO % 1
     columns = bounds[:-1, None] + (phases * np.diff(bounds)[:, None]).astype(np.int64)
     can_stop = columns < lengths - 1
-    safe, unsafe = _weights(record, aims, columns) * can_stop * (MOST_STAGES / len(columns)) ** 0.5
-    if not unsafe.any():
+    weights = weights_now(record, aims, columns) * can_stop * (MOST_STAGES / len(columns)) ** 0.5
+    if not weights[1].any():
         return None
 
     blank = blank_scorer(record, bounds)
@@ -68,12 +58,17 @@ def fit_scorer(record: Record, aims: Sequence[Aim]) -> Fit | None:
     means = (can_stop[:, None] @ terms)[:, 0] / np.maximum(can_stop.sum(axis=1), 1)[:, None]
     terms -= means[:, None]
     terms[..., 0] = 1
-    offsets = np.log((safe.sum(axis=1) + 0.5) / (unsafe.sum(axis=1) + 0.5))
+    folds, curves = [slice(first, None, N_FOLDS) for first in range(N_FOLDS)], _curves(bounds)
 
-    folds = [slice(first, None, N_FOLDS) for first in range(N_FOLDS)]
-    data = [Fold(terms[:, rows], safe[:, rows], unsafe[:, rows]) for rows in folds]
-    curves = _curves(bounds)
-    fits = fit_folds(data, offsets, curves, *_prior(curves.shape[1], terms.shape[2]))
+    def regress(safe: Array, unsafe: Array) -> tuple[Array, Array]:
+        offsets = np.log((safe.sum(axis=1) + 0.5) / (unsafe.sum(axis=1) + 0.5))
+        data = [Fold(terms[:, rows], safe[:, rows], unsafe[:, rows]) for rows in folds]
+        return fit_folds(data, offsets, curves, *_prior(curves.shape[1], terms.shape[2])), offsets
+
+    fits, offsets = regress(*weights)
+    log_odds = (terms @ fits[0, ..., None])[..., 0] + offsets[:, None]
+    weights = against_going_on(weights, log_odds, can_stop, np.diff(bounds), aims[0].alpha)
+    fits, offsets = regress(*weights)
     constants = offsets + fits[..., 0] - (fits * means).sum(axis=-1)
     scorer, *others = (_filled(blank, bases, *fit) for fit in zip(fits, constants, strict=True))
 
@@ -81,32 +76,6 @@ def fit_scorer(record: Record, aims: Sequence[Aim]) -> Fit | None:
     for rows, other in zip(folds, others, strict=True):
         out_of_fold[rows] = other.scores(select_rows(record, rows))
     return Fit(scorer, out_of_fold)
-
-
-def _weights(record: Record, aims: Sequence[Aim], columns: Array) -> Array:
-    """How much each chosen cell counts as safe and as unsafe. Each claim prices its own losses."""
-    cells, changes = (np.arange(len(record)), columns), np.zeros(columns.shape, bool)
-    if record.predictions is not None:
-        changes = record.predictions[cells] != at_last_step(record.predictions, record.lengths)
-        changes &= columns < lengths_of(record)
-    losses = [aim.losses[cells] * aim.members.astype(np.float64) for aim in aims]
-    lost, target = np.zeros((2, *columns.shape))
-    for aim, signed, price in zip(aims, losses, _prices(aims, losses), strict=True):
-        loss, changed = np.maximum(signed, 0), changes & aim.members & (signed >= 0)
-        smooth = changed * (loss.sum() / changed.sum()) if changed.any() else loss
-        lost += price * loss
-        target += price * (CHANGE_SHARE * smooth + (1 - CHANGE_SHARE) * loss)
-    # In units of a typical loss, the penalties mean the same for any scale of losses.
-    unit = (lost**2).sum() / lost.sum() if lost.any() else 1.0
-    return np.array([np.maximum(1 - target / unit, 0), target / unit])
-
-
-def _prices(aims: Sequence[Aim], losses: Sequence[Array]) -> Array:
-    """What a loss costs each claim: more if it can afford few, and if it is the first to bind."""
-    budgets = np.array([aim.alpha * max(aim.members.sum(), 1) for aim in aims])
-    strains = np.array([np.maximum(loss, 0).sum() for loss in losses]) / budgets
-    scarcities = np.minimum(budgets.max() / budgets, MOST_PRICE)
-    return scarcities * (strains / (strains.max() or 1)) ** 2
 
 
 def _bases(n_classes: int) -> Features[Array]:
