@@ -161,8 +161,9 @@ def live_use() -> Iterator[Row]:
         time = min(timeit.repeat("rule.should_stop(7, value)", globals=names, number=10**5))
         yield f"`should_stop` on a {type(value).__name__}", f"{time * 1e4:.0f} ns", ""
 
-    learned = calibrate(etcstat.datasets.fashion_mnist(), method="learned").rule
-    assert learned.scorer is not None
+    scorer = calibrate(etcstat.datasets.fashion_mnist(), method="learned").rule.scorer
+    assert scorer is not None
+    learned = etcstat.StoppingRule([np.inf] * 28, scorer=scorer)  # A stopped stream takes no step.
     code = "stream = rule.stream()\nfor step in range(20): stream.should_stop(0.4, 3)"
     time = min(timeit.repeat(code, globals={"rule": learned}, number=2000)) / 40_000
     yield "A step of a learned rule's stream", f"{time * 1e6:.1f} µs", ""
