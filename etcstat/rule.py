@@ -98,7 +98,7 @@ class StoppingRule:
     score: str | None
     step_names: tuple[float, ...] | None
     scorer: Scorer | None
-    _bars: tuple[float, ...] = field(init=False, repr=False)
+    _reachable: tuple[float, ...] = field(init=False, repr=False)
 
     def __init__(
         self,
@@ -132,13 +132,13 @@ class StoppingRule:
             score=score,
             step_names=as_step_names(step_names),
             scorer=scorer,
-            _bars=tuple(unreachable_as_nan(values).tolist()),
+            _reachable=tuple(unreachable_as_nan(values).tolist()),
         )
 
     @property
     def n_steps(self) -> int:
         """The number of thresholds."""
-        return len(self._bars)
+        return len(self._reachable)
 
     @property
     def first_step(self) -> int | None:
@@ -158,8 +158,10 @@ class StoppingRule:
         steps, and remembers what a learned rule needs of them.
         """
         if size is None:
-            return Stream(self._bars, self.open_ended, self.scorer)
-        return Batch(self._bars, self.open_ended, self.scorer, check_count(size, "size", least=0))
+            return Stream(self._reachable, self.open_ended, self.scorer)
+        return Batch(
+            self._reachable, self.open_ended, self.scorer, check_count(size, "size", least=0)
+        )
 
     @overload
     def should_stop(self, step: int, confidence: float) -> bool: ...
@@ -178,13 +180,13 @@ class StoppingRule:
                 "This rule is learned, so it needs more than one step's confidence. Use "
                 "stream = rule.stream(), then stream.should_stop(confidence, prediction)."
             )
-        bars = self._bars
+        reachable = self._reachable
         if type(step) is int and step > 0 and isinstance(confidence, _SCALARS):
-            if step < len(bars):
-                return float(confidence) >= bars[step - 1]
+            if step < len(reachable):
+                return float(confidence) >= reachable[step - 1]
             if self.open_ended:
-                return float(confidence) >= bars[-1]
-            if step == len(bars):
+                return float(confidence) >= reachable[-1]
+            if step == len(reachable):
                 return True
         return self._should_stop_batch(step, confidence)
 
@@ -202,8 +204,8 @@ class StoppingRule:
             raise ValueError(f"step counts from 1, but is {steps.min()}. Use enumerate(..., 1).")
         if not self.open_ended and (steps > self.n_steps).any():
             raise ValueError(f"step is {steps.max()}, but {_describe_length(self)}")
-        bars = unreachable_as_nan(self.thresholds[np.minimum(steps, self.n_steps) - 1])
-        stop = (scores >= bars) | ((steps == self.n_steps) & (not self.open_ended))
+        reachable = unreachable_as_nan(self.thresholds[np.minimum(steps, self.n_steps) - 1])
+        stop = (scores >= reachable) | ((steps == self.n_steps) & (not self.open_ended))
         return stop if stop.ndim else bool(stop)
 
     def halt_times(
@@ -217,20 +219,20 @@ class StoppingRule:
 
         Only a learned rule reads `predictions`, which has the shape of `confidence`.
         """
-        scores, ends = as_confidence(confidence, lengths, "confidence")
-        bars = unreachable_as_nan(thresholds_for(self, scores.shape[1], ends, "confidence"))
+        scores, lengths = as_confidence(confidence, lengths, "confidence")
+        reachable = unreachable_as_nan(thresholds_for(self, scores.shape[1], lengths, "confidence"))
         if self.scorer is not None:
             record = Record()
-            set_fields(record, confidence=scores, lengths=ends)
+            set_fields(record, confidence=scores, lengths=lengths)
             if self.scorer.needs_predictions and predictions is not None:
                 set_fields(record, predictions=_read_predictions(predictions, record, self.scorer))
             scores = self.scorer.scores(record)
         times = np.empty(len(scores), np.int64)
         for rows in row_chunks(scores):
-            reached = scores[rows] >= bars
+            reached = scores[rows] >= reachable
             reached[:, -1] = True
             times[rows] = reached.argmax(axis=1) + 1
-        return times if ends is None else np.minimum(times, ends)
+        return times if lengths is None else np.minimum(times, lengths)
 
     def to_dict(self) -> dict[str, Any]:
         """The content of the rule file, ready for `json.dumps`."""
@@ -313,18 +315,18 @@ def _read_predictions(predictions: ArrayLike, record: Record, scorer: Scorer) ->
     """An answer for each confidence of the record, each read as a stream would read it."""
     answers, found = as_sequences(predictions, "predictions")
     n, n_steps = record.confidence.shape
-    ends = np.full(n, n_steps) if record.lengths is None else record.lengths
-    if answers.ndim != 2 or len(answers) != n or answers.shape[1] not in (ends.max(), n_steps):
+    lengths = np.full(n, n_steps) if record.lengths is None else record.lengths
+    if answers.ndim != 2 or len(answers) != n or answers.shape[1] not in (lengths.max(), n_steps):
         raise ValueError(
             f"predictions must have the shape of confidence, {(n, n_steps)}, not {answers.shape}."
         )
-    if found is not None and (found < ends).any():
-        row = (found < ends).argmax()
+    if found is not None and (found < lengths).any():
+        row = (found < lengths).argmax()
         raise ValueError(
-            f"predictions has {found[row]} steps in row {row}, but confidence has {ends[row]}."
+            f"predictions has {found[row]} steps in row {row}, but confidence has {lengths[row]}."
         )
     if answers.dtype.kind in "biuU":
         return answers
-    plain, used = np.empty(answers.shape, object), within(ends, answers.shape[1])
+    plain, used = np.empty(answers.shape, object), within(lengths, answers.shape[1])
     plain[used] = as_answers(answers[used], scorer.numbering)
     return plain

@@ -37,10 +37,12 @@ class Stream:
         The number of steps that it has been given.
     """
 
-    def __init__(self, bars: tuple[float, ...], open_ended: bool, scorer: Scorer | None) -> None:
+    def __init__(
+        self, reachable: tuple[float, ...], open_ended: bool, scorer: Scorer | None
+    ) -> None:
         self.step = 0
-        self._bars, self._scorer = bars, scorer
-        self._last_step = math.inf if open_ended else len(bars)
+        self._reachable, self._scorer = reachable, scorer
+        self._last_step = math.inf if open_ended else len(reachable)
         self._has_stopped = False
         self._state: tuple[Any, ...] = (0, 0, _OMITTED)
 
@@ -57,8 +59,8 @@ class Stream:
         if self._scorer is not None:
             score = self._score(self._scorer, score, prediction)
         step = self.step = self.step + 1
-        bar = self._bars[step - 1 if step < len(self._bars) else -1]
-        self._has_stopped = score >= bar or step == self._last_step
+        threshold = self._reachable[step - 1 if step < len(self._reachable) else -1]
+        self._has_stopped = score >= threshold or step == self._last_step
         return self._has_stopped
 
     def _score(self, scorer: Scorer, confidence: float, answer: Any) -> float:
@@ -98,13 +100,13 @@ class Batch:
     """
 
     def __init__(
-        self, bars: tuple[float, ...], open_ended: bool, scorer: Scorer | None, size: int
+        self, reachable: tuple[float, ...], open_ended: bool, scorer: Scorer | None, size: int
     ) -> None:
         self.step = 0
         self.running = read_only(np.arange(size))
         self.halt_times = np.zeros(size, np.int64)
-        self._bars, self._scorer = bars, scorer
-        self._last_step = math.inf if open_ended else len(bars)
+        self._reachable, self._scorer = reachable, scorer
+        self._last_step = math.inf if open_ended else len(reachable)
         self._history = None if scorer is None else History(size, scorer.numbering)
 
     def should_stop(
@@ -132,7 +134,7 @@ class Batch:
             stage = self._scorer.stage_at(self.step + 1)
             scores = stage.scores(self._history.advance(stage.edge_array, scores, answers), scores)
         self.step += 1
-        stop |= scores >= self._bars[min(self.step, len(self._bars)) - 1]
+        stop |= scores >= self._reachable[min(self.step, len(self._reachable)) - 1]
         self.halt_times[self.running[stop]] = self.step
         self.running = read_only(self.running[~stop])
         if self._history is not None:
