@@ -42,6 +42,7 @@ NAMES = (
 MORE_NAMES = ("rare_class", "rare_cohort", "two_steps", "long_tailed_lengths")
 
 _SIZE, _STEPS, _CLASSES = 10_000, 10, 4
+_MOST_ROWS = 50_000_000
 
 
 def by_name(name: str, *, alpha: float = 0.1) -> Traces:
@@ -131,7 +132,8 @@ def no_slack(alpha: float = 0.1, *, size: int = _SIZE, seed: Seed = 0) -> Traces
     The confidence is constant. Marginal control then errs exactly when one binomial count is at
     most the critical count, which makes its violation rate as near to delta as a test can come.
     """
-    wrong = _shuffled_by_step(np.arange(size) < _just_above(alpha, size), make_rng(seed))
+    n_lost = _just_above(alpha, size)
+    wrong = _shuffled_by_step(np.arange(size) < n_lost, make_rng(seed))
     return _traces(np.full(wrong.shape, 0.5), wrong)
 
 
@@ -265,7 +267,16 @@ def _rare_members(
 
 
 def _shape(size: int) -> tuple[int, int]:
-    return check_count(size, "size", least=100), _STEPS
+    return _check_size(size, least=100), _STEPS
+
+
+def _check_size(size: int, *, least: int = 1) -> int:
+    if check_count(size, "size", least=least) > _MOST_ROWS:
+        raise ValueError(
+            f"size is {size:,}, above the limit of {_MOST_ROWS:,}. A population may be much "
+            "smaller than the samples that are drawn from it."
+        )
+    return int(size)
 
 
 def _evidence(size: int, rng: np.random.Generator) -> tuple[Array, Array]:
@@ -277,7 +288,7 @@ def _evidence(size: int, rng: np.random.Generator) -> tuple[Array, Array]:
 
 def _just_above(alpha: float, size: int) -> int:
     """The least count whose share of `size` exceeds `alpha`."""
-    return min(int(check_share(alpha, "alpha") * check_count(size, "size") + 1e-6) + 1, size)
+    return min(int(check_share(alpha, "alpha") * _check_size(size) + 1e-6) + 1, size)
 
 
 def _shuffled_by_step(values: Array, rng: np.random.Generator) -> Array:

@@ -99,3 +99,9 @@ def test_long_tailed_lengths():
 def test_an_unknown_name():
     with pytest.raises(ValueError, match="well_calibrated"):
         synthetic.by_name("by_name")
+
+
+@pytest.mark.parametrize("name", synthetic.NAMES + synthetic.MORE_NAMES)
+def test_an_absurd_size_is_refused(name):
+    with pytest.raises(ValueError, match=r"size is .* above the limit"):
+        getattr(synthetic, name)(size=10**11)
