@@ -22,7 +22,7 @@ def with_every_loss_known(losses, alpha, *, signed):
     log_wealth = np.log((1 - bets * losses) / (1 - bets * alpha)).sum(axis=1)
     by_bets = np.exp(-max(special.logsumexp(log_wealth, b=1 / len(bets)), 0))
     by_tail = pvalues.hoeffding_bentkus(np.maximum(losses, 0).sum(), len(losses), alpha)
-    share = 0.8 if signed else 0.15
+    share = 0.9 if signed else 0.15
     return min(by_bets / share, by_tail / (1 - share), 1)
 
 

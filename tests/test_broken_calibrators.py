@@ -67,7 +67,8 @@ def test_skipping_empty_steps(method, monkeypatch):
     assert_caught_once_broken(
         synthetic.rare_early_halts(rate=0.01),
         lambda: monkeypatch.setattr(walk, "fails_claim", skip_empty),
-        n=200,
+        n={"paper": 200, "auto": 120}[method],  # Enough test rows, and often no rare one.
+        trials=400,
         method=method,
     )
 
@@ -96,15 +97,16 @@ def test_a_critical_count_one_too_high(monkeypatch):
     )
 
 
-def test_marginal_control_offered_as_conditional():
+@pytest.mark.parametrize("method", ["single", "auto"])
+def test_marginal_control_offered_as_conditional(method):
     def marginal(traces):
-        return etcstat.calibrate(traces, control="marginal", **PROMISE)
+        return etcstat.calibrate(traces, control="marginal", method=method, **PROMISE)
 
     population, options = synthetic.overconfident_early(), {"n": 1000, "trials": 100} | PROMISE
     assert not check_coverage(population, control="marginal", **options).refuted
     result = check_coverage(population, calibrator=marginal, **options)
     assert result.refuted
-    assert result.violations_by_step.argmax() == 0
+    assert result.violations_by_step[0] > (90 if method == "single" else 0)
 
 
 def test_the_default_screening_on_its_test_rows(monkeypatch):

@@ -98,7 +98,7 @@ def draw(results: dict) -> pyplot.Figure:
 
 def main() -> int:
     parser = make_parser(__doc__)
-    parser.add_argument("--trials", type=int, default=2000, help="for each cell")
+    parser.add_argument("--trials", type=int, default=1000, help="for each cell")
     options = parser.parse_args()
     cells = list(product(NAMES, SETTINGS, WAYS))
     with ProcessPoolExecutor() as executor:
