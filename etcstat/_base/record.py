@@ -1,6 +1,5 @@
 """The plain arrays behind `Traces`: what `_data` makes, and all that the layers above it read."""
 
-import copy
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -54,9 +53,10 @@ def set_fields(record: Record, **fields: Any) -> None:
 
 def replaced(record: SomeRecord, **fields: Any) -> SomeRecord:
     """A copy with some fields replaced by values that need no checking."""
-    record = copy.copy(record)
-    set_fields(record, **fields)
-    return record
+    copy = object.__new__(type(record))
+    vars(copy).update(vars(record))
+    set_fields(copy, **fields)
+    return copy
 
 
 def select_rows(record: SomeRecord, rows: Any) -> SomeRecord:
