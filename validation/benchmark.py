@@ -31,7 +31,8 @@ calibrate = partial(etcstat.calibrate, **PROMISE)
 Row = tuple[str, str, str]
 
 MEMORY_PROBE = """
-import json, re, sys, threading, time, numpy as np, etcstat
+import json, re, sys, threading, time, warnings, numpy as np, etcstat
+warnings.simplefilter("ignore")  # The rows are resampled, and so repeat.
 def private_memory():  # Leaves out the pages of mapped files, which the system can drop.
     return 1024 * int(re.search(r"RssAnon:\\s*(\\d+)", open("/proc/self/status").read())[1])
 def watch():
@@ -110,11 +111,11 @@ def growth() -> Iterator[Row]:
 
 
 def random_walks(n: int, n_steps: int) -> etcstat.Traces:
+    """The same evidence in all, whatever the number of steps that it is spread over."""
     rng, labels = np.random.default_rng(0), np.arange(n) % 2 == 1
-    log_odds = rng.normal(1.8 / n_steps**0.5, size=(n, n_steps)).cumsum(axis=1)
-    return etcstat.Traces(
-        abs(log_odds).astype(np.float32), (log_odds > 0) == labels[:, None], labels
-    )
+    evidence = rng.normal(1.8 / n_steps, n_steps**-0.5, (n, n_steps)).cumsum(axis=1)
+    confidence = np.tanh(abs(evidence), dtype=np.float32)
+    return etcstat.Traces(confidence, (evidence > 0) == labels[:, None], labels)
 
 
 def peak_memory(work: Callable[[], object]) -> int:
