@@ -29,9 +29,8 @@ def shorten(confidence: Array, rows: Array, thresholds: Array, times: Array) -> 
 
 
 @kernel
-def _add(tally: Array, first: int, past: int, step: int, loss: float) -> None:
-    """Count a halt at `step` for the candidates from `first` up to `past`."""
-    on, off, at = np.uint64(first), np.uint64(past), np.uint64(step)
+def _add(tally: Array, on: np.uint64, off: np.uint64, at: np.uint64, loss: float) -> None:
+    """Count a halt at step `at` for the candidates from `on` up to `off`."""
     tally[on, at, HALTS] += 1.0
     tally[off, at, HALTS] -= 1.0
     if loss != 0:
@@ -59,32 +58,27 @@ def tally_candidates(
     j.
     """
     n_candidates, width = thresholds.shape
+    one = np.uint64(1)
     for row in range(len(lengths)):
-        last_step, past, next_halt = min(lengths[row], width) - 1, n_candidates, 0
-        for index in range(n_candidates - 1, -1, -1):
-            halt, candidate = next_halt, np.uint64(index)
-            for place in range(dip_starts[candidate], dip_starts[index + 1]):
-                step = dips[np.uint64(place)]
+        last_step = np.uint64(min(lengths[row], width) - 1)
+        candidate = past = np.uint64(n_candidates)
+        halt = np.uint64(0)
+        while candidate > 0:
+            next_halt, next_candidate, candidate = halt, candidate, candidate - one
+            for place in range(dip_starts[candidate], dip_starts[next_candidate]):
+                step = np.uint64(dips[np.uint64(place)])
                 if step >= halt:
                     break
-                if confidence[row, np.uint64(step)] >= thresholds[candidate, np.uint64(step)]:
+                if confidence[row, step] >= thresholds[candidate, step]:
                     halt = step
-            while halt < last_step:
-                if confidence[row, np.uint64(halt)] >= thresholds[candidate, np.uint64(halt)]:
-                    break
-                halt += 1
+            while halt < last_step and not confidence[row, halt] >= thresholds[candidate, halt]:
+                halt += one
             if halt != next_halt:
                 if next_halt < last_step:
-                    _add(
-                        tally,
-                        index + 1,
-                        past,
-                        next_halt,
-                        np.float64(losses[row, np.uint64(next_halt)]),
-                    )
-                past, next_halt = index + 1, halt
-        if next_halt < last_step:
-            _add(tally, 0, past, next_halt, np.float64(losses[row, np.uint64(next_halt)]))
+                    _add(tally, next_candidate, past, next_halt, np.float64(losses[row, next_halt]))
+                past = next_candidate
+        if halt < last_step:
+            _add(tally, candidate, past, halt, np.float64(losses[row, halt]))
 
 
 @kernel
@@ -96,14 +90,14 @@ def tally_suffixes(
     A cell that reaches its threshold is the row's halt under every suffix that starts after the
     last such cell, up to its own step.
     """
-    n_suffixes = len(tally) - 1
+    n_suffixes = np.uint64(len(tally) - 1)
     for row in range(len(lengths)):
-        first = 0
+        first = np.uint64(0)
         for offset in range(min(lengths[row], len(thresholds)) - 1 - start):
             step = np.uint64(start + offset)
             if confidence[row, step] >= thresholds[step]:
-                past = min(offset + 1, n_suffixes)
-                _add(tally, first, past, start + offset, np.float64(losses[row, step]))
+                past = min(np.uint64(offset + 1), n_suffixes)
+                _add(tally, first, past, step, np.float64(losses[row, step]))
                 first = past
                 if first == n_suffixes:
                     break

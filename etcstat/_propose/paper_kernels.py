@@ -71,8 +71,9 @@ def screen(
     for step in range(len(bins)):
         histogram = np.zeros((never + 1, 2))
         for i in range(n_running):
-            histogram[bins[step, running[i]], 0] += 1.0
-            histogram[bins[step, running[i]], 1] += float(losses[step, running[i]])
+            bin_, loss = bins[step, running[i]], float(losses[step, running[i]])
+            histogram[bin_, 0] += 1.0
+            histogram[bin_, 1] += loss
 
         chosen, halts, lost = never, totals[0], totals[1]
         for cut in range(never - 1, -1, -1):
@@ -83,7 +84,7 @@ def screen(
 
         kept = 0
         for i in range(n_running):
-            running[np.uint64(kept)] = running[i]
-            kept += 1 if bins[step, running[i]] <= chosen else 0
+            running[np.uint64(kept)] = row = running[i]
+            kept += 1 if bins[step, row] <= chosen else 0
         n_running = kept
     return running[:n_running]
