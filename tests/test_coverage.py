@@ -4,10 +4,15 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from hypothesis import given
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 from etcstat import Claim, StoppingRule, Traces, calibrate, check_coverage, evaluate, synthetic
+from etcstat._guarantee.sample import Sample
+from etcstat._jobs.truth import add_halts
+from tests import naive
+from tests.strategies import SCORES, generators, samples
 
 POPULATION = synthetic.well_calibrated(size=500)
 STUDY = {"n": 150, "alpha": 0.2, "delta": 0.3, "trials": 70, "seed": 3}
@@ -83,6 +88,17 @@ def test_true_risks_are_those_of_the_whole_population(name, control):
     assert_allclose(result.true_risks, np.nanmax(risks))
     assert_array_equal(result.violations_by_step[-len(risks) :], 3 * (risks > 0.1))
     assert result.time_used == pytest.approx(truth.time_used)
+
+
+@given(samples(), generators)
+def test_add_halts(sample, rng):
+    record, rows = sample.record, sample.rows
+    thresholds, weights = rng.choice(SCORES, record.n_steps), np.zeros(len(record))
+    weights[rows] = 0.5
+    times, sums = Sample.of(record).halt_times(thresholds), np.zeros((2, record.n_steps))
+    add_halts(times, record.lengths, record.losses(), weights, sums)
+    halts, losses, gains, _ = naive.counts(sample, thresholds)
+    assert_array_equal(sums.cumsum(axis=1), [(losses - gains) / 2, halts / 2])
 
 
 def test_a_risk_of_exactly_alpha_is_no_violation():

@@ -75,5 +75,5 @@ def _count(
         return tally
 
     by_step = reduce(np.add, members.in_parts(tally_part))[:-1].cumsum(axis=0)
-    halts, *sums = np.moveaxis(by_step, -1, 0)
-    return Counts(accumulate_halts(halts, len(members)), *(part.cumsum(axis=-1) for part in sums))
+    by_field = by_step.transpose(2, 0, 1)
+    return Counts(accumulate_halts(by_field[0], len(members)), *by_field[1:].cumsum(axis=-1))

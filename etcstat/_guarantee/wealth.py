@@ -72,7 +72,7 @@ class Audit:
             sizes, before = self.groups.sizes, parts.cumsum() - parts
             before -= np.repeat(before[sizes.cumsum() - sizes], sizes)
             logs = (np.log1p(bet * (before + parts)) - np.log1p(bet * before) for bet in BETS)
-        return np.array([np.bincount(first_columns, log, width).cumsum() for log in logs])
+        return np.array([np.bincount(first_columns, log, width) for log in logs]).cumsum(axis=1)
 
 
 @dataclass(frozen=True)
@@ -136,7 +136,8 @@ class Accounts:
 
 def _later_shares(n_later: int) -> Array:
     """Shares for a rule's last step and those after it. From j steps later on, 1 / (j + 1)."""
-    return -np.diff(1 / np.arange(1, n_later + 2), append=0)
+    onwards = 1 / np.arange(1, n_later + 2)
+    return onwards - np.append(onwards[1:], 0)
 
 
 class Alarm(NamedTuple):

@@ -10,7 +10,7 @@ import numpy as np
 
 from etcstat._base.arrays import Array
 from etcstat._base.checks import check_type
-from etcstat._base.record import replaced
+from etcstat._base.record import replaced, select_rows
 from etcstat._guarantee.claims import members_of
 from etcstat._guarantee.groups import Groups
 from etcstat._guarantee.promise import Promise
@@ -75,7 +75,7 @@ class Study:
 
     def _draw(self, groups: Groups | None, index: int, rng: np.random.Generator) -> Traces:
         if groups is None:
-            return self.population[rng.integers(len(self.population), size=self.n)]
+            return select_rows(self.population, rng.integers(len(self.population), size=self.n))
         chosen = rng.integers(len(groups), size=self.n)
         # Each draw is a new group, even of one drawn before. The names start at a random place
         # below -2**62, so no screening set and no other trial has them.

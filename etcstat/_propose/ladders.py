@@ -88,11 +88,12 @@ def _rungs(vectors: Array, outlooks: Sequence[Outlook]) -> Candidates:
 
 def _suffixes(vectors: Array, outlooks: Sequence[Outlook]) -> Candidates:
     """A step needs many halts to pass, and a later start gives the first step more of them."""
-    vectors = np.array(list({vector.tobytes(): vector for vector in vectors}.values()))
+    vectors = vectors[list({vector.tobytes(): i for i, vector in enumerate(vectors)}.values())]
     can_stop, is_offset = vectors < NEVER, np.zeros(vectors.shape[1] + 1, bool)
     is_offset[SUFFIX_OFFSETS[: np.searchsorted(SUFFIX_OFFSETS, len(is_offset))]] = True
     suffixes = np.argwhere(can_stop & is_offset[can_stop.cumsum(axis=1) - 1])[::-1].copy()
-    cuts = np.where(np.arange(vectors.shape[1]) >= suffixes[:, 1:], vectors[suffixes[:, 0]], NEVER)
+    cuts = vectors.take(suffixes[:, 0], axis=0)
+    cuts[np.arange(vectors.shape[1]) < suffixes[:, 1:]] = NEVER
     return Candidates(cuts, *_scores(vectors, suffixes, outlooks))
 
 
@@ -107,14 +108,15 @@ def _scores(vectors: Array, suffixes: Array, outlooks: Sequence[Outlook]) -> tup
     return -np.logaddexp.reduce(-2 * np.array(safeties)) / 2, scores[0][2]
 
 
-def _ever_cheaper(safety: Array, spent: Array) -> list[int]:
+def _ever_cheaper(safety: Array, spent: Array) -> Array:
     """From the safest on, the candidates that are clearly cheaper than all before them."""
     order = np.lexsort((spent, -safety))
     order = order[spent[order] < np.minimum.accumulate(np.append(1, spent[order]))[:-1]]
     # Before a candidate that is all but sure to pass, a coarse ladder of fallbacks will do.
     gains = np.where(np.append(safety[order], 0)[1:] > SURE, LEAST_GAIN_BEFORE_SURE, LEAST_GAIN)
-    kept: list[int] = []
-    for index, gain in zip(order.tolist(), gains.tolist(), strict=True):
-        if not kept or spent[index] < spent[kept[-1]] * (1 - gain):
+    kept, last = [], np.inf
+    for index, cost, gain in zip(*(a.tolist() for a in (order, spent[order], gains)), strict=True):
+        if cost < last * (1 - gain):
             kept.append(index)
-    return kept
+            last = cost
+    return np.array(kept, np.intp)
