@@ -31,7 +31,8 @@ def certificate_of(
     costs = None if traces.cost is None else tested.costs(chosen.halt_times)
     checks = tuple(check.at_level(verdict.level) for check in job.checks)
     spent = chosen.spent
-    seeks_advice = spent > SAVES_LITTLE and like is None
+    # The forecasts are of the default's rules, so they would mislead about the paper's.
+    seeks_advice = spent > SAVES_LITTLE and like is None and job.method != "paper"
     screened_apart = job.screening is not None and chosen.n_screening > 0
     notes = Notes(
         checks=checks,

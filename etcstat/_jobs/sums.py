@@ -8,6 +8,7 @@ from etcstat._data.convert import as_floats
 from etcstat._guarantee.counts import Counts
 
 ROUNDING = 1e-6  # Sums may break their limits by this share, as float32 sums do.
+UNDERFLOW = 1e-290  # The squares of tiny losses vanish.
 
 
 def unsigned(loss_sum: ArrayLike, n: ArrayLike, *, whole: bool, **levels: Array) -> Counts:
@@ -43,7 +44,7 @@ def with_squares(
     _check_at_most_n(losses + gains, n, "loss_sum + gain_sum" if given else "loss_sum")
     _check_at_most_n(squares, n, "square_sum")
     least = (losses + gains) ** 2 / np.maximum(n, 1)
-    if (below := squares < least * (1 - ROUNDING)).any():
+    if (below := squares < least * (1 - ROUNDING) - UNDERFLOW).any():
         raise ValueError(
             f"square_sum is {squares[below][0]:g}, but losses with these sums have at least "
             f"{least[below][0]:g}. Pass the sum of the squared losses, not their variance."
