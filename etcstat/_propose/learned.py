@@ -18,7 +18,7 @@ from etcstat._propose.learning_targets import Aim
 
 # A fit needs rows and a good part of delta, so marginal control screens on more rows than by
 # default, and leaves the single threshold this much of its usual share.
-SCREENING_SHARE, SINGLE_FACTOR = 0.28, 0.5
+MARGINAL_SHARE, SINGLE_FACTOR = 0.36, 0.5
 SHARE_PER_GAIN = 8.0  # How fast the learned list's share grows as its forecast cost falls.
 
 
@@ -32,14 +32,14 @@ class Leaning(NamedTuple):
 
 # Out-of-fold scores understate the fit, so it has the benefit of the doubt. But a claim about only
 # some rows leaves few losses to learn from and little power to spare, and then the plain list has.
-OVERALL, WITH_SUBSETS = Leaning(1.5, 0.5, 0.85), Leaning(0.25, 0.1, 0.85)
+OVERALL, WITH_SUBSETS = Leaning(1.5, 0.5, 0.95), Leaning(0.15, 0.05, 0.85)
 
 
 def plan(n: int, checks: tuple[Check, ...], grid: Array | None) -> Plan:
     default = auto.plan(n, checks, grid)
-    if _has_subsets(checks) or default.single_share == 1:
+    if _has_subsets(checks) or default.single_share in (0, 1):
         return replace(default, propose=propose)
-    n_screening = min(round(SCREENING_SHARE * n), auto.MAX_SCREENING_ROWS)
+    n_screening = min(round(MARGINAL_SHARE * n), auto.MAX_SCREENING_ROWS)
     return Plan(propose, n_screening, default.single_share * SINGLE_FACTOR)
 
 
@@ -59,7 +59,8 @@ def _learned_share(plain: Screening, rescored: Screening, brief: Brief) -> float
     """More for the list that is forecast to be cheaper, but always some for the other."""
     before, after = (max(auto.expected_cost(rows, brief), 1e-9) for rows in (plain, rescored))
     even, least, most = WITH_SUBSETS if _has_subsets(brief.checks) else OVERALL
-    return float(np.clip(even + SHARE_PER_GAIN * np.log(before / after), least, most))
+    share = float(np.clip(even + SHARE_PER_GAIN * np.log(before / after), least, most))
+    return round(share * 20) / 20  # Few distinct levels, since each needs its own critical counts.
 
 
 def _has_subsets(checks: tuple[Check, ...]) -> bool:
