@@ -57,7 +57,8 @@ def best(work: Callable[[], object], repeat: int = 5) -> float:
 
 def python(code: str, *arguments: object, **environment: str) -> str:
     command = [sys.executable, "-P", "-c", code, *map(str, arguments)]
-    return subprocess.check_output(command, env=os.environ | environment, text=True)
+    same_package = {"PYTHONPATH": str(Path(etcstat.__file__).parents[1])}
+    return subprocess.check_output(command, env=os.environ | same_package | environment, text=True)
 
 
 def ms(seconds: float) -> str:
@@ -134,11 +135,11 @@ def extra_memory(traces: etcstat.Traces, options: dict, mode: str = "") -> int:
 
 
 def laboratory() -> Iterator[Row]:
-    study = partial(etcstat.check_coverage, n=1000, trials=10_000, progress=False, **PROMISE)
+    population = etcstat.synthetic.well_calibrated()
+    study = partial(etcstat.check_coverage, population, n=1000, progress=False, **PROMISE)
+    study(trials=10)  # Compiles what the processes will need.
     with ProcessPoolExecutor(2) as executor:
-        time = timeit.timeit(
-            partial(study, etcstat.synthetic.well_calibrated(), executor=executor), number=1
-        )
+        time = timeit.timeit(partial(study, trials=10_000, executor=executor), number=1)
     yield "`check_coverage`, 10,000 trials of 1,000 × 10", f"{time:.1f} s", "two processes"
 
 
@@ -170,6 +171,15 @@ def live_use() -> Iterator[Row]:
     yield "A step of a learned rule's stream", f"{time * 1e6:.1f} µs", ""
 
 
+def measured_with(checkout: Path) -> dict[str, str]:
+    """Run this script on the package of another checkout, which has a script of its own."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "etcstat").symlink_to(checkout.resolve() / "etcstat")
+        path = os.pathsep.join([folder, str(Path(__file__).parents[1])])
+        code = "from validation.benchmark import main; main()"
+        return json.loads(python(code, *sys.argv[1:], "--rival", PYTHONPATH=path))
+
+
 def main() -> None:
     parser = make_parser(__doc__, folder=True)
     parser.add_argument("--rows", type=int, default=1_000_000, help="to resample the last set to")
@@ -182,12 +192,10 @@ def main() -> None:
         print(json.dumps({work: measured for work, measured, _ in shared}))
         return
 
+    theirs = measured_with(options.against) if options.against else None
     header = ["Work", "Measured", "Compared"]
     rows = [*small_sets(sets), *shared, *growth(), *live_use()]
-    if options.against:
-        path = os.pathsep.join(map(str, (options.against, Path(__file__).parents[1])))
-        code = "from validation.benchmark import main; main()"
-        theirs = json.loads(python(code, *sys.argv[1:], "--rival", PYTHONPATH=path))
+    if theirs:
         header, rows = [*header, "The other"], [(*row, theirs.get(row[0], "")) for row in rows]
     write_table(options.out, "benchmark", markdown_table(header, rows))
 
