@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from etcstat._base.arrays import Array, within
+from etcstat._base.arrays import Array
 from etcstat._base.checks import warn
 from etcstat._base.options import RiskName
 from etcstat._base.record import Record, lengths_of, select_rows
@@ -47,16 +47,17 @@ def score_runs_backwards(record: Record, risk: RiskName) -> bool:
     rows = _spread_rows(record)
     lengths = lengths_of(rows)
     n_steps = max(int(np.median(lengths)) - 1, 1)
-    steps = slice(0, n_steps, -(-n_steps // INSPECTED_STEPS))
-    usable = within(lengths - 1, rows.n_steps)[:, steps]
-    if not usable.any(axis=0).all():
+    steps = np.arange(0, n_steps, -(-n_steps // INSPECTED_STEPS))
+    usable = steps[:, None] < lengths - 1  # (steps, rows), because long rows sum faster.
+    n_usable = usable.sum(axis=1, keepdims=True)
+    if not n_usable.all():
         return False
-    scores = np.where(usable, rows.confidence[:, steps], np.nan)
-    middle = np.sort(scores, axis=0)[usable.sum(axis=0) // 2, np.arange(scores.shape[1])]
+    scores = np.where(usable, rows.confidence.T[steps], np.nan)
+    middle = np.take_along_axis(np.sort(scores), n_usable // 2, axis=1)
     sides = (scores > middle).astype(float) - (scores < middle)
-    losses = (losses_of(rows, risk)[:, steps] > 0).astype(float)
-    sides, losses = (usable * (a - a.sum(axis=0) / usable.sum(axis=0)) for a in (sides, losses))
-    by_row = (sides * losses).sum(axis=1)  # Rows are independent, and their steps are not.
+    losses = (losses_of(rows, risk).T[steps] > 0).astype(float)
+    sides, losses = (usable * (a - a.sum(axis=1)[:, None] / n_usable) for a in (sides, losses))
+    by_row = (sides * losses).sum(axis=0)  # Rows are independent, and their steps are not.
     return bool(by_row.sum() > WRONG_WAY_SIGMAS * np.sqrt((by_row**2).sum()) + 1e-9)
 
 
