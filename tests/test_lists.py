@@ -65,7 +65,7 @@ def test_giving_each_list_the_whole_of_delta_is_refuted(monkeypatch):
 
 def test_giving_the_single_threshold_the_whole_of_delta_too_is_refuted(monkeypatch):
     propose_with(monkeypatch, lambda *_: [Ladder(stop_at(5))], single_share=0.5)
-    study = {"n": 400, "alpha": 0.1, "delta": 0.2, "control": "marginal", "trials": 700}
+    study = {"n": 400, "alpha": 0.1, "delta": 0.2, "control": "marginal", "trials": 1500}
     assert not check_coverage(synthetic.no_slack(), **study).refuted
     whole = lambda *given: single.walk_single(*given[:-1], 0.2)  # noqa: E731
     monkeypatch.setattr(procedure, "walk_single", whole)
