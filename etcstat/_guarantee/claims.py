@@ -1,5 +1,6 @@
 """Claims as the unit of testing: which rows each one covers, and the test that it must pass."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -45,6 +46,10 @@ def checks_of(
         name = pvalue if risk.range is main_range else None
         checks.append(Check(claim, risk, risk.test(name, claim.alpha, promise.delta, paper=paper)))
     return tuple(checks)
+
+
+def are_marginal(checks: Iterable[Check]) -> bool:
+    return all(check.claim.control == "marginal" for check in checks)
 
 
 def classes_of(record: Record) -> Array | None:

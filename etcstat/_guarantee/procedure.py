@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from etcstat._base.arrays import Array
-from etcstat._guarantee.claims import Check
+from etcstat._guarantee.claims import Check, are_marginal
 from etcstat._guarantee.columns import share_read, width_for
 from etcstat._guarantee.counting import count_each, count_suffixes
 from etcstat._guarantee.proposals import Brief, Proposal, Proposer, Screening, Suffixes, vetted
@@ -49,14 +49,11 @@ class Walked:
     def time_and_cost(self) -> tuple[float, float]:
         """The shares of the time and the cost that the last passed candidate uses."""
         passed, record = self.verdict.last_passed, self.tested.record
-        share = (
-            None
-            if passed is None or len(self.tested) == 0
-            else share_read(record, passed.counts[0].halts[0])
-        )
-        if share is None:
-            return self.tested.time_and_cost(self.halt_times)
-        return float(share), float(share)
+        if passed is not None and len(self.tested) > 0:
+            share = share_read(record, passed.counts[0].halts[0])
+            if share is not None:
+                return float(share), float(share)
+        return self.tested.time_and_cost(self.halt_times)
 
     @property
     def spent(self) -> float:
@@ -78,11 +75,9 @@ class Walks:
         """The list whose last passed candidate costs least. The test rows may decide that."""
 
         finalists = [walked for walked in self.lists if walked.verdict.last_passed is not None]
-        return (
-            min(finalists[::-1], key=lambda walked: walked.spent)
-            if len(finalists) > 1
-            else [*finalists, *self.lists][0]
-        )
+        if len(finalists) > 1:  # Only then is a cost worth working out.
+            return min(reversed(finalists), key=lambda walked: walked.spent)
+        return finalists[0] if finalists else self.lists[0]
 
 
 def run(
@@ -97,7 +92,7 @@ def run(
     open_ended = sample.record.lengths is not None
     single_share = 1.0 if plan.propose is None else min(max(plan.single_share, 0.0), 1.0)
     if single_share > 0:
-        assert all(check.claim.control == "marginal" for check in checks)
+        assert are_marginal(checks)
         lists.append(Walked(walk_single(sample, checks, plan.grid, single_share * delta), sample))
     if plan.propose is None or single_share == 1:
         return Walks(lists, open_ended)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, TypeAlias, TypeVar
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -12,8 +12,6 @@ from etcstat._base.record import Record, first_steps, lengths_of, select_rows
 from etcstat._guarantee.claims import Check
 from etcstat._guarantee.sample import Block, Sample
 from etcstat._guarantee.scorer import Scorer
-
-Result = TypeVar("Result")
 
 
 class Screening:

@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from etcstat._base.arrays import Array
-from etcstat._guarantee.claims import Check
+from etcstat._guarantee.claims import Check, are_marginal
 from etcstat._guarantee.procedure import Plan
 from etcstat._guarantee.proposals import Brief, Ladder, Screening
 from etcstat._propose.binned import Binned
@@ -24,7 +24,7 @@ SINGLE_SHARES = ((2.5, 1.0), (10, 0.6), (1000, 0.3), (math.inf, 0.0))
 
 
 def plan(n: int, checks: tuple[Check, ...], grid: Array | None) -> Plan:
-    if not _is_marginal(checks):
+    if not are_marginal(checks):
         return Plan(propose, min(round(CONDITIONAL_SHARE * n), MAX_SCREENING_ROWS), grid=grid)
     plenty = n * math.log1p(-checks[0].claim.alpha) / math.log(checks[0].test.delta)
     single_share = next(share for limit, share in SINGLE_SHARES if plenty < limit)
@@ -37,7 +37,7 @@ def propose(screening: Screening, brief: Brief) -> list[Ladder]:
         return []
     binned, candidates = found
     thresholds = binned.thresholds(candidates.cuts)
-    if brief.open_ended and _is_marginal(brief.checks):
+    if brief.open_ended and are_marginal(brief.checks):
         thresholds[:, -1] = thresholds[:, -2]  # For sequences longer than any screening row.
     is_new = np.append(True, (thresholds[1:] != thresholds[:-1]).any(axis=1))[: len(thresholds)]
     return [Ladder(thresholds[is_new])]
@@ -51,12 +51,8 @@ def expected_cost(screening: Screening, brief: Brief) -> float:
 
 def _candidates(screening: Screening, brief: Brief) -> tuple[Binned, Candidates] | None:
     record = screening.record(MAX_SCREENING_ROWS)
-    if record.n_steps == 1 or (record.lengths is not None and record.lengths.max() == 1):
+    if record.n_steps == 1:
         return None
     with np.errstate(under="ignore"):
         binned = Binned.of(record, brief.grid)
         return binned, ladder(record, binned, brief)
-
-
-def _is_marginal(checks: tuple[Check, ...]) -> bool:
-    return all(check.claim.control == "marginal" for check in checks)

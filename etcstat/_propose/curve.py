@@ -8,7 +8,7 @@ import numpy as np
 from etcstat._base.arrays import Array, within
 from etcstat._base.record import Record, lengths_of
 from etcstat._base.spacing import clear_of_unseen
-from etcstat._guarantee.claims import Check
+from etcstat._guarantee.claims import Check, are_marginal
 from etcstat._guarantee.columns import promised_columns, share_read, width_for
 from etcstat._guarantee.counting import count_each
 from etcstat._guarantee.counts import Counts
@@ -47,7 +47,7 @@ def propose_points(propose: Proposer | None, screening: Screening, brief: Brief)
     for alpha in _alphas_to_aim_at(record, main, brief.n_test):
         aimed = replace(brief, checks=(main.at_alpha(alpha), *others))
         pool += map(_as_ladder, propose(screening, aimed))
-    if all(check.claim.control == "marginal" for check in brief.checks):
+    if are_marginal(brief.checks):
         pool.append(Ladder(_single_thresholds(record, brief.grid, n_points)))
     return _best_of(list(_merged(pool)), Sample.of(record), brief, n_points)
 

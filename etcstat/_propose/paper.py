@@ -4,7 +4,7 @@ import numpy as np
 
 from etcstat._base.arrays import Array, read_only
 from etcstat._base.options import RiskName
-from etcstat._guarantee.claims import Check
+from etcstat._guarantee.claims import Check, are_marginal
 from etcstat._guarantee.losses import losses_of
 from etcstat._guarantee.procedure import Plan
 from etcstat._guarantee.proposals import Brief, Screening, Suffixes
@@ -17,7 +17,7 @@ STEPS_AT_ONCE = 48  # Bounds the memory, and spares the later steps of rows that
 
 def plan(n: int, checks: tuple[Check, ...], grid: Array | None) -> Plan:
     grid = GRID if grid is None else grid
-    if all(check.claim.control == "marginal" for check in checks):
+    if are_marginal(checks):
         return Plan(grid=grid, paper=True)
     return Plan(propose, n // 2, grid=grid, paper=True)
 
