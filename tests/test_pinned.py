@@ -1,0 +1,57 @@
+"""`method="paper"` gives the same rule for a seed and a test, in every release.
+
+The thresholds in samples/paper.json are in hundredths, with null for infinity. Never rewrite them.
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import etcstat
+from etcstat import Traces
+
+PINNED = json.loads((Path(__file__).parent / "samples" / "paper.json").read_text())
+
+
+def variant(name, fashion):
+    """Traces made from the bundled ones without a random number, and any further options."""
+    arrays, rows = (fashion.confidence, fashion.predictions, fashion.labels), np.arange(10_000)
+    match name:
+        case "all rows":
+            return fashion, {}
+        case "few rows":
+            return fashion[:600], {}
+        case "net drop":
+            return fashion[:3000], {"risk": "net"}
+        case "hoeffding-bentkus":
+            return fashion[:3000], {"pvalue": "hoeffding-bentkus"}
+        case "no labels":
+            return Traces(*arrays[:2]), {}
+        case "groups":
+            return Traces(*arrays, groups=rows * 7 % 3001), {}
+        case "lengths":
+            return Traces(*arrays, lengths=14 + rows % 15), {}
+        case "fractions":
+            return Traces.from_losses(arrays[0], fashion.losses() * (1 + rows[:, None] % 4) / 4), {}
+        case "screening groups":
+            grouped = Traces(*arrays, groups=rows // 3)
+            return grouped[3000:], {"screening": grouped[:3000]}
+
+
+def hundredths(rule):
+    return [None if bar == np.inf else round(100 * bar) for bar in rule.thresholds]
+
+
+def paper_rule(key, fashion):
+    name, control, seed = key.split(", ")
+    traces, options = variant(name, fashion)
+    options |= {"control": control, "seed": int(seed), "method": "paper"}
+    return etcstat.calibrate(traces, alpha=0.1, **options).rule
+
+
+@pytest.mark.parametrize("key", PINNED)
+def test_the_papers_thresholds_never_change(key, fashion):
+    expected = [np.inf if bar is None else bar / 100 for bar in PINNED[key]]
+    assert paper_rule(key, fashion).thresholds.tolist() == expected
