@@ -9,16 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from etcstat._base.checks import check_type
-from etcstat._base.options import Control, Method, PValue, RiskName
+from etcstat._base.checks import Control, MethodName, PValue, RiskName, check_type
 from etcstat._guarantee.columns import width_for
 from etcstat._guarantee.counting import Counted, count_each
 from etcstat._guarantee.edge import least_alphas
-from etcstat._guarantee.overlap import check_disjoint
 from etcstat._guarantee.procedure import Walked, Walks
 from etcstat._guarantee.promise import Claim
 from etcstat._guarantee.sample import Sample
-from etcstat._guarantee.split import independent_rows
+from etcstat._guarantee.split import check_disjoint, independent_rows
 from etcstat._guarantee.walk import walk
 from etcstat._jobs.certifying import certificate_of
 from etcstat._jobs.compatibility import check_rule_fits
@@ -40,7 +38,7 @@ def calibrate(
     alpha: float,
     delta: float = 0.01,
     control: Control = "conditional",
-    method: Method = "auto",
+    method: MethodName = "auto",
     risk: RiskName | None = None,
     also: Iterable[Claim] = (),
     screening: Traces | None = None,

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from etcstat._base.arrays import Array, read_only
-from etcstat._base.options import Control, RiskName
+from etcstat._base.checks import Control, RiskName
 from etcstat._guarantee.claims import Check
 from etcstat._guarantee.columns import promised_columns
 from etcstat._guarantee.counting import Counted

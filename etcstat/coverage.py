@@ -12,9 +12,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from etcstat._base.arrays import Array, read_only
-from etcstat._base.checks import check_count, check_type, make_rng
+from etcstat._base.checks import Control, RiskName, check_count, check_type, make_rng
 from etcstat._base.limits import MAX_CELLS
-from etcstat._base.options import Control, RiskName
 from etcstat._base.progress import progress_bar
 from etcstat._guarantee.intervals import Interval, clopper_pearson
 from etcstat._guarantee.promise import Claim, Promise

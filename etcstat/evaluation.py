@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from etcstat._base.arrays import Array, at_last_step, read_only
-from etcstat._base.checks import check_share
-from etcstat._base.options import RiskName
+from etcstat._base.checks import RiskName, check_share
 from etcstat._guarantee.claims import classes_of
 from etcstat._guarantee.intervals import Interval
 from etcstat._guarantee.outcomes import Outcomes, mean_loss

@@ -6,9 +6,16 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from etcstat._base import files
-from etcstat._base.checks import check_choice, check_share, check_type
-from etcstat._base.options import CONTROLS, RISK_NAMES, Control, RiskName
-from etcstat._data.suspect import ClassCensus
+from etcstat._base.checks import (
+    CONTROLS,
+    RISK_NAMES,
+    Control,
+    RiskName,
+    check_choice,
+    check_share,
+    check_type,
+)
+from etcstat._data.census import ClassCensus
 from etcstat._guarantee.losses import resolve_risk
 from etcstat._guarantee.promise import Claim, as_claims
 from etcstat._guarantee.wealth import Audit, Ledger

@@ -9,8 +9,7 @@ import numpy as np
 from scipy import special
 
 from etcstat._base.arrays import Array
-from etcstat._base.checks import check_choice, check_share
-from etcstat._base.options import PVALUES, PValue
+from etcstat._base.checks import PVALUES, PValue, check_choice, check_share
 from etcstat._guarantee import risks, tails
 from etcstat._guarantee.counts import Counts
 from etcstat._guarantee.significance import BinomialTest, RiskTest

@@ -3,32 +3,44 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, Any, TypeAlias, overload
 
 import numpy as np
 
 from etcstat._base import files
-from etcstat._base.arrays import Array, read_only, row_chunks, unreachable_as_nan, within
-from etcstat._base.checks import check_count, check_flag, check_type
-from etcstat._base.limits import check_steps
-from etcstat._base.options import (
+from etcstat._base.arrays import (
+    Array,
+    as_floats,
+    as_integers,
+    read_only,
+    row_chunks,
+    unreachable_as_nan,
+    within,
+)
+from etcstat._base.checks import (
     CONTROLS,
     METHODS,
     PVALUES,
     RISK_NAMES,
     Control,
-    Method,
+    MethodName,
     PValue,
     RiskName,
+    check_count,
+    check_flag,
+    check_type,
 )
-from etcstat._base.record import Record, set_fields
-from etcstat._data.convert import as_confidence, as_floats, as_integers, as_sequences, as_step_names
+from etcstat._base.limits import check_steps
+from etcstat._data.record import Record, set_fields
+from etcstat._data.sequences import as_confidence, as_sequences, as_step_names
 from etcstat._guarantee.promise import Claim, Promise
 from etcstat._guarantee.scorer import Scorer
 from etcstat.streams import Batch, Stream, as_answers
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
+
+Method: TypeAlias = MethodName
 
 # The names of the options stay importable from here.
 __all__ = [

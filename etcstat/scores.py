@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from etcstat._base.arrays import Array
-from etcstat._data.convert import as_floats
+from etcstat._base.arrays import Array, as_floats
 from etcstat._data.votes import leader_and_lead
 
 if TYPE_CHECKING:

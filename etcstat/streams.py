@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from etcstat._base.arrays import Array, read_only
-from etcstat._data.classes import as_class
-from etcstat._data.convert import as_array, as_floats
+from etcstat._base.arrays import Array, as_array, as_floats, read_only
+from etcstat._data.names import as_class
 from etcstat._guarantee.scorer import Scorer
 from etcstat._guarantee.scorer_classes import Classes
 from etcstat._guarantee.scorer_history import MOST_HELD, History

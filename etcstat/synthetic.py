@@ -14,7 +14,7 @@ from scipy import special
 
 from etcstat._base.arrays import Array
 from etcstat._base.checks import check_choice, check_count, check_share, make_rng
-from etcstat._base.record import replaced
+from etcstat._data.record import replaced
 from etcstat.traces import Traces
 
 if TYPE_CHECKING:

@@ -10,14 +10,11 @@ import numpy as np
 
 from etcstat import scores
 from etcstat._base import files
-from etcstat._base.arrays import Array
-from etcstat._base.checks import check_choice, check_share, make_rng
-from etcstat._base.options import RiskName
-from etcstat._base.record import Record, replaced, select_rows, set_fields
+from etcstat._base.arrays import Array, as_array
+from etcstat._base.checks import RiskName, check_choice, check_share, make_rng
 from etcstat._data import archive, build
-from etcstat._data.convert import as_array
-from etcstat._data.probabilities import Score
-from etcstat._guarantee.groups import Groups
+from etcstat._data.build import Score
+from etcstat._data.record import Groups, Record, replaced, select_rows, set_fields
 from etcstat._guarantee.losses import losses_of, resolve_risk
 
 if TYPE_CHECKING:

@@ -9,10 +9,9 @@ from functools import cached_property, partial
 from numbers import Real
 from typing import TYPE_CHECKING, Any, overload
 
-from etcstat._base.checks import check_share
-from etcstat._base.options import Control, Method, PValue, RiskName
-from etcstat._guarantee.overlap import check_disjoint
+from etcstat._base.checks import Control, MethodName, PValue, RiskName, check_share
 from etcstat._guarantee.promise import Claim
+from etcstat._guarantee.split import check_disjoint
 from etcstat._jobs.curve import (
     FixedStep,
     at_given_alphas,
@@ -126,7 +125,7 @@ def frontier(
     delta: float = 0.01,
     alphas: Iterable[float] | None = None,
     control: Control = "conditional",
-    method: Method = "auto",
+    method: MethodName = "auto",
     risk: RiskName | None = None,
     also: Iterable[Claim] = (),
     screening: Traces | None = None,

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from etcstat._base.record import lengths_of
+from etcstat._data.record import lengths_of
 
 
 def halt_time(scores, length, thresholds):

@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 from etcstat import Promise, Traces
-from etcstat._base.record import replaced
+from etcstat._data.record import replaced
 from etcstat._guarantee.claims import checks_of
 from etcstat._guarantee.sample import Sample
 

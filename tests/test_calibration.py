@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from etcstat import StoppingRule, Traces, calibrate, certify, pvalues, synthetic
-from etcstat._base.record import replaced
+from etcstat._data.record import replaced
 from etcstat._guarantee import procedure
 from etcstat._guarantee.sample import Sample
 from etcstat._guarantee.split import split

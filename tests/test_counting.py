@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from etcstat import Claim, StoppingRule
-from etcstat._base.record import replaced
+from etcstat._data.record import replaced
 from etcstat._guarantee import counting, kernels
 from etcstat._guarantee.proposals import Screening
 from etcstat._guarantee.sample import Sample, exactly_summable

@@ -17,7 +17,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from etcstat import Traces, datasets
-from etcstat._data.suspect import ClassCensus
+from etcstat._data.census import ClassCensus
 
 FASHION = datasets.fashion_mnist()[:1000]
 C, P, Y = FASHION.confidence, FASHION.predictions.astype(int), FASHION.labels.astype(int)

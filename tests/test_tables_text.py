@@ -13,8 +13,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from etcstat._data.classes import is_missing
-from etcstat._data.tables import read_text
+from etcstat._data.names import is_missing
+from etcstat._data.readers import read_text
+from etcstat._data.roles import Roles
+from etcstat._data.tables import assemble
 
 SAMPLES = Path(__file__).parent / "samples"
 CSV = (SAMPLES / "traces.csv").read_text(encoding="utf-8")
@@ -27,10 +29,11 @@ FRAME = pd.read_csv(SAMPLES / "traces.csv")
 def read(tmp_path_factory):
     path = tmp_path_factory.mktemp("tables") / "traces.txt"
 
-    def read(content, **options):
+    def read(content, columns=None, progress=True):
         path.write_bytes(content.encode() if isinstance(content, str) else content)
+        roles = Roles(columns)
         with open(path, "rb") as file:
-            return read_text(file, str(path), **options)
+            return assemble(read_text(file, roles, str(path), progress=progress), roles)
 
     return read
 

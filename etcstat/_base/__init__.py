@@ -1,1 +1,1 @@
-"""Option checks, limits, atomic files, progress and compilation. It imports nothing above."""
+"""Arrays, option checks, limits, atomic files, progress and compilation."""

@@ -1,4 +1,4 @@
-"""Checks on options, each with an error that names the argument and the cure."""
+"""The values that options may take, and checks on them, each with an error that names the cure."""
 
 from __future__ import annotations
 
@@ -7,12 +7,23 @@ import sys
 import warnings
 from collections.abc import Collection
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar, get_args
 
 import numpy as np
 
 if TYPE_CHECKING:
     Seed: TypeAlias = int | np.random.SeedSequence | np.random.Generator | None
+
+Control: TypeAlias = Literal["conditional", "marginal"]
+RiskName: TypeAlias = Literal["gap", "net", "disagreement", "custom"]
+MethodName: TypeAlias = Literal["auto", "paper", "single", "learned"]
+PValue: TypeAlias = Literal[
+    "binomial", "hoeffding-bentkus", "trinomial", "betting", "adaptive", "unconditional"
+]
+CONTROLS: tuple[Control, ...] = get_args(Control)
+RISK_NAMES: tuple[RiskName, ...] = get_args(RiskName)
+METHODS: tuple[MethodName, ...] = get_args(MethodName)
+PVALUES: tuple[PValue, ...] = get_args(PValue)
 
 Choice = TypeVar("Choice", bound=str)
 

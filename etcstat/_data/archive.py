@@ -12,13 +12,13 @@ from typing import IO, Any
 import numpy as np
 
 from etcstat._base import files
-from etcstat._base.arrays import Array
+from etcstat._base.arrays import Array, show
 from etcstat._base.checks import warn
 from etcstat._base.limits import MAX_ARCHIVE_BYTES, check_size
-from etcstat._base.record import Record
-from etcstat._data.classes import encode, is_missing
-from etcstat._data.convert import find_cell, show
-from etcstat._data.suspect.unused import EASILY_MISSED, near_misses
+from etcstat._data.names import encode, is_missing
+from etcstat._data.record import Record
+from etcstat._data.roles import EASILY_MISSED, near_misses
+from etcstat._data.sequences import find_cell
 
 VERSION = 2
 _VERSION_1_FIELDS = (
@@ -43,8 +43,8 @@ def write(path: files.FilePath, record: Record) -> None:
     }
     for name in _VALUES.keys() & arrays.keys():
         if arrays[name].dtype == object:
-            values, codes = encode(arrays[name].flat)
-            arrays[name] = codes.reshape(arrays[name].shape)
+            values, codes = encode(arrays[name], name)
+            arrays[name] = codes
             arrays[_VALUES[name]] = np.frombuffer(json.dumps(values).encode(), np.uint8)
     n, n_steps = arrays["confidence"].shape
     check_size(n, n_steps, "The file")  # Never write what could not be read back.
@@ -88,7 +88,8 @@ def _choose(names: list[str], source: str) -> list[str]:
     # Overlooking "label" or "group" would change the promise without a word.
     for name in names:
         for field in _VERSION_1_FIELDS:
-            if field not in names and name.lower().rstrip("s") == field.rstrip("s") != "score":
+            is_misspelt = name.lower().rstrip("s") == field.rstrip("s")
+            if is_misspelt and field not in names and field != "score":
                 raise ValueError(f"it has an array named {name!r}. Name it {field!r}.")
     chosen = [name for name in (*_FIELDS, *_VALUES.values()) if name in names]
     if "quality" in names and ("losses" in names or {"predictions", "labels"} <= set(names)):

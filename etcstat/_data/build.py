@@ -1,21 +1,41 @@
 """The checked record behind each constructor of `Traces`."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from etcstat._base.arrays import Array
-from etcstat._base.checks import warn
-from etcstat._base.record import Record, replaced
-from etcstat._data.classes import as_classes, as_column, blank_of, is_missing, is_text
-from etcstat._data.convert import as_floats, as_lengths, as_sequences, as_step_names
-from etcstat._data.losses import as_custom_losses, as_quality
-from etcstat._data.probabilities import Score, as_class_names, check_labels_are_classes, summarise
-from etcstat._data.sequences import per_step, read_sequences, refuse_nan, refuse_steps_first
-from etcstat._data.suspect import inspect
-from etcstat._data.suspect.frames import check_columns
-from etcstat._data.suspect.padding import check_padded_votes
+from etcstat._base.arrays import (
+    Array,
+    as_array,
+    as_floats,
+    as_scalar,
+    at_last_step,
+    row_chunks,
+    show,
+    within,
+)
+from etcstat._base.checks import check_flag, warn
+from etcstat._base.limits import check_steps
+from etcstat._data.names import as_classes, as_column, as_names, blank_of, is_missing, is_text
+from etcstat._data.padding import check_padded_votes
+from etcstat._data.record import Record, replaced, set_fields
+from etcstat._data.sequences import (
+    as_lengths,
+    as_sequences,
+    as_step_names,
+    padded_confidence,
+    per_step,
+    refuse_cells,
+    refuse_steps_first,
+    without_padding,
+)
+from etcstat._data.suspect import check_columns, inspect
 from etcstat._data.votes import count_votes
+
+Score = Callable[[Any], Any]
+
+SUM_TOLERANCE = 0.03  # Room for half precision, and for rounding to two decimals.
 
 
 class Shared(NamedTuple):
@@ -28,7 +48,7 @@ class Shared(NamedTuple):
 
 
 def from_answers(confidence: Any, predictions: Any, labels: Any, shared: Shared) -> Record:
-    record = _with_answers(read_sequences(confidence, labels, *shared), predictions, labels)
+    record = _with_answers(_read_sequences(confidence, labels, *shared), predictions, labels)
     return _inspected(record, shared, confidence=confidence, predictions=predictions, labels=labels)
 
 
@@ -45,11 +65,11 @@ def from_probabilities(
         array.shape, "probabilities", labels, shared.lengths, shared.groups, shared.cohorts
     )
     lengths = as_lengths(shared.lengths, found, array.shape)
-    confidence, columns = summarise(array, lengths, score)
-    names = as_class_names(classes, array.shape[2])
-    record = read_sequences(confidence, None, *shared._replace(lengths=lengths))
+    confidence, columns = _summarise(array, lengths, score)
+    names = _as_class_names(classes, array.shape[2])
+    record = _read_sequences(confidence, None, *shared._replace(lengths=lengths))
     record = _with_answers(record, names[columns], labels)
-    stray = check_labels_are_classes(record.labels, names, stated=classes is not None)
+    stray = _check_labels_are_classes(record.labels, names, stated=classes is not None)
     inspect(record, {"labels": labels} | shared._asdict(), stray)
     return record
 
@@ -57,7 +77,7 @@ def from_probabilities(
 def from_votes(answers: Any, labels: Any, shared: Shared) -> Record:
     votes = count_votes(answers, labels, shared.lengths)
     refuse_steps_first(votes.leads.shape, "answers", votes.labels, shared.groups, shared.cohorts)
-    record = read_sequences(votes.leads, None, *shared._replace(lengths=votes.lengths))
+    record = _read_sequences(votes.leads, None, *shared._replace(lengths=votes.lengths))
     record = _with_answers(record, votes.leaders, votes.labels)
     padding = check_padded_votes(replaced(record, predictions=votes.samples))
     inspect(record, {"answers": answers, "labels": labels} | shared._asdict(), padding)
@@ -67,8 +87,8 @@ def from_votes(answers: Any, labels: Any, shared: Shared) -> Record:
 def from_quality(
     confidence: Any, quality: Any, predictions: Any, binary: bool | None, shared: Shared
 ) -> Record:
-    record = read_sequences(confidence, None, *shared)
-    values = as_quality(per_step(record, quality, "quality"), record.lengths, binary)
+    record = _read_sequences(confidence, None, *shared)
+    values = _as_quality(per_step(record, quality, "quality"), record.lengths, binary)
     record = replaced(record, quality=values)
     if predictions is not None:
         record = _with_answers(record, predictions, None)
@@ -78,8 +98,8 @@ def from_quality(
 
 
 def from_losses(confidence: Any, losses: Any, binary: bool | None, shared: Shared) -> Record:
-    record = read_sequences(confidence, None, *shared)
-    values = as_custom_losses(per_step(record, losses, "losses"), record.lengths, binary)
+    record = _read_sequences(confidence, None, *shared)
+    values = _as_custom_losses(per_step(record, losses, "losses"), record.lengths, binary)
     record = replaced(record, custom_losses=values)
     return _inspected(record, shared, confidence=confidence, losses=losses)
 
@@ -106,7 +126,7 @@ def from_fields(fields: dict[str, Any], binary: bool | None) -> Record:
 
 def other_confidence(record: Record, scores: Any) -> Array:
     confidence = as_floats(per_step(record, scores, "scores"), "scores")
-    refuse_nan(confidence, record.lengths, "scores")
+    _refuse_nan(confidence, record.lengths, "scores")
     if finding := check_columns({"scores": scores}):
         warn(finding)
     return confidence
@@ -131,3 +151,166 @@ def _with_answers(record: Record, predictions: Any, labels: Any) -> Record:
             predictions = np.full(predictions.shape, blank_of(labels))
     unlabelled = missing if missing.any() else None
     return replaced(record, predictions=predictions, labels=labels, unlabelled=unlabelled)
+
+
+def _read_sequences(
+    confidence: Any, labels: Any, lengths: Any, groups: Any, cohorts: Any, cost: Any
+) -> Record:
+    """A record that still lacks its answers, quality or losses. `labels` only shows what n is."""
+    array, found = as_sequences(confidence, "confidence")
+    refuse_steps_first(array.shape, "confidence", labels, lengths, groups, cohorts)
+    confidence, lengths = padded_confidence(array, found, lengths, "confidence")
+    check_steps(confidence.shape[1], "confidence")
+    _refuse_nan(confidence, lengths, "confidence")
+    record = Record()
+    set_fields(record, confidence=confidence, lengths=lengths)
+    if groups is not None:
+        set_fields(record, groups=as_names(groups, "groups", len(record)))
+    if cohorts is not None:
+        set_fields(record, cohorts=as_names(cohorts, "cohorts", len(record)))
+    if cost is not None:
+        set_fields(record, cost=_as_cost(record, cost))
+    return record
+
+
+def _refuse_nan(confidence: Array, lengths: Array | None, name: str) -> None:
+    if lengths is not None or np.isnan(confidence.min()):
+        message = (
+            " is NaN at {place}. If that is padding, pass lengths=; "
+            "if the model gave no score there, use -inf."
+        )
+        refuse_cells(confidence, np.isnan, lengths, name + message)
+
+
+def _as_cost(record: Record, values: Any) -> Array:
+    array, _ = as_sequences(values, "cost")
+    if array.ndim < 2 and array.shape != (record.n_steps,):
+        raise ValueError(
+            f"cost must have shape ({record.n_steps},) or {record.confidence.shape}, "
+            f"not {array.shape}."
+        )
+    cost = as_floats(array.copy() if array.ndim == 1 else per_step(record, values, "cost"), "cost")
+
+    def is_not_cumulative(chunk: Array) -> Array:
+        return ~np.isfinite(chunk) | (chunk < np.insert(chunk[:, :-1], 0, 0, axis=1))
+
+    message = (
+        "cost is {value:g} at {place}, but must be finite, not negative, and never fall. "
+        "It is cumulative: for the costs of single steps, pass their np.cumsum."
+    )
+    lengths = record.lengths if cost.ndim == 2 else None
+    refuse_cells(np.atleast_2d(cost), is_not_cumulative, lengths, message)
+    if not at_last_step(np.atleast_2d(cost), lengths).any():
+        raise ValueError("cost is 0 everywhere. Leave it out to count each step alike.")
+    return cost
+
+
+def _summarise(probabilities: Array, lengths: Array | None, score: Score) -> tuple[Array, Array]:
+    """The score and the likeliest column at each step, a chunk of rows at a time."""
+    n, n_steps, n_classes = probabilities.shape
+    confidence, totals = np.empty((n, n_steps)), np.empty((n, n_steps), np.float32)
+    columns = np.empty((n, n_steps), np.int32)
+    for rows in row_chunks(probabilities):
+        chunk = as_floats(
+            without_padding(probabilities[rows], None if lengths is None else lengths[rows]),
+            "probabilities",
+        )
+        if lengths is not None:
+            chunk = np.where(within(lengths[rows], n_steps)[..., None], chunk, 1 / n_classes)
+        scored = as_floats(score(chunk), "the result of score")
+        if scored.shape != chunk.shape[:2]:
+            raise ValueError(
+                f"score must turn shape {chunk.shape} into {chunk.shape[:2]}, not {scored.shape}."
+            )
+        confidence[rows], columns[rows], totals[rows] = scored, chunk.argmax(-1), chunk.sum(-1)
+    message = (
+        "probabilities sums to {value:.3g} at {place}, not 1. Put the classes on the last axis "
+        "and normalise them (probabilities / 100 for percentages); if that cell is padding, pass "
+        "lengths=."
+    )
+    refuse_cells(totals, lambda total: ~(abs(total - 1) <= SUM_TOLERANCE), None, message)
+    return confidence, columns
+
+
+def _as_class_names(classes: Any, n_classes: int) -> Array:
+    if classes is None:
+        return np.arange(n_classes, dtype=np.int32)
+    names = as_array(classes, "classes")
+    if names.shape != (n_classes,):
+        raise ValueError(
+            f"classes must name each of the {n_classes} columns of probabilities, "
+            f"but has shape {names.shape}."
+        )
+    names = as_classes(names, "classes")
+    if names.dtype.kind == "f" and is_missing(names).any():
+        raise ValueError("classes has a missing name. Give each column its own name.")
+    if len(np.unique(names)) < n_classes:
+        raise ValueError("classes names a class twice. Give each column its own name.")
+    return names
+
+
+def _check_labels_are_classes(labels: Array | None, names: Array, *, stated: bool) -> str | None:
+    if labels is None:
+        return None
+    unknown = sorted(set(np.unique(labels).tolist()) - {*names.tolist(), blank_of(labels)})
+    if not unknown:
+        return None
+    if not stated:
+        raise ValueError(
+            f"labels has {show(unknown[0])}, but the columns of probabilities are numbered from 0 "
+            f"to {len(names) - 1}. Pass classes= to name the columns, or None for a missing label."
+        )
+    return (
+        f"labels has {show(unknown[0])}, which is not among classes: no answer can match it. "
+        "If it means that the label is missing, put None or NaN in its place."
+    )
+
+
+def _as_custom_losses(values: Array, lengths: Array | None, binary: bool | None) -> Array:
+    scaling = (
+        "Count improvements as 0, then divide the losses and alpha by the largest loss that is "
+        "possible (not the largest that you saw): losses / 100 for percentages."
+    )
+    losses = _as_shares(values, "losses", lengths, binary, scaling)
+    not_zero = (
+        "losses is {value} at the last step of {place}, but reading everything must lose nothing. "
+        "Pass max(0, loss - loss at the last step)."
+    )
+    refuse_cells(at_last_step(losses, lengths), lambda chunk: chunk != 0, None, not_zero)
+    return losses
+
+
+def _as_quality(values: Array, lengths: Array | None, binary: bool | None) -> Array:
+    scaling = (
+        "Scale it by the worst and best that are possible, not those that you saw: quality / 100 "
+        "for percentages, or 1 - np.minimum(abs(error) / cap, 1) for errors, with a cap chosen "
+        "beforehand."
+    )
+    return _as_shares(values, "quality", lengths, binary, scaling)
+
+
+def _as_shares(
+    values: Array, name: str, lengths: Array | None, binary: bool | None, scaling: str
+) -> Array:
+    """Only the type or `binary` makes them binary: a sample of zeros and ones proves nothing."""
+    if values.dtype.kind == "O":
+        is_boolean = all(isinstance(as_scalar(value), bool | None) for value in values.flat)
+    else:
+        is_boolean = values.dtype.kind == "b"
+    binary = is_boolean if binary is None else check_flag(binary, "binary")
+    if binary and values.dtype.kind == "b":
+        return values
+
+    shares = as_floats(values, name)
+    missing = (
+        " is NaN at {place}. Give every step a value, which may be the worst one where the model "
+        "gave no answer, or pass lengths= for padding."
+    )
+    refuse_cells(shares, np.isnan, lengths, name + missing)
+    outside = " is {value:g} at {place}, outside [0, 1]. "
+    refuse_cells(shares, lambda chunk: (chunk < 0) | (chunk > 1), lengths, name + outside + scaling)
+    if not binary:
+        return shares
+    fraction = " is {value:g} at {place}, but binary=True allows only 0 and 1. Leave it out."
+    refuse_cells(shares, lambda chunk: (chunk != 0) & (chunk != 1), lengths, name + fraction)
+    return shares.astype(bool)

@@ -12,9 +12,12 @@ from contextlib import ExitStack, contextmanager
 from typing import IO, Any
 
 from etcstat._base import files, limits
-from etcstat._base.record import Record
 from etcstat._data import archive
 from etcstat._data.build import from_fields
+from etcstat._data.readers import read_parquet, read_text
+from etcstat._data.record import Record
+from etcstat._data.roles import Roles
+from etcstat._data.tables import assemble
 
 _COMPRESSIONS: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"\xfd7zXZ": lzma, b"BZh91AY": bz2}
 _NOT_READ = {
@@ -56,11 +59,10 @@ def _read_fields(
             raise ValueError("columns names the columns of a table. Leave it out for a .npz file.")
         return fields
 
-    from etcstat._data import tables
-
+    roles = Roles(columns)
     if _starts_with(file, b"PAR1\x15"):
-        return tables.read_parquet(file, source, columns=columns)
-    return tables.read_text(file, source, columns=columns, progress=progress)
+        return assemble(read_parquet(file, roles, source), roles)
+    return assemble(read_text(file, roles, source, progress=progress), roles)
 
 
 def _standard_input() -> IO[bytes]:

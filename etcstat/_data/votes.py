@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from etcstat._base.arrays import Array, row_chunks, within
+from etcstat._base.arrays import Array, as_array, row_chunks, show, within
 from etcstat._base.limits import check_size
-from etcstat._data.classes import as_class, decode, encode, encode_cells
-from etcstat._data.convert import as_array, as_lengths, show, without_padding
+from etcstat._data.names import Categories, as_class, decode, encode
+from etcstat._data.sequences import as_lengths, without_padding
 
 
 def leader_and_lead(answers: Any) -> tuple[Any, int]:
@@ -44,14 +44,9 @@ class Votes(NamedTuple):
 
 def count_votes(answers: Any, labels: Any, lengths: Any) -> Votes:
     votes, lengths = _as_votes(answers, lengths)
-    if votes.dtype.kind in "OT":
-        distinct, codes = encode_cells(votes, "answers")
-    else:
-        values = np.unique(votes)
-        distinct, codes = values.tolist(), np.searchsorted(values, votes)
-    # Code 0 is the missing answer.
-    distinct, merged = encode([None, *map(as_class, distinct)])
-    codes = merged[1:][codes]
+    distinct, codes = encode(votes, "answers")
+    classes = Categories.of([None, *map(as_class, distinct)])  # Code 0 is the missing answer.
+    distinct, codes = classes.values, classes.codes[1:][codes]
     leads, leaders = np.empty(votes.shape, np.float32), np.empty(votes.shape, np.int32)
     for rows in row_chunks(codes):
         leads[rows], leaders[rows] = _running_leads(codes[rows])
@@ -127,7 +122,7 @@ def _is_one_kind(distinct: list[Any]) -> bool:
 
 def _as_text(distinct: list[Any], labels: Array | None) -> tuple[list[Any], Array | None]:
     """Name answers of any other kind by their repr, keeping unequal ones apart."""
-    truths, codes = ([], None) if labels is None else encode_cells(labels, "labels")
+    truths, codes = ([], None) if labels is None else encode(labels, "labels")
     truths = list(map(as_class, truths))
     names = {value: value for value in (*distinct, *truths) if isinstance(value, str | None)}
     taken = set(names)

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from etcstat._base.arrays import Array, at_last_step
-from etcstat._base.options import PValue
-from etcstat._base.record import Record
+from etcstat._base.checks import PValue
+from etcstat._data.record import Record
 from etcstat._guarantee.promise import Claim, Promise
 from etcstat._guarantee.risks import Risk, risk_of
 from etcstat._guarantee.significance import RiskTest

@@ -8,8 +8,8 @@ column differs from the one before it only in its number of sequences.
 import numpy as np
 
 from etcstat._base.arrays import Array
-from etcstat._base.options import Control
-from etcstat._base.record import Record
+from etcstat._base.checks import Control
+from etcstat._data.record import Record
 
 OVERALL = -1  # The index of the column that covers all sequences.
 

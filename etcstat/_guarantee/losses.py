@@ -5,9 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from etcstat._base.arrays import Array, at_last_step, row_chunks, within
-from etcstat._base.checks import check_choice
-from etcstat._base.options import RISK_NAMES, RiskName
-from etcstat._base.record import Record
+from etcstat._base.checks import RISK_NAMES, RiskName, check_choice
+from etcstat._data.record import Record
 
 
 def resolve_risk(record: Record, risk: RiskName | None) -> RiskName:

@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 
 from etcstat._base.arrays import Array
-from etcstat._base.options import RiskName
-from etcstat._base.record import Record, lengths_of, replaced
+from etcstat._base.checks import RiskName
+from etcstat._data.record import Groups, Record, lengths_of, replaced
 from etcstat._guarantee.claims import members_of
 from etcstat._guarantee.columns import first_columns
 from etcstat._guarantee.counts import Counts
-from etcstat._guarantee.groups import Groups
 from etcstat._guarantee.losses import losses_at
 from etcstat._guarantee.promise import Claim
 from etcstat._guarantee.sample import Sample

@@ -10,8 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from etcstat._base.checks import check_choice, check_count, check_flag, check_share
-from etcstat._base.options import CONTROLS, RISK_NAMES, Control, RiskName
+from etcstat._base.checks import (
+    CONTROLS,
+    RISK_NAMES,
+    Control,
+    RiskName,
+    check_choice,
+    check_count,
+    check_flag,
+    check_share,
+)
 
 
 @dataclass(frozen=True)

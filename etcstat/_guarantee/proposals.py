@@ -7,8 +7,8 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from etcstat._base.arrays import Array
-from etcstat._base.options import RiskName
-from etcstat._base.record import Record, first_steps, lengths_of, select_rows
+from etcstat._base.checks import RiskName
+from etcstat._data.record import Record, first_steps, lengths_of, select_rows
 from etcstat._guarantee.claims import Check
 from etcstat._guarantee.sample import Block, Sample
 from etcstat._guarantee.scorer import Scorer

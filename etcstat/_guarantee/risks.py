@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
-from etcstat._base.options import RiskName
-from etcstat._base.record import Record
+from etcstat._base.checks import RiskName
+from etcstat._data.record import Record
 from etcstat._guarantee import intervals
 from etcstat._guarantee.counts import Counts
 from etcstat._guarantee.losses import resolve_risk

@@ -8,8 +8,8 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from etcstat._base.arrays import CHUNK_CELLS, Array, unreachable_as_nan
-from etcstat._base.options import RiskName
-from etcstat._base.record import Record, lengths_of, replaced, select_rows
+from etcstat._base.checks import RiskName
+from etcstat._data.record import Record, lengths_of, replaced, select_rows
 from etcstat._guarantee import kernels
 from etcstat._guarantee.claims import members_of
 from etcstat._guarantee.columns import spread_over

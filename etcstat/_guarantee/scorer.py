@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from etcstat._base.arrays import Array
-from etcstat._base.record import Record
+from etcstat._data.record import Record
 from etcstat._guarantee.scorer_classes import Classes
 from etcstat._guarantee.scorer_history import N_LEVELS, Features, History, feature_sizes
 

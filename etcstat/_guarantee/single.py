@@ -6,7 +6,7 @@ import numpy as np
 
 from etcstat._base import spacing
 from etcstat._base.arrays import Array
-from etcstat._base.record import lengths_of
+from etcstat._data.record import lengths_of
 from etcstat._guarantee import kernels
 from etcstat._guarantee.claims import Check
 from etcstat._guarantee.counting import Counted, count_each

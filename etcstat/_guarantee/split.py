@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from etcstat._base.record import Record
-from etcstat._guarantee.groups import Groups
+from etcstat._data.record import Groups, Record
+from etcstat._data.repeats import share_rows
 from etcstat._guarantee.sample import Sample
 
 
@@ -36,3 +36,19 @@ def split(
         edges = np.arange(size + 1) * len(sample) // size
         screens[rng.integers(edges[:-1], edges[1:])] = True
     return sample.part(np.flatnonzero(screens)), sample.part(np.flatnonzero(~screens))
+
+
+def check_disjoint(screening: Record, traces: Record) -> None:
+    """Refuse screening rows that are also test rows, which would void the guarantee."""
+    cure = "Split them first: screening, test = traces.split(0.3, seed=0)."
+    if screening.groups is not None and traces.groups is not None:
+        shared = set(screening.groups.tolist()).intersection(traces.groups.tolist())
+        if shared:
+            raise ValueError(
+                f"screening and traces share the group {min(shared)!r}, and no group may both "
+                f"propose and test. {cure} If those are different groups, name them apart."
+            )
+    if share_rows(screening, traces):
+        raise ValueError(
+            f"screening and traces share rows, and no row may both propose and test. {cure}"
+        )

@@ -13,8 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from etcstat._base.arrays import Array
-from etcstat._base.record import Record, lengths_of
-from etcstat._guarantee.groups import Groups
+from etcstat._data.record import Groups, Record, lengths_of
 from etcstat._guarantee.losses import losses_at
 from etcstat._guarantee.outcomes import membership
 from etcstat._guarantee.promise import Claim

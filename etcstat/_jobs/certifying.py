@@ -1,8 +1,7 @@
 """From the walks of a calibration to its certificate."""
 
-from etcstat._data.summary import summarise_answers
 from etcstat._guarantee.procedure import Walked, Walks
-from etcstat._jobs.diagnosis import score_runs_backwards
+from etcstat._jobs.diagnosis import score_runs_backwards, summarise_answers
 from etcstat._jobs.job import Job
 from etcstat._jobs.learning import neglected_class, rival_cost
 from etcstat._propose.alternatives import alternatives

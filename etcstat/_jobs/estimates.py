@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from etcstat._base.arrays import Array
-from etcstat._data.classes import is_missing
+from etcstat._data.names import is_missing
 from etcstat._guarantee.counts import Counts
 from etcstat._guarantee.intervals import Interval
 from etcstat._guarantee.outcomes import Outcomes, mean_loss, membership, tally

@@ -10,10 +10,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from etcstat._base.arrays import Array, read_only
-from etcstat._base.checks import check_choice, check_type, check_workers, make_rng
-from etcstat._base.options import METHODS, Control, Method, PValue, RiskName
-from etcstat._data.convert import as_floats
+from etcstat._base.arrays import Array, as_floats, read_only
+from etcstat._base.checks import (
+    METHODS,
+    Control,
+    MethodName,
+    PValue,
+    RiskName,
+    check_choice,
+    check_type,
+    check_workers,
+    make_rng,
+)
 from etcstat._guarantee.claims import Check, check_members_occur, checks_of
 from etcstat._guarantee.procedure import Plan, Walked, Walks, run
 from etcstat._guarantee.promise import Claim, Promise, as_claims
@@ -30,7 +38,7 @@ if TYPE_CHECKING:
 ANY_ALPHA = 0.05  # Holds the place of an alpha that is still to be found.
 
 # From the number of independent rows, the checks and the grid.
-PLANS: dict[Method, Callable[[int, tuple[Check, ...], Array | None], Plan]] = {
+PLANS: dict[MethodName, Callable[[int, tuple[Check, ...], Array | None], Plan]] = {
     "auto": auto.plan,
     "learned": learned.plan,
     "paper": paper.plan,
@@ -44,7 +52,7 @@ class Job:
 
     promise: Promise
     checks: tuple[Check, ...]
-    method: Method
+    method: MethodName
     screening: Traces | None
     grid: Array | None
     workers: int
@@ -55,7 +63,7 @@ class Job:
         traces: Traces,
         promise: Promise,
         *,
-        method: Method = "auto",
+        method: MethodName = "auto",
         screening: Traces | None = None,
         grid: Any = None,
         pvalue: PValue | None = None,

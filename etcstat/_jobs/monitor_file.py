@@ -9,7 +9,7 @@ import numpy as np
 
 from etcstat._base import files
 from etcstat._base.checks import check_count
-from etcstat._data.suspect import ClassCensus
+from etcstat._data.census import ClassCensus
 from etcstat._guarantee.promise import Claim
 from etcstat._guarantee.wealth import BETS, Accounts, Alarm, Ledger
 from etcstat.rule import StoppingRule

@@ -10,9 +10,8 @@ import numpy as np
 
 from etcstat._base.arrays import Array
 from etcstat._base.checks import check_type
-from etcstat._base.record import replaced, select_rows
+from etcstat._data.record import Groups, replaced, select_rows
 from etcstat._guarantee.claims import members_of
-from etcstat._guarantee.groups import Groups
 from etcstat._guarantee.promise import Promise
 from etcstat._jobs.compatibility import check_rule_fits
 from etcstat._jobs.curve import at_least_alphas

@@ -3,8 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from etcstat._base.arrays import Array
-from etcstat._data.convert import as_floats
+from etcstat._base.arrays import Array, as_floats
 from etcstat._guarantee.counts import Counts
 
 ROUNDING = 1e-6  # Sums may break their limits by this share, as float32 sums do.

@@ -4,7 +4,7 @@ import numpy as np
 
 from etcstat._base.arrays import Array
 from etcstat._base.jit import kernel
-from etcstat._base.record import Record, lengths_of
+from etcstat._data.record import Record, lengths_of
 from etcstat._guarantee.claims import members_of
 from etcstat._guarantee.columns import OVERALL
 from etcstat._guarantee.losses import losses_of, resolve_risk

@@ -6,7 +6,7 @@ import numpy as np
 
 from etcstat._base import spacing
 from etcstat._base.arrays import Array, row_chunks
-from etcstat._base.record import Record, lengths_of
+from etcstat._data.record import Record, lengths_of
 from etcstat._propose import kernels
 
 NEVER = 128  # The number of cuts at each step that stop some row, and so the cut that stops none.

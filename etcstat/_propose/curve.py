@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from etcstat._base.arrays import Array, within
-from etcstat._base.record import Record, lengths_of
 from etcstat._base.spacing import clear_of_unseen
+from etcstat._data.record import Record, lengths_of
 from etcstat._guarantee.claims import Check, are_marginal
 from etcstat._guarantee.columns import promised_columns, share_read, width_for
 from etcstat._guarantee.counting import count_each

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from etcstat._base.arrays import Array
-from etcstat._base.record import Record
+from etcstat._data.record import Record
 from etcstat._guarantee.proposals import Brief
 from etcstat._propose.binned import NEVER, Binned
 from etcstat._propose.outlook import Outlook

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from etcstat._base.arrays import Array
-from etcstat._base.record import Record, replaced
+from etcstat._data.record import Record, replaced
 from etcstat._guarantee.claims import Check, members_of
 from etcstat._guarantee.losses import losses_of
 from etcstat._guarantee.procedure import Plan

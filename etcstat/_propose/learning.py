@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from etcstat._base.arrays import Array
-from etcstat._base.record import Record, lengths_of, select_rows
+from etcstat._data.record import Record, lengths_of, select_rows
 from etcstat._guarantee.scorer import LARGEST_ENTRY, Scorer
 from etcstat._guarantee.scorer_history import N_LEVELS, Features, feature_sizes
 from etcstat._propose.learning_layout import (

@@ -7,8 +7,8 @@ from statistics import NormalDist
 import numpy as np
 
 from etcstat._base.arrays import Array, within
-from etcstat._base.record import Record, lengths_of
 from etcstat._base.spacing import clear_of_unseen
+from etcstat._data.record import Record, lengths_of
 from etcstat._guarantee.scorer import Scorer, Stage
 from etcstat._guarantee.scorer_classes import can_be_class
 from etcstat._guarantee.scorer_history import N_LEVELS, Features, feature_sizes

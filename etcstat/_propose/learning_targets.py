@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special
 
 from etcstat._base.arrays import Array, at_last_step
-from etcstat._base.record import Record, lengths_of
+from etcstat._data.record import Record, lengths_of
 
 # Losses are rare, and changes of the answer tell where they lie. This is their share of the target.
 CHANGE_SHARE = 0.35

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from etcstat._base.arrays import Array, row_chunks
-from etcstat._base.record import Record, select_rows
+from etcstat._data.record import Record, select_rows
 from etcstat._guarantee.claims import Check, members_of
 from etcstat._guarantee.losses import losses_of
 from etcstat._propose import kernels

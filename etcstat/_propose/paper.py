@@ -3,7 +3,7 @@
 import numpy as np
 
 from etcstat._base.arrays import Array, read_only
-from etcstat._base.options import RiskName
+from etcstat._base.checks import RiskName
 from etcstat._guarantee.claims import Check, are_marginal
 from etcstat._guarantee.losses import losses_of
 from etcstat._guarantee.procedure import Plan

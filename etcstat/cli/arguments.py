@@ -4,7 +4,7 @@ from argparse import ArgumentParser, ArgumentTypeError
 from typing import Any
 
 from etcstat import __version__
-from etcstat._base.options import CONTROLS, METHODS, PVALUES, RISK_NAMES
+from etcstat._base.checks import CONTROLS, METHODS, PVALUES, RISK_NAMES
 from etcstat.cli.claims import parse_claim
 
 _TRACES = (

@@ -4,15 +4,16 @@ Such an array is all numbers or all text. Where a class is missing, it holds the
 "" for text, -inf for floats, and the least 64-bit integer for integers.
 """
 
+from array import array
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Sequence
 from itertools import count
 from typing import Any
 
 import numpy as np
 
-from etcstat._base.arrays import Array
-from etcstat._data.convert import as_array, as_scalar, describe_place, find_cell, refuse_cells, show
+from etcstat._base.arrays import Array, as_array, as_scalar, row_chunks, show
+from etcstat._data.sequences import describe_place, find_cell, refuse_cells
 
 # NumPy gives every string the room of the longest. Past this, an array holds Python strings.
 FREELY_PADDED_BYTES = 2**24
@@ -50,7 +51,7 @@ def as_class(value: Any) -> Any:
 def as_classes(values: Array, name: str, lengths: Array | None = None) -> Array:
     """Numbers or text, with blanks for whatever marked a missing value."""
     if values.dtype.kind in "OT":
-        distinct, codes = encode_cells(values, name)
+        distinct, codes = encode(values, name)
         _refuse_mixed_types(distinct, codes, name)
         return decode(distinct, codes)
     if values.dtype.kind == "S":
@@ -82,7 +83,7 @@ def as_names(values: Any, name: str, n: int) -> Array:
         if column.dtype.kind == "f":
             refuse_cells(column, np.isnan, None, name + _NAME_IS_MISSING)
         return as_classes(column, name)
-    distinct, codes = encode_cells(column, name)
+    distinct, codes = encode(column, name)
     if None in distinct:
         refuse_cells(codes, lambda c: c == distinct.index(None), None, name + _NAME_IS_MISSING)
     distinct = [value if isinstance(value, int | float) else str(value) for value in distinct]
@@ -90,28 +91,59 @@ def as_names(values: Any, name: str, n: int) -> Array:
     return decode(distinct, codes)
 
 
-def encode(cells: Iterable[Any]) -> tuple[list[Any], Array]:
-    """The distinct cells in order of first appearance, and each cell's index into them."""
-    index: dict[Any, int] = defaultdict(count().__next__)
-    codes = np.fromiter(map(index.__getitem__, cells), np.int32)
-    return list(index), codes
+class Categories:
+    """Cells with few distinct values: cell i holds `values[codes[i]]`."""
+
+    def __init__(self) -> None:
+        self._index: dict[Any, int] = defaultdict(count().__next__)
+        self._codes: array[int] | Array = array("i")
+        self.fault: tuple[int, Any] | None = None  # The first cell that is not one value.
+
+    @classmethod
+    def of(cls, cells: Array | Sequence[Any]) -> "Categories":
+        """All cells at once. The values are in order of first appearance, or numbers by size."""
+        categories = cls()
+        if isinstance(cells, np.ndarray) and cells.dtype.kind in "biuf":
+            values, categories._codes = np.unique(cells.ravel(), return_inverse=True)
+            categories._index = dict(zip(values.tolist(), count()))
+        elif isinstance(cells, np.ndarray):
+            flat = cells.ravel()
+            for chunk in row_chunks(flat):
+                categories.extend(flat[chunk].tolist())
+        else:
+            categories.extend(cells)
+        return categories
+
+    @property
+    def values(self) -> list[Any]:
+        return list(self._index)
+
+    @property
+    def codes(self) -> Array:
+        return np.asarray(self._codes)
+
+    def extend(self, cells: Sequence[Any]) -> None:
+        assert isinstance(self._codes, array)
+        try:
+            self._codes += array("i", map(self._index.__getitem__, cells))
+        except TypeError:
+            for cell in map(as_scalar, cells):
+                try:
+                    self._codes.append(self._index[cell])
+                except TypeError:
+                    self.fault = self.fault or (len(self._codes), cell)
+                    self._codes.append(self._index[None])
 
 
-def encode_cells(values: Array, name: str) -> tuple[list[Any], Array]:
-    """As `encode`, with each cell as a plain Python value and the codes in the array's shape."""
-    try:
-        distinct, codes = encode(values.flat)
-    except TypeError:
-        cells = list(map(as_scalar, values.flat))
-        for position, cell in enumerate(cells):
-            if type(cell).__hash__ is None:
-                place = describe_place(np.unravel_index(position, values.shape))
-                raise ValueError(
-                    f"{name} has {show(cell)} at {place}. Give one number or string."
-                ) from None
-        distinct, codes = encode(cells)
-    distinct, merged = encode(map(as_scalar, distinct))
-    return distinct, merged[codes].reshape(values.shape)
+def encode(cells: Array, name: str) -> tuple[list[Any], Array]:
+    """The distinct cells as plain Python values, and in the array's shape an index into them."""
+    raw = Categories.of(cells)
+    if raw.fault:
+        position, cell = raw.fault
+        place = describe_place(np.unravel_index(position, cells.shape))
+        raise ValueError(f"{name} has {show(cell)} at {place}. Give one number or string.")
+    plain = Categories.of(list(map(as_scalar, raw.values)))
+    return plain.values, plain.codes[raw.codes].reshape(cells.shape)
 
 
 def decode(distinct: list[Any], codes: Array) -> Array:

@@ -7,12 +7,10 @@ from collections import Counter
 
 import numpy as np
 
-from etcstat._base.arrays import Array
-from etcstat._base.record import Record
-from etcstat._data.classes import is_missing
-from etcstat._data.convert import show
-from etcstat._data.suspect.lookalikes import is_placeholder
-from etcstat._data.suspect.sample import sample_rows
+from etcstat._base.arrays import Array, show
+from etcstat._data.names import is_missing
+from etcstat._data.record import Record, sample_rows
+from etcstat._data.spelling import is_placeholder
 
 _ROWS, _CELLS = 2_000, 60_000
 _FEWEST_ROWS, _MANY_ROWS = 3, 10

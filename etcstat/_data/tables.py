@@ -1,25 +1,36 @@
-"""From a long table to (sequence, step) arrays, with the checks that every source shares."""
+"""Long tables, with one row for each step of each sequence, as the arrays of `Traces`.
 
+What the cells mean, and whether they form sequences, is decided here for every source.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from etcstat._base import limits
-from etcstat._base.arrays import Array
+from etcstat._base.arrays import Array, show
 from etcstat._base.checks import warn
-from etcstat._data.classes import decode
-from etcstat._data.tables.classes import read_classes
-from etcstat._data.tables.long_table import LongTable
-from etcstat._data.tables.roles import Roles
-from etcstat._data.tables.values import (
+from etcstat._data.long_table import (
+    LongTable,
     Meanings,
+    ambiguous_number,
+    check_one_type,
+    doubtful_scale,
     first_row,
     missing_cell,
+    read_cells,
     read_names,
     read_numbers,
     sort_names,
 )
+from etcstat._data.names import decode
+from etcstat._data.readers import read_columns, read_records
+from etcstat._data.roles import Roles
+from etcstat._data.spelling import parse_number
 
 _ENOUGH_TO_EXPECT_EQUAL_LENGTHS = 20
 _RENUMBER = (
@@ -28,6 +39,20 @@ _RENUMBER = (
 )
 _TIME_DECIMALS = 6  # Seconds since 1970 are exact to the microsecond.
 
+Classes = dict[str, Meanings]  # By role.
+
+_MISSING_OR_CLASS = frozenset(["NA", "N/A", "n/a", "NULL", "null", "None"])
+_CODE_LIKE = re.compile(r"^[-+]?0\d|[%$€£¥]")
+_BOOLEANS = {"true": True, "false": False}
+
+
+def read_frame(table: Any, *, columns: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    """Read a data frame, an Arrow table, a dict of columns, a structured array or dict rows."""
+    roles = Roles(columns)
+    if isinstance(table, list | tuple):
+        return assemble(read_records(enumerate(table), roles, "The table", "row"), roles)
+    return assemble(read_columns(table, roles), roles)
+
 
 def assemble(table: LongTable, roles: Roles) -> dict[str, Any]:
     """The arguments of `Traces`, with None for those that the table lacks."""
@@ -35,7 +60,7 @@ def assemble(table: LongTable, roles: Roles) -> dict[str, Any]:
         raise ValueError(f"{table.source} has no rows of data. Check the export that made it.")
     rows, lengths, steps = _lay_out(table)
     is_ragged = lengths.min() < len(steps)
-    classes = read_classes(table) if "prediction" in table.categories else {}
+    classes = _read_classes(table) if "prediction" in table.categories else {}
     doubts = _doubts(table, roles, has_labels="label" in classes, is_ragged=is_ragged)
     if classes and _is_another_quality(table, roles, has_labels="label" in classes):
         del table.numbers["quality"]
@@ -178,10 +203,12 @@ def _lay_out(table: LongTable) -> tuple[NDArray[np.intp], NDArray[np.intp], Arra
 
 def _rank(table: LongTable, role: str, meanings: Meanings) -> tuple[list[Any], NDArray[np.int32]]:
     """A column's distinct meanings in order, then None if it occurs, and each row's index."""
-    distinct = sort_names(set(meanings) - {None}) + [None] * (None in meanings)
+    distinct = sort_names(set(meanings) - {None})
+    if None in meanings:
+        distinct.append(None)
     rank = {meaning: i for i, meaning in enumerate(distinct)}
     ranks = np.array([rank[meaning] for meaning in meanings], dtype=np.int32)
-    return distinct, ranks[np.asarray(table.categories[role].codes)]
+    return distinct, ranks[table.categories[role].codes]
 
 
 def _per_sequence(table: LongTable, role: str, meanings: Meanings, rows: NDArray[np.intp]) -> Array:
@@ -205,3 +232,78 @@ def _per_sequence(table: LongTable, role: str, meanings: Meanings, rows: NDArray
     elif distinct[-1] is None:
         distinct.pop()
     return decode(distinct, chosen)
+
+
+def _read_classes(table: LongTable) -> Classes:
+    """The predictions, and the labels unless there are none at all.
+
+    Merging two classes hides losses, and so does splitting one.
+    """
+    classes = {"prediction": read_cells(table, "prediction")}
+    if "label" in table.categories:
+        labels = read_cells(table, "label")
+        if set(labels) - {None} - _MISSING_OR_CLASS:
+            classes["label"] = labels
+    classes = _blank_missing(table, classes)
+    if table.delimiter:
+        classes = _type_together(table, classes)
+    for role, meanings in classes.items():
+        check_one_type(table, role, meanings)
+    return classes
+
+
+def _blank_missing(table: LongTable, classes: Classes) -> Classes:
+    """'NA' or 'None' is a class only among other words, and only if the model predicts it."""
+    cells = set().union(*classes.values())
+    markers = cells & _MISSING_OR_CLASS
+    words = (cell for cell in cells - markers if isinstance(cell, str) and not parse_number(cell))
+    if any(word.lower() not in _BOOLEANS for word in words):
+        for marker in sorted(markers.intersection(classes["prediction"])):
+            warn(f"{table.source}: {marker!r} is read as a class. Leave missing cells empty.")
+            markers.remove(marker)
+    return {role: [None if c in markers else c for c in classes[role]] for role in classes}
+
+
+def _type_together(table: LongTable, classes: Classes) -> Classes:
+    """Give each spelling of a class, in either column, the same number, boolean or text."""
+    texts = sorted(set().union(*classes.values()) - {None}, key=lambda text: (len(text), text))
+    meaning = {text: _parse(table, classes, text) for text in texts}
+    if not set(meaning.values()) <= {0, 1}:  # Only then does true mean 1.
+        meaning |= {text: text.lower() for text in texts if isinstance(meaning[text], bool)}
+
+    spellings = defaultdict(list)
+    for text, value in meaning.items():
+        spellings[value].append(text)
+    for value, (first, *others) in spellings.items():
+        for other in others:
+            # 3 and 3.0 are one number, but 007 and 7, or 1.1 and 1.10, may be codes.
+            padded = isinstance(value, float) and first.replace(",", ".") != other.replace(",", ".")
+            if padded or _CODE_LIKE.search(first) or _CODE_LIKE.search(other):
+                raise table.error(
+                    _locate(table, classes, other)[0],
+                    f"{show(other)} and {show(first)} may be one class or two. "
+                    "Spell them alike, or put a letter before every class.",
+                )
+
+    typed = {role: [meaning.get(text) for text in classes[role]] for role in classes}
+    # Columns with no class in common keep their own types, which shows that they cannot match.
+    comparable = set.intersection(*map(set, typed.values())) - {None}
+    for role, values in typed.items():
+        if any(isinstance(value, str) for value in (spellings if comparable else values)):
+            typed[role] = [None if value is None else spellings[value][0] for value in values]
+    return typed
+
+
+def _parse(table: LongTable, classes: Classes, text: str) -> bool | int | float | str:
+    number = parse_number(text)
+    if not number or abs(number.value) >= 2**53:  # Floats would merge longer integers.
+        return _BOOLEANS.get(text.lower(), text)
+    scale = doubtful_scale(table, number.mark, set(), may_group=True) if number.doubtful else 1
+    if scale is None:
+        raise ambiguous_number(table, *_locate(table, classes, text), text)
+    return round(number.value * scale) if scale != 1 or number.value.is_integer() else number.value
+
+
+def _locate(table: LongTable, classes: Classes, text: str) -> tuple[int, str]:
+    role = next(role for role in classes if text in classes[role])
+    return first_row(table, role, classes[role].index(text)), role

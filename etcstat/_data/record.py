@@ -7,6 +7,10 @@ import numpy as np
 
 from etcstat._base.arrays import Array, read_only
 
+SAMPLED_ROWS = 10_000
+SAMPLED_CELLS = 1_000_000
+ENOUGH_ROWS = 20  # To say anything of shares.
+
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
 class Record:
@@ -89,3 +93,41 @@ def lengths_of(record: Record, rows: Array | None = None) -> Array:
     if record.lengths is None:
         return np.full(len(record if rows is None else rows), record.n_steps)
     return record.lengths.copy() if rows is None else record.lengths[rows]
+
+
+def sample_rows(record: Record, *, rows: int = SAMPLED_ROWS, cells: int = SAMPLED_CELLS) -> Record:
+    """Enough rows to show a fault of a whole column, at a bounded cost.
+
+    They are always the same, but at random places: a stride could miss a periodic fault.
+    """
+    size = min(rows, max(cells // record.n_steps, 2 * ENOUGH_ROWS))
+    if len(record) <= size:
+        return record
+    chosen = np.random.default_rng(0).choice(len(record), size, replace=False, shuffle=False)
+    return select_rows(record, np.sort(chosen))
+
+
+class Groups:
+    """Rows that belong together, such as those of one patient. Groups are numbered from 0."""
+
+    def __init__(self, groups: Array) -> None:
+        _, self.codes, self.sizes = np.unique(groups, return_inverse=True, return_counts=True)
+        self._rows = np.argsort(self.codes, kind="stable")
+        self._starts = np.cumsum(self.sizes) - self.sizes
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    def weights(self) -> Array:
+        """For each row, its chance of being the one drawn from its group."""
+        return 1 / self.sizes[self.codes]
+
+    def draw_one_each(self, rng: "np.random.Generator") -> Array:
+        """One row of each group, in the order of the groups' names."""
+        return self._rows[self._starts + rng.integers(self.sizes)]
+
+    def rows_of(self, chosen: Array) -> Array:
+        """All the rows of the chosen groups, group after group."""
+        sizes = self.sizes[chosen]
+        offsets = self._starts[chosen] - (np.cumsum(sizes) - sizes)
+        return self._rows[np.repeat(offsets, sizes) + np.arange(sizes.sum())]

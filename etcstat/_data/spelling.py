@@ -1,12 +1,13 @@
-"""How people and spreadsheets spell one cell."""
+"""How people and spreadsheets spell one cell, and which spellings they take for the same."""
 
 import re
 import unicodedata
 from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
 from typing import Any, NamedTuple
 
-from etcstat._data.convert import as_scalar
+from etcstat._base.arrays import as_scalar
 
 # Files are read as UTF-8, with each invalid byte kept as a surrogate. Taking those for Windows-1252
 # cell by cell needs no second pass, and suits a file joined from both encodings.
@@ -19,20 +20,32 @@ _NUMBER = re.compile(
     r"""(?P<sign>[-+–]?) (?:[$€£¥]\ ?)? (?=[.,]?\d)
     (?P<whole>\d* | [1-9]\d{0,2} (?P<group>[.,\ '’]) (?:\d{2,3}(?P=group))* \d{3})
     (?: (?!(?P=group)) (?P<mark>[.,]) (?P<fraction>\d*) )?
-    (?: (?P<exponent>e[-+]?\d+) | \ ?(?P<percent>%) | \ ?[$€£¥] )?""",
+    (?: (?P<exponent>e[-+]?\d{1,9}) | \ ?(?P<percent>%) | \ ?[$€£¥] )?""",
     re.VERBOSE | re.IGNORECASE,
 )
+_NUMBER_IN_TEXT = re.compile(r"(?=\d)" + _NUMBER.pattern, _NUMBER.flags)
 TWO_READINGS = r"[1-9]\d{0,2}[.,]\d{3}"  # 1,234 and 1.234
 _TWO_READINGS = re.compile(TWO_READINGS)
 _DURATION = re.compile(r"(?:(\d{1,9}) days?,? )?(\d{1,9}):(\d\d):(\d\d(?:\.\d+)?)")
 _OTHER_MARK = {".": ",", ",": "."}
 
+_UNSEEN = dict.fromkeys(map(ord, "\u200b\u200e\u200f\ufeff")) | {ord("−"): "-"}
+PLACEHOLDERS = frozenset(
+    {"", "?", "??", "-", "--", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none"}
+    | {"unk", "<unk>", "unknown", "missing", "unlabelled", "unlabeled", "pad", "<pad>", "[pad]"}
+    | {-1, -9, -99, -100, -999, -9999}
+)
+
 
 class Number(NamedTuple):
-    value: float
+    digits: str  # As a program would write it.
     mark: str  # The decimal mark that the spelling implies, if any.
     grouped: bool  # It certainly has a thousands separator.
     doubtful: bool  # Its `mark` may be a thousands separator instead.
+
+    @property
+    def value(self) -> float:
+        return float(self.digits)
 
 
 def repair(text: str) -> str:
@@ -53,8 +66,14 @@ def parse_number(text: str) -> Number | None:
     sign, whole, group, mark, fraction, exponent, percent = match.groups("")
     doubtful = not (exponent or percent) and bool(_TWO_READINGS.fullmatch(whole + mark + fraction))
     digits = f"{whole.replace(group, '')}.{fraction}{'e-2' if percent else exponent}"
-    value = float(sign.replace("–", "-") + digits)
-    return Number(value, mark or _OTHER_MARK.get(group, ""), bool(group), doubtful)
+    mark = mark or _OTHER_MARK.get(group, "")
+    return Number(sign.replace("–", "-") + digits, mark, bool(group), doubtful)
+
+
+def numbers_in(name: str) -> tuple[str, list[float]]:
+    """A name with 0 for each of its numbers, and those numbers without their signs."""
+    numbers = (parse_number(match[0]) for match in _NUMBER_IN_TEXT.finditer(name))
+    return _NUMBER_IN_TEXT.sub("0", name), [number.value for number in numbers if number]
 
 
 def as_seconds(cell: Any) -> float | None:
@@ -81,3 +100,18 @@ def scalar(cell: Any) -> Any:
     if isinstance(cell, str):
         return repair(cell) if cell.strip() else None
     return cell
+
+
+def fold(text: str) -> str | Decimal:
+    """The same for texts that differ only in case, spaces, a full stop or a number's spelling."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text).translate(_UNSEEN)
+    text = "".join(text.casefold().split()).rstrip(".")
+    if not (number := parse_number(text)):
+        return text
+    has_thousands = number.doubtful and number.mark == ","
+    return Decimal(number.digits.replace(".", "") if has_thousands else number.digits)
+
+
+def is_placeholder(value: Any) -> bool:
+    return (fold(value) if isinstance(value, str) else value) in PLACEHOLDERS

@@ -13,13 +13,11 @@ from typing import Any
 
 import numpy as np
 
-from etcstat._base.arrays import Array, at_last_step
+from etcstat._base.arrays import Array, at_last_step, show
 from etcstat._base.checks import check_count, check_flag, warn
-from etcstat._base.record import Record
-from etcstat._data.classes import blank_of, is_text
-from etcstat._data.convert import show
-from etcstat._data.suspect.lookalikes import fold, is_placeholder
-from etcstat._data.suspect.sample import ENOUGH_ROWS, sample_rows
+from etcstat._data.names import blank_of, is_text
+from etcstat._data.record import ENOUGH_ROWS, Record, sample_rows
+from etcstat._data.spelling import fold, is_placeholder
 
 MAX_CLASSES = 500
 MAX_CHARACTERS = 100

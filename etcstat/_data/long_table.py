@@ -1,21 +1,20 @@
-"""A table as it was read: compact columns, and the place that each row came from."""
+"""A long table as it was read: compact columns, where each row came from, and what cells mean."""
 
 import math
 import re
 from array import array
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from decimal import Decimal
-from itertools import count, islice
+from itertools import islice
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from etcstat._base.arrays import Array
-from etcstat._data.convert import show
-from etcstat._data.tables.spelling import TWO_READINGS, as_seconds, clean, parse_number, scalar
+from etcstat._base.arrays import Array, show
+from etcstat._data.names import Categories
+from etcstat._data.spelling import TWO_READINGS, as_seconds, clean, parse_number, scalar
 
 _BATCH_ROWS = 512  # Few enough to stay in the cache and out of the garbage collector's way.
 _NUMBER_ROLES = ("step", "confidence", "cost", "quality", "loss")
@@ -25,6 +24,12 @@ _INFINITY = re.compile(r"[-+]?inf(inity)?", re.IGNORECASE | re.ASCII)
 # A spreadsheet saves booleans in its own language.
 _BOOLEANS = dict.fromkeys(["true", "wahr", "vrai", "verdadero", "vero", "verdadeiro", "waar"], True)
 _BOOLEANS |= dict.fromkeys(["false", "falsch", "faux", "falso", "onwaar"], False)
+
+# What each distinct cell of a column means, in the order of its codes; None where it is missing.
+Meanings = list[Any]
+
+_MISSING = re.compile(r"|nan|NaN|NAN|<NA>|\\N|#(N/A|NV|NAME\?|[A-Z/0]+!)")
+_WHOLE_NUMBER = re.compile(r"(0|-?[1-9][0-9]{0,17})([.,]00?)?")
 
 
 class Numbers:
@@ -87,27 +92,6 @@ class Numbers:
         return math.nan
 
 
-class Categories:
-    """A column of few distinct values: row i holds `values[codes[i]]`."""
-
-    def __init__(self) -> None:
-        self.codes: array[int] | Array = array("I")
-        self.values: dict[Any, int] = defaultdict(count().__next__)
-        self.fault: tuple[int, Any] | None = None  # The first cell that is not one value.
-
-    def extend(self, cells: Sequence[Any]) -> None:
-        assert isinstance(self.codes, array)
-        try:
-            self.codes += array("I", map(self.values.__getitem__, cells))
-        except TypeError:
-            for cell in map(scalar, cells):
-                try:
-                    self.codes.append(self.values[cell])
-                except TypeError:
-                    self.fault = self.fault or (len(self.codes), cell)
-                    self.codes.append(self.values[None])
-
-
 class LongTable:
     """The columns that have a role. `delimiter` is None where the cells come with types."""
 
@@ -147,18 +131,17 @@ class LongTable:
         if isinstance(column, Numbers) and kind in "mM":
             since = cells - np.datetime64(0, "s") if kind == "M" else cells
             column.values, column.times = since / np.timedelta64(1, "s"), len(cells)
-        elif isinstance(column, Categories) and kind in "biuf":
-            values, column.codes = np.unique(cells, return_inverse=True)
-            column.values = dict(zip(values.tolist(), count()))
-        elif isinstance(column, Numbers) and kind in ("biuf" if column.allow_booleans else "iuf"):
-            column.values, column.booleans = cells, len(cells) * (kind == "b")
+        elif isinstance(column, Categories):
+            self.categories[role] = Categories.of(cells)
+        elif kind in ("biuf" if column.allow_booleans else "iuf"):
+            column.values, column.booleans = cells, len(cells) if kind == "b" else 0
         else:
             for start in range(0, len(cells), _BATCH_ROWS):
                 column.extend(cells[start : start + _BATCH_ROWS].tolist())
 
     def cell(self, role: str, row: int) -> str:
         column = self.categories[role]
-        return show(scalar(list(column.values)[column.codes[row]]))
+        return show(scalar(column.values[column.codes[row]]))
 
     def place(self, row: int) -> str:
         position = self._positions[row] if self._positions else row
@@ -166,3 +149,102 @@ class LongTable:
 
     def error(self, row: int | np.integer[Any], problem: str) -> ValueError:
         return ValueError(f"{self.source}, {self.place(int(row))}: {problem}")
+
+
+def read_numbers(table: LongTable, role: str) -> Array:
+    column = table.numbers[role]
+    values = np.asarray(column.values)
+    if (missing := np.isnan(values)).any():
+        row = int(missing.argmax())
+        cell = column.fault[1] if column.fault and column.fault[0] == row else None
+        problem = "is missing" if cell is None else f"{show(cell)} is not a number"
+        raise table.error(
+            row, f"the {role} {problem}. Put a number there, or remove this id's rows."
+        )
+    if 0 < column.times < len(values):
+        raise ValueError(f"{table.source} has both times and numbers as steps. Use one kind.")
+    for mark, (example, rows) in column.doubtful.items():
+        # Among 0,5 and 0,7 a lone 1.234 is as likely a slip as a thousand.
+        may_group = column.grouped or not column.marks
+        scale = doubtful_scale(table, mark, column.marks, may_group=may_group)
+        if scale is None:
+            raise ambiguous_number(table, rows[0], role, example)
+        if scale != 1:
+            values[rows] = np.rint(values[rows] * scale)
+    return values.astype(bool) if column.booleans == len(values) else values
+
+
+def doubtful_scale(table: LongTable, mark: str, marks: set[str], *, may_group: bool) -> int | None:
+    """Whether 1,234 is about one or about a thousand, by the decimal marks seen elsewhere."""
+    marks = marks or set().union(*(column.marks for column in table.numbers.values()))
+    if not marks:
+        return 1 if mark == "." and table.delimiter != ";" else None
+    if mark in marks:
+        return 1 if len(marks) == 1 else None
+    return 1000 if may_group else None
+
+
+def ambiguous_number(table: LongTable, row: int, role: str, cell: str) -> ValueError:
+    return table.error(
+        row,
+        f"the {role} {show(cell)} is ambiguous: its mark may separate decimals or thousands. "
+        "Save the numbers without thousands separators, and with another count of decimals.",
+    )
+
+
+def read_names(table: LongTable, role: str) -> Meanings:
+    """Ids or groups. Unlike classes, they merge only where a whole number gained a '.0'."""
+    cells = read_cells(table, role)
+    if table.delimiter:
+        matches = [_WHOLE_NUMBER.fullmatch(cell or "") for cell in cells]
+        cells = [match[1] if match else cell for match, cell in zip(matches, cells, strict=True)]
+        if all(match or cell is None for match, cell in zip(matches, cells, strict=True)):
+            return [cell and int(cell) for cell in cells]
+    # Dates, UUIDs and tuples make good names too.
+    cells = [cell if isinstance(cell, int | float | None) else str(cell) for cell in cells]
+    check_one_type(table, role, cells)
+    return cells
+
+
+def sort_names(names: set[Any]) -> list[Any]:
+    """In an order that depends on the names alone: by value if all are numbers."""
+    ordered = sorted(names)
+    if ordered and isinstance(ordered[0], str):
+        values = {}
+        for name in ordered:
+            if not (number := parse_number(name)):
+                return ordered
+            values[name] = number.value
+        ordered.sort(key=values.__getitem__)
+    return ordered
+
+
+def read_cells(table: LongTable, role: str) -> Meanings:
+    column = table.categories[role]
+    if column.fault:
+        row, cell = column.fault
+        raise table.error(row, f"the {role} is {show(cell)}. Give one number or string.")
+    cells = map(clean if table.delimiter else scalar, column.values)
+    return [None if isinstance(cell, str) and _MISSING.fullmatch(cell) else cell for cell in cells]
+
+
+def missing_cell(table: LongTable, role: str, row: int) -> ValueError:
+    cell = table.cell(role, row)
+    problem = "is missing" if cell == "None" else f"{cell} marks a missing value"
+    return table.error(row, f"the {role} {problem}. Fill it in, or remove this id's rows.")
+
+
+def check_one_type(table: LongTable, role: str, meanings: Meanings) -> None:
+    first = next((meaning for meaning in meanings if meaning is not None), None)
+    expected = str | None if isinstance(first, str) else int | float | None
+    for code, meaning in enumerate(meanings):
+        if not isinstance(meaning, expected):
+            raise table.error(
+                first_row(table, role, code),
+                f"the {role} is {show(meaning)}, in a column that starts with "
+                f"{show(first)}. Make its values all numbers or all strings.",
+            )
+
+
+def first_row(table: LongTable, role: str, code: int) -> int:
+    return int(np.argmax(table.categories[role].codes == code))
