@@ -13,8 +13,16 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from etcstat._guarantee import significance
-from etcstat._jobs import sums
+from etcstat.pvalues._significance import (
+    AdaptiveTest,
+    BettingTest,
+    BinomialTest,
+    HoeffdingBentkusTest,
+    SignedAdaptiveTest,
+    TrinomialTest,
+    UnconditionalTest,
+)
+from etcstat.pvalues._sums import as_shares, signed_sums, sums_with_squares, unsigned_sums
 
 __all__ = ["adaptive", "betting", "binomial", "hoeffding_bentkus", "trinomial", "unconditional"]
 
@@ -37,9 +45,9 @@ def binomial(loss_sum: ArrayLike, n: ArrayLike, delta: ArrayLike) -> Any:
     >>> bounds.binomial([0, 7], 100, 0.01).round(3)
     array([0.045, 0.153])
     """
-    delta = sums.share(delta, "delta")
-    counts = sums.unsigned(loss_sum, n, whole=True, delta=delta)
-    return significance.BinomialTest.upper_bound_at(counts, delta)[()]
+    delta = as_shares(delta, "delta")
+    sums = unsigned_sums(loss_sum, n, whole=True, delta=delta)
+    return BinomialTest.upper_bound_at(sums, delta)[()]
 
 
 def hoeffding_bentkus(loss_sum: ArrayLike, n: ArrayLike, delta: ArrayLike) -> Any:
@@ -53,9 +61,9 @@ def hoeffding_bentkus(loss_sum: ArrayLike, n: ArrayLike, delta: ArrayLike) -> An
     >>> print(bounds.hoeffding_bentkus(40, 500, 0.01).round(3))
     0.118
     """
-    delta = sums.share(delta, "delta")
-    counts = sums.unsigned(loss_sum, n, whole=False, delta=delta)
-    return significance.HoeffdingBentkusTest.upper_bound_at(counts, delta)[()]
+    delta = as_shares(delta, "delta")
+    sums = unsigned_sums(loss_sum, n, whole=False, delta=delta)
+    return HoeffdingBentkusTest.upper_bound_at(sums, delta)[()]
 
 
 def adaptive(
@@ -76,10 +84,10 @@ def adaptive(
     >>> print(bounds.adaptive(40, 3.65, 500, 0.01).round(3))
     0.097
     """
-    delta = sums.share(delta, "delta")
-    counts = sums.with_squares(loss_sum, square_sum, n, gain_sum, delta=delta)
-    test = significance.AdaptiveTest if gain_sum is None else significance.SignedAdaptiveTest
-    return test.upper_bound_at(counts, delta)[()]
+    delta = as_shares(delta, "delta")
+    sums = sums_with_squares(loss_sum, square_sum, n, gain_sum, delta=delta)
+    test = AdaptiveTest if gain_sum is None else SignedAdaptiveTest
+    return test.upper_bound_at(sums, delta)[()]
 
 
 def unconditional(losses: ArrayLike, gains: ArrayLike, n: ArrayLike, delta: ArrayLike) -> Any:
@@ -98,9 +106,9 @@ def unconditional(losses: ArrayLike, gains: ArrayLike, n: ArrayLike, delta: Arra
     >>> bounds.unconditional(35, [20, 80], 300, 0.01).round(3)
     array([0.109, 0.   ])
     """
-    delta = sums.share(delta, "delta")
-    counts = sums.signed(losses, gains, n, delta=delta)
-    return significance.UnconditionalTest.upper_bound_at(counts, delta)[()]
+    delta = as_shares(delta, "delta")
+    sums = signed_sums(losses, gains, n, delta=delta)
+    return UnconditionalTest.upper_bound_at(sums, delta)[()]
 
 
 def trinomial(losses: ArrayLike, gains: ArrayLike, n: ArrayLike, delta: ArrayLike) -> Any:
@@ -112,9 +120,9 @@ def trinomial(losses: ArrayLike, gains: ArrayLike, n: ArrayLike, delta: ArrayLik
     >>> print(bounds.trinomial(35, 20, 300, 0.01).round(3))
     0.119
     """
-    delta = sums.share(delta, "delta")
-    counts = sums.signed(losses, gains, n, delta=delta)
-    return significance.TrinomialTest.upper_bound_at(counts, delta)[()]
+    delta = as_shares(delta, "delta")
+    sums = signed_sums(losses, gains, n, delta=delta)
+    return TrinomialTest.upper_bound_at(sums, delta)[()]
 
 
 def betting(losses: ArrayLike, gains: ArrayLike, n: ArrayLike, delta: ArrayLike) -> Any:
@@ -126,6 +134,6 @@ def betting(losses: ArrayLike, gains: ArrayLike, n: ArrayLike, delta: ArrayLike)
     >>> print(bounds.betting(35, 20, 300, 0.01).round(3))
     0.14
     """
-    delta = sums.share(delta, "delta")
-    counts = sums.signed(losses, gains, n, delta=delta)
-    return significance.BettingTest.upper_bound_at(counts, delta)[()]
+    delta = as_shares(delta, "delta")
+    sums = signed_sums(losses, gains, n, delta=delta)
+    return BettingTest.upper_bound_at(sums, delta)[()]

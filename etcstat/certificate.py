@@ -13,10 +13,10 @@ from etcstat._base.checks import Control, RiskName
 from etcstat._guarantee.claims import Check
 from etcstat._guarantee.columns import promised_columns
 from etcstat._guarantee.counting import Counted
-from etcstat._guarantee.counts import Counts
 from etcstat._guarantee.promise import Claim, Promise
 from etcstat._text.certificate import Notes, describe
 from etcstat._text.layout import jsonable, public_fields
+from etcstat.pvalues._sums import Sums
 from etcstat.rule import StoppingRule
 
 __all__ = ["Certificate", "Evidence"]
@@ -67,7 +67,7 @@ class Evidence:
     @property
     def pvalues(self) -> Array:
         """The p-value at each tested step."""
-        counts = Counts(*np.array([self.halts, self.losses, self.gains, self.squares], float))
+        counts = Sums(*np.array([self.halts, self.losses, self.gains, self.squares], float))
         return read_only(self.check.test.pvalues(counts))
 
     @property
@@ -86,8 +86,8 @@ def evidence_of(candidate: Counted | None, checks: Sequence[Check]) -> Evidence 
         return None
     thresholds = read_only(candidate.thresholds[0].copy())
 
-    def for_claim(check: Check, counts: Counts) -> Evidence:
-        width = counts.halts.shape[1]
+    def for_claim(check: Check, counts: Sums) -> Evidence:
+        width = counts.n.shape[1]
         tested = promised_columns(thresholds, check.claim.control, width)
         steps = np.flatnonzero(tested) + 1 + max(len(thresholds) - width, 0)
         halts, losses, gains, squares = (sums[0, tested] for sums in counts)

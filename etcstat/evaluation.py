@@ -231,7 +231,7 @@ def evaluate(
         risk_name=kind.name,
         risk=float(risks[-1]),
         accumulated_risk=risks,
-        accumulated_halts=read_only(totals.counts.halts),
+        accumulated_halts=read_only(totals.counts.n),
         level=level,
         gap=None if accumulated_gap is None else float(accumulated_gap[-1]),
         accumulated_gap=accumulated_gap,

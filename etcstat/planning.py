@@ -10,10 +10,11 @@ from scipy import special
 
 from etcstat._base.arrays import Array
 from etcstat._base.checks import PVALUES, PValue, check_choice, check_share
-from etcstat._guarantee import risks, tails
-from etcstat._guarantee.counts import Counts
-from etcstat._guarantee.significance import BinomialTest, RiskTest
+from etcstat._guarantee import risks
 from etcstat.pvalues import binomial, critical_count
+from etcstat.pvalues._binomial import binomial_cdf
+from etcstat.pvalues._significance import BinomialTest, RiskTest
+from etcstat.pvalues._sums import Sums
 
 MOST_HALTS = 2**40
 MOST_GAIN_COUNTS = 64  # The power is averaged over no more than these.
@@ -58,7 +59,7 @@ def halts_needed(
 
     Notes
     -----
-    Counts are whole numbers, so the chance rises with the halts in a sawtooth, and a few halts more
+    Sums are whole numbers, so the chance rises with the halts in a sawtooth, and a few halts more
     than the result can have slightly less than `power`. For the binomial test, no smaller number
     has that power. For the others, a slightly smaller one may.
 
@@ -132,7 +133,7 @@ def _passes_when_unlucky(
     """Whether the test passes when the mean loss is at its `power` quantile."""
     losses = min(max(losses + special.ndtri(power) * spread / math.sqrt(n), 0), 1 - gains)
     means = np.array([[1], [losses], [gains], [(losses - gains) ** 2 + spread**2]])
-    return bool(test.pvalues(Counts(*(n * means)))[0] <= test.delta)
+    return bool(test.pvalues(Sums(*(n * means)))[0] <= test.delta)
 
 
 def _power(test: RiskTest, n: int, loss_rate: float, gain_rate: float) -> float:
@@ -140,7 +141,7 @@ def _power(test: RiskTest, n: int, loss_rate: float, gain_rate: float) -> float:
     reach = 5 * math.sqrt(n * gain_rate) + 5
     first, last = max(n * gain_rate - reach, 0), min(n * gain_rate + reach, n)
     edges = np.unique(np.linspace(first, last + 1, MOST_GAIN_COUNTS + 1).astype(np.int64))
-    weights = np.diff(tails.binomial_cdf(edges[1:] - 1, n, gain_rate), prepend=0)
+    weights = np.diff(binomial_cdf(edges[1:] - 1, n, gain_rate), prepend=0)
     gains = (edges[:-1] + edges[1:] - 1) // 2
 
     passing, failing = np.full(len(gains), -1), n - gains + 1
@@ -148,7 +149,7 @@ def _power(test: RiskTest, n: int, loss_rate: float, gain_rate: float) -> float:
         losses = (passing[rest] + failing[rest]) // 2
         passes = _passes(test, n, losses, gains[rest])
         passing[rest[passes]], failing[rest[~passes]] = losses[passes], losses[~passes]
-    chances = tails.binomial_cdf(passing, n - gains, min(loss_rate / (1 - gain_rate), 1))
+    chances = binomial_cdf(passing, n - gains, min(loss_rate / (1 - gain_rate), 1))
     return float(weights @ np.where(passing >= 0, chances, 0))
 
 
@@ -170,7 +171,7 @@ def _without_gains(test: RiskTest, risk: float, power: float) -> int:
 
 
 def _passes(test: RiskTest, n: int, losses: Array | int, gains: Array | int) -> Array:
-    counts = Counts.of_whole_losses(*np.array(np.broadcast_arrays(n, losses, gains), float))
+    counts = Sums.of_whole_losses(*np.array(np.broadcast_arrays(n, losses, gains), float))
     return test.passes_at(counts, test.alpha, test.delta)
 
 

@@ -20,7 +20,7 @@ def halt_times(sample, thresholds):
 
 
 def counts(sample, thresholds):
-    """The fields of Counts among the rows cut short by each step, and last among all rows."""
+    """The fields of Sums among the rows cut short by each step, and last among all rows."""
     width, losses, lengths = len(thresholds), sample.record.losses(), lengths_of(sample.record)
     table = np.zeros((4, width))
     for row, time in zip(sample.rows, halt_times(sample, thresholds), strict=True):

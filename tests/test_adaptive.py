@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import special, stats
 
 from etcstat import check_coverage, pvalues, synthetic
-from etcstat._guarantee import adaptive
+from etcstat.pvalues._betting import bets_for
 
 
 def pvalue_of(losses, alpha, *, signed):
@@ -18,7 +18,7 @@ def pvalue_of(losses, alpha, *, signed):
 
 def with_every_loss_known(losses, alpha, *, signed):
     """The p-value with the true wealth of the bets, where the test has only a lower bound."""
-    bets = adaptive.bets_for(np.array(len(losses)))[:, None]
+    bets = bets_for(np.array(len(losses)))[:, None]
     log_wealth = np.log((1 - bets * losses) / (1 - bets * alpha)).sum(axis=1)
     by_bets = np.exp(-max(special.logsumexp(log_wealth, b=1 / len(bets)), 0))
     by_tail = pvalues.hoeffding_bentkus(np.maximum(losses, 0).sum(), len(losses), alpha)

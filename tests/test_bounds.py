@@ -9,7 +9,7 @@ from scipy import special, stats
 
 from etcstat import bounds, pvalues
 from etcstat._guarantee import intervals, risks
-from etcstat._guarantee.counts import Counts
+from etcstat.pvalues._sums import Sums
 
 
 def arguments_of(name, losses, gains, n):
@@ -78,7 +78,7 @@ def test_broadcasting_and_bad_input(name):
 
 @pytest.mark.parametrize("kind", [risks.BINARY, risks.SIGNED, risks.BOUNDED, risks.SIGNED_BOUNDED])
 def test_a_test_starts_to_pass_at_its_upper_bound(kind):
-    counts = Counts.of_whole_losses(*np.array([[200.0], [12], [4 * (kind.lowest < 0)]]))
+    counts = Sums.of_whole_losses(*np.array([[200.0], [12], [4 * (kind.lowest < 0)]]))
     for test in kind.tests:
         (bound,) = test(0.5, 0.05).upper_bound(counts)
         assert test(bound, 0.05).passes(counts)
@@ -89,7 +89,7 @@ def test_a_test_starts_to_pass_at_its_upper_bound(kind):
 def test_intervals(k, n):
     exact = stats.binomtest(k, n).proportion_ci(0.9)
     assert intervals.clopper_pearson(k, n, 0.9) == pytest.approx(tuple(exact))
-    low, high = intervals.of_bounded_losses(Counts(*np.array([n, k, 0.0, k])), 0.9)
+    low, high = intervals.of_bounded_losses(Sums(*np.array([n, k, 0.0, k])), 0.9)
     assert exact.low - 0.15 <= low <= exact.low + 1e-9
     assert exact.high - 1e-9 <= high <= exact.high + 0.15
 
@@ -105,7 +105,7 @@ def test_exact_intervals_do_not_trust_the_inverse(monkeypatch, guess):
 @pytest.mark.parametrize(("kind", "mean"), [(risks.BOUNDED, 0.3), (risks.SIGNED_BOUNDED, -0.3)])
 def test_intervals_narrow_around_a_steady_loss(kind, mean):
     n = np.array([0, 1000.0])
-    low, high = kind.interval(Counts(n, n * max(mean, 0), n * max(-mean, 0), n * mean**2), 0.95)
+    low, high = kind.interval(Sums(n, n * max(mean, 0), n * max(-mean, 0), n * mean**2), 0.95)
     assert np.isnan([low[0], high[0]]).all()
     assert mean - 0.012 < low[1] < mean - 0.001
     assert mean + 0.001 < high[1] < mean + 0.012

@@ -10,13 +10,13 @@ from etcstat import StoppingRule, Traces, check_coverage, synthetic
 from etcstat._guarantee import procedure, walk
 from etcstat._guarantee.proposals import Screening
 from etcstat._guarantee.sample import Sample
-from etcstat._guarantee.significance import (
+from etcstat._propose import paper
+from etcstat.pvalues._significance import (
     BettingTest,
     BinomialTest,
     HoeffdingBentkusTest,
     TrinomialTest,
 )
-from etcstat._propose import paper
 
 PROMISE = {"alpha": 0.1, "delta": 0.01}
 
@@ -61,8 +61,8 @@ def test_keeping_the_earliest_of_many_rules_that_pass():
 @pytest.mark.parametrize("method", ["paper", "auto"])
 def test_skipping_empty_steps(method, monkeypatch):
     def skip_empty(check, thresholds, counts):
-        promised = walk.promised_columns(thresholds, check.claim.control, counts.halts.shape[1])
-        return (promised & (counts.halts > 0) & ~check.test.passes(counts)).any(axis=1)
+        promised = walk.promised_columns(thresholds, check.claim.control, counts.n.shape[1])
+        return (promised & (counts.n > 0) & ~check.test.passes(counts)).any(axis=1)
 
     assert_caught_once_broken(
         synthetic.rare_early_halts(rate=0.01),
@@ -86,11 +86,13 @@ def test_returning_the_first_failed_candidate(method, control):
 
 
 def test_a_critical_count_one_too_high(monkeypatch):
-    exact = etcstat._guarantee.significance._critical_counts
+    exact = etcstat.pvalues._significance.cached_critical_counts
     assert_caught_once_broken(
         synthetic.no_slack(),
         lambda: monkeypatch.setattr(
-            etcstat._guarantee.significance, "_critical_counts", lambda *given: exact(*given) + 1
+            etcstat.pvalues._significance,
+            "cached_critical_counts",
+            lambda *given: exact(*given) + 1,
         ),
         n=44,
         control="marginal",

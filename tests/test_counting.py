@@ -141,6 +141,6 @@ def test_fractional_losses_round_up_and_sum_alike_in_any_order():
         for rows in (sample.rows, rng.permutation(5000))
     )
     assert_array_equal(first, second)
-    assert 0 <= first[0].squares[0, -1] - (losses**2).sum() <= 5000 * 2**-22
+    assert 0 <= first[0].square_sum[0, -1] - (losses**2).sum() <= 5000 * 2**-22
     exact = np.sum(np.ceil(rounded.astype(float) ** 2 * 2**24)) / 2**24
-    assert first[0].squares[0, -1] == exact
+    assert first[0].square_sum[0, -1] == exact

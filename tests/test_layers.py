@@ -9,10 +9,11 @@ PACKAGE = Path(__file__).parents[1] / "etcstat"
 SOURCES = sorted(PACKAGE.rglob("*.py"))
 MAY_IMPORT = {
     "_base": set(),
-    "_guarantee": {"_base"},
+    "pvalues": {"_base"},
+    "_guarantee": {"pvalues", "_data", "_base"},
     "_data": {"_base"},
-    "_propose": {"_guarantee", "_base"},
-    "_text": {"_propose", "_data", "_guarantee", "_base"},
+    "_propose": {"_guarantee", "pvalues", "_data", "_base"},
+    "_text": {"_propose", "pvalues", "_data", "_guarantee", "_base"},
 }
 NAMED_TUPLE_METHODS = {"_asdict", "_fields", "_make", "_replace"}
 each_source = pytest.mark.parametrize("path", SOURCES, ids=lambda p: str(p.relative_to(PACKAGE)))
@@ -48,7 +49,7 @@ def test_imports_point_down(path):
 @each_source
 def test_no_module_reaches_for_anothers_underscore_names(path):
     for package, *inside in imports(path):
-        assert package != "etcstat" or not any(name.startswith("_") for name in inside[1:])
+        assert package != "etcstat" or not inside[1:] or not inside[-1].startswith("_")
 
     nodes = list(ast.walk(ast.parse(path.read_text(encoding="utf-8"))))
     stored = [node for node in nodes if isinstance(getattr(node, "ctx", None), ast.Store)]

@@ -9,8 +9,7 @@ from numpy.testing import assert_array_equal
 from scipy import stats
 
 from etcstat import pvalues
-from etcstat._guarantee.counts import Counts
-from etcstat._guarantee.significance import (
+from etcstat.pvalues._significance import (
     AdaptiveTest,
     BinomialTest,
     HoeffdingBentkusTest,
@@ -18,6 +17,7 @@ from etcstat._guarantee.significance import (
     TrinomialTest,
     UnconditionalTest,
 )
+from etcstat.pvalues._sums import Sums
 
 shares = st.sampled_from([0.001, 0.01, 0.05, 0.1, 0.25, 0.5, 0.9])
 
@@ -153,9 +153,9 @@ def test_shortcuts_agree_with_the_pvalues(kind, most_halts):
         halts.astype(int), 0.1 * (kind in (TrinomialTest, UnconditionalTest))
     ).astype(float)
     losses += gains
-    passes = test.passes(Counts.of_whole_losses(halts, losses, gains))
+    passes = test.passes(Sums.of_whole_losses(halts, losses, gains))
     assert 0 < passes.mean() < 1
-    assert_array_equal(passes, test.pvalues(Counts.of_whole_losses(halts, losses, gains)) <= 0.05)
+    assert_array_equal(passes, test.pvalues(Sums.of_whole_losses(halts, losses, gains)) <= 0.05)
 
 
 def test_broadcasting():

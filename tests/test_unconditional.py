@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from etcstat import pvalues
-from etcstat._guarantee.counts import Counts
-from etcstat._guarantee.significance import TrinomialTest, UnconditionalTest
+from etcstat.pvalues._significance import TrinomialTest, UnconditionalTest
+from etcstat.pvalues._sums import Sums
 
 
 def by_definition(losses, gains, n, alpha, delta):
@@ -54,7 +54,7 @@ def test_matches_its_definition(n, root_gain_rate, sigmas, alpha, delta):
 def chance_of_passing(test, n, risk, gain_rates):
     """Exact, but for more than 150 gains or 300 losses, which these rates make negligible."""
     losses, gains = np.meshgrid(np.arange(300.0), np.arange(150.0))
-    passes = test.passes(Counts.of_whole_losses(np.float64(n), losses, gains))
+    passes = test.passes(Sums.of_whole_losses(np.float64(n), losses, gains))
     rates, g = np.array(gain_rates)[:, None], gains[:, 0]
     of_losses = stats.binom.cdf(passes.sum(axis=1) - 1, n - g, (risk + rates) / (1 - rates))
     return (stats.binom.pmf(g, n, rates) * of_losses).sum(axis=1)

@@ -10,7 +10,7 @@ from etcstat._base.checks import PValue
 from etcstat._data.record import Record
 from etcstat._guarantee.promise import Claim, Promise
 from etcstat._guarantee.risks import Risk, risk_of
-from etcstat._guarantee.significance import RiskTest
+from etcstat.pvalues._significance import RiskTest
 
 MOST_NAMES_LISTED = 30
 

@@ -10,8 +10,8 @@ from etcstat._base.arrays import Array, unreachable_as_nan
 from etcstat._guarantee import kernels
 from etcstat._guarantee.claims import Check
 from etcstat._guarantee.columns import accumulate_halts, spread_over
-from etcstat._guarantee.counts import Counts
 from etcstat._guarantee.sample import Sample
+from etcstat.pvalues._sums import Sums
 
 BATCH = 64
 SUFFIX_BATCH_CELLS = 2**19
@@ -21,10 +21,10 @@ class Counted(NamedTuple):
     """Consecutive candidates, one in each row, and what they do on the test rows."""
 
     thresholds: Array
-    counts: tuple[Counts, ...]  # For each claim, (candidates, width) arrays as `columns` has them.
+    counts: tuple[Sums, ...]  # For each claim, (candidates, width) arrays as `columns` has them.
 
     def select(self, candidates: slice) -> "Counted":
-        counts = tuple(Counts(*(field[candidates] for field in one)) for one in self.counts)
+        counts = tuple(Sums(*(field[candidates] for field in one)) for one in self.counts)
         return Counted(self.thresholds[candidates], counts)
 
 
@@ -65,15 +65,15 @@ def _count(
     arguments: tuple[Array | int, ...],
     shape: tuple[int, ...],
     check: Check,
-) -> Counts:
+) -> Sums:
     members, (n_candidates, width) = sample.covered_by(check.claim), shape
 
     def tally_part(part: slice) -> Array:
-        tally = np.zeros((n_candidates + 1, width, len(Counts._fields)))
+        tally = np.zeros((n_candidates + 1, width, len(Sums._fields)))
         for block in members.part(part).blocks(check.risk.name):
             kernel(*block, *arguments, tally)
         return tally
 
     by_step = reduce(np.add, members.in_parts(tally_part))[:-1].cumsum(axis=0)
     by_field = by_step.transpose(2, 0, 1)
-    return Counts(accumulate_halts(by_field[0], len(members)), *by_field[1:].cumsum(axis=-1))
+    return Sums(accumulate_halts(by_field[0], len(members)), *by_field[1:].cumsum(axis=-1))

@@ -4,7 +4,7 @@ They read n rows of T steps: `confidence` and `losses` are (n, T), and `lengths`
 indexed from 0. Thresholds arrive with NaN in place of infinity, because no confidence reaches NaN,
 not even an infinite one. An unsigned index needs no check for wrapping around.
 
-They add to a `tally` of shape (candidates + 1, width, 4), which holds the fields of `Counts` for
+They add to a `tally` of shape (candidates + 1, width, 4), which holds the fields of `Sums` for
 the rows cut short at each step. Neighbouring candidates mostly stop a row at the same step, so each
 candidate's entry holds only its difference from the one before.
 """

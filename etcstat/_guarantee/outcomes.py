@@ -10,11 +10,11 @@ from etcstat._base.checks import RiskName
 from etcstat._data.record import Groups, Record, lengths_of, replaced
 from etcstat._guarantee.claims import members_of
 from etcstat._guarantee.columns import first_columns
-from etcstat._guarantee.counts import Counts
 from etcstat._guarantee.losses import losses_at
 from etcstat._guarantee.promise import Claim
 from etcstat._guarantee.sample import Sample
 from etcstat._guarantee.scorer import Scorer
+from etcstat.pvalues._sums import Sums
 
 
 def group_weights(record: Record) -> Array | None:
@@ -33,12 +33,12 @@ def membership(record: Record, claim: Claim) -> tuple[Array, Array]:
     return labelled & ~record.unlabelled, in_cohort & record.unlabelled
 
 
-def tally(places: Array, width: int, losses: Array, weights: Array | None) -> Counts:
+def tally(places: Array, width: int, losses: Array, weights: Array | None) -> Sums:
     """The weighted sums over the rows at each of `width` places."""
     with np.errstate(under="ignore"):
         fields = [np.maximum(losses, 0), np.maximum(-losses, 0), losses**2]
         weighted = fields if weights is None else [field * weights for field in fields]
-    return Counts(*(np.bincount(places, values, width) for values in (weights, *weighted)))
+    return Sums(*(np.bincount(places, values, width) for values in (weights, *weighted)))
 
 
 @dataclass(frozen=True)
@@ -60,11 +60,11 @@ class Outcomes:
         losses = losses_at(self.record, risk, self.halt_times, best_case=best_case)
         return losses.astype(np.float64)
 
-    def counts(self, losses: Array, rows: Array | slice = slice(None)) -> Counts:
+    def counts(self, losses: Array, rows: Array | slice = slice(None)) -> Sums:
         """The totals over these rows in each column."""
         weights = None if self.weights is None else self.weights[rows]
         by_step = tally(self.first_columns[rows], self.record.n_steps, losses[rows], weights)
-        return Counts(*(field.cumsum() for field in by_step))
+        return Sums(*(field.cumsum() for field in by_step))
 
     def n_rows(self, rows: Array | slice = slice(None)) -> Array:
         """How many of these rows each column covers, whatever their weights."""
@@ -76,9 +76,9 @@ class Outcomes:
         return float(np.average(values[rows], weights=self.weights[rows]))
 
 
-def mean_loss(counts: Counts) -> Any:
+def mean_loss(counts: Sums) -> Any:
     """The accumulated risk, with NaN where there is nothing to average."""
-    return ratio(counts.losses - counts.gains, counts.halts)
+    return ratio(counts.loss_sum - counts.gain_sum, counts.n)
 
 
 def ratio(sums: Array, counts: Array) -> Any:

@@ -50,7 +50,7 @@ class Walked:
         """The shares of the time and the cost that the last passed candidate uses."""
         passed, record = self.verdict.last_passed, self.tested.record
         if passed is not None and len(self.tested) > 0:
-            share = share_read(record, passed.counts[0].halts[0])
+            share = share_read(record, passed.counts[0].n[0])
             if share is not None:
                 return float(share), float(share)
         return self.tested.time_and_cost(self.halt_times)

@@ -7,9 +7,8 @@ from functools import partial
 from etcstat._base.checks import RiskName
 from etcstat._data.record import Record
 from etcstat._guarantee import intervals
-from etcstat._guarantee.counts import Counts
 from etcstat._guarantee.losses import resolve_risk
-from etcstat._guarantee.significance import (
+from etcstat.pvalues._significance import (
     AdaptiveTest,
     BettingTest,
     BinomialTest,
@@ -19,6 +18,7 @@ from etcstat._guarantee.significance import (
     TrinomialTest,
     UnconditionalTest,
 )
+from etcstat.pvalues._sums import Sums
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class LossRange:
     whole: bool
     tests: tuple[type[RiskTest], ...]  # The default comes first.
     paper_test: type[RiskTest]  # The default of method="paper", whose rules must never change.
-    interval: Callable[[Counts, float], intervals.Interval]
+    interval: Callable[[Sums, float], intervals.Interval]
 
 
 BINARY = LossRange(

@@ -10,9 +10,9 @@ from etcstat._data.record import lengths_of
 from etcstat._guarantee import kernels
 from etcstat._guarantee.claims import Check
 from etcstat._guarantee.counting import Counted, count_each
-from etcstat._guarantee.counts import Counts
 from etcstat._guarantee.sample import Sample
 from etcstat._guarantee.walk import Verdict, walk
+from etcstat.pvalues._sums import Sums
 
 BATCH = 8192
 
@@ -54,7 +54,7 @@ def count_single(sample: Sample, checks: Sequence[Check], grid: Array | None) ->
         batch, counts = grid[::-1][start : start + BATCH, None], []
         for rows, (values, sums) in zip(members, changes, strict=True):
             n_reached = np.where(batch == np.inf, 0, len(values) - np.searchsorted(values, batch))
-            counts.append(Counts(np.full(batch.shape, float(len(rows))), *sums[:, n_reached]))
+            counts.append(Sums(np.full(batch.shape, float(len(rows))), *sums[:, n_reached]))
         yield Counted(np.broadcast_to(batch, (len(batch), sample.record.n_steps)), tuple(counts))
 
 

@@ -13,7 +13,7 @@ from etcstat._base.arrays import Array
 from etcstat._guarantee.claims import Check
 from etcstat._guarantee.columns import promised_columns
 from etcstat._guarantee.counting import Counted
-from etcstat._guarantee.counts import Counts
+from etcstat.pvalues._sums import Sums
 
 
 class Verdict(NamedTuple):
@@ -40,9 +40,9 @@ def walk(candidates: Iterable[Counted], checks: Sequence[Check], level: float) -
     return Verdict(level, n_passed, last_passed, None)
 
 
-def fails_claim(check: Check, thresholds: Array, counts: Counts) -> Array:
+def fails_claim(check: Check, thresholds: Array, counts: Sums) -> Array:
     """Which candidates fail the claim's test in some column that it promises."""
-    promised = promised_columns(thresholds, check.claim.control, counts.halts.shape[1])
+    promised = promised_columns(thresholds, check.claim.control, counts.n.shape[1])
     fails = np.zeros(promised.shape, bool)
-    fails[promised] = ~check.test.passes(Counts(*(field[promised] for field in counts)))
+    fails[promised] = ~check.test.passes(Sums(*(field[promised] for field in counts)))
     return np.any(fails, axis=1)

@@ -9,7 +9,7 @@ from etcstat._base.checks import RiskName, warn
 from etcstat._data.names import blank_of
 from etcstat._data.record import Record, lengths_of, select_rows
 from etcstat._guarantee.losses import losses_of
-from etcstat._guarantee.tails import binomial_cdf
+from etcstat.pvalues._binomial import binomial_cdf
 
 INSPECTED_ROWS, INSPECTED_STEPS = 1000, 8
 FALSE_ALARM_RATE = 1e-7

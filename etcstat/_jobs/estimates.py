@@ -10,11 +10,11 @@ import numpy as np
 
 from etcstat._base.arrays import Array
 from etcstat._data.names import is_missing
-from etcstat._guarantee.counts import Counts
 from etcstat._guarantee.intervals import Interval
 from etcstat._guarantee.outcomes import Outcomes, mean_loss, membership, tally
 from etcstat._guarantee.promise import Claim
 from etcstat._guarantee.risks import LossRange, risk_of
+from etcstat.pvalues._sums import Sums
 
 # Smaller classes are not searched for an excess. They could hardly show one, and with open answers
 # thousands of them would drown the evidence about the rest.
@@ -48,7 +48,7 @@ NO_ESTIMATE = Estimate(math.nan, Interval(math.nan, math.nan), 0)
 class Totals(NamedTuple):
     """What the estimates by step are made from."""
 
-    counts: Counts
+    counts: Sums
     n_rows: Array
     range: LossRange
 
@@ -61,7 +61,7 @@ class Totals(NamedTuple):
     def _at(self, column: int, level: float) -> Estimate:
         if not self.n_rows[column]:
             return NO_ESTIMATE
-        counts = Counts(*(field[column] for field in self.counts))
+        counts = Sums(*(field[column] for field in self.counts))
         interval = Interval(*map(float, self.range.interval(counts, level)))
         step = None if column == len(self.n_rows) - 1 else column + 1
         return Estimate(float(mean_loss(counts)), interval, int(self.n_rows[column]), step)
@@ -112,7 +112,7 @@ class Breakdown:
         suspects = np.flatnonzero(searched & (mean_loss(counts) > alpha))
         if not len(suspects):
             return None
-        n_searched, counts = int(searched.sum()), Counts(*(field[suspects] for field in counts))
+        n_searched, counts = int(searched.sum()), Sums(*(field[suspects] for field in counts))
         lows, highs = self.range.interval(counts, 1 - (1 - self.level) / n_searched)
         if not (n_above := int((lows > alpha).sum())):
             return None
@@ -122,7 +122,7 @@ class Breakdown:
         return Excess(names.tolist()[suspects[worst]], estimate, n_above, n_searched)
 
     @cached_property
-    def _totals(self) -> tuple[Array, Array, Counts]:
+    def _totals(self) -> tuple[Array, Array, Sums]:
         known = ~is_missing(self.names)
         names, codes, sizes = np.unique(self.names[known], return_inverse=True, return_counts=True)
         weights = None if self.weights is None else self.weights[known]

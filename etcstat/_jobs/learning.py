@@ -6,8 +6,8 @@ from etcstat._guarantee.claims import classes_of
 from etcstat._guarantee.procedure import Walked, Walks
 from etcstat._guarantee.promise import Promise
 from etcstat._guarantee.scorer_classes import can_be_class
-from etcstat._guarantee.tails import binomial_cdf
 from etcstat._text.learned import Neglect
+from etcstat.pvalues._binomial import binomial_cdf
 
 NEGLECT_FACTOR = 3  # A class's risk must be this many times alpha to be worth a word,
 FALSE_ALARM_RATE = 0.001  # and too high to be chance.

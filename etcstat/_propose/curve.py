@@ -11,11 +11,11 @@ from etcstat._data.record import Record, lengths_of
 from etcstat._guarantee.claims import Check, are_marginal
 from etcstat._guarantee.columns import promised_columns, share_read, width_for
 from etcstat._guarantee.counting import count_each
-from etcstat._guarantee.counts import Counts
 from etcstat._guarantee.edge import rough_bounds
 from etcstat._guarantee.losses import losses_at
 from etcstat._guarantee.proposals import Brief, Ladder, Proposal, Proposer, Screening, Suffixes
 from etcstat._guarantee.sample import Sample
+from etcstat.pvalues._sums import Sums
 
 # Points may lie about as close in cost as the test rows can tell costs apart.
 POINTS_PER_ROOT, FEWEST_POINTS, MOST_POINTS = 0.6, 16, 64
@@ -130,13 +130,13 @@ def _forecast(ladder: Ladder, sample: Sample, brief: Brief) -> Array:
     for thresholds, tallies in count_each(sample, brief.checks, ladder.thresholds, width):
         worst = []
         for check, counts in zip(brief.checks, tallies, strict=True):
-            bounds = rough_bounds(Counts(*(ratio * sums for sums in counts)), check.test.sigmas)
+            bounds = rough_bounds(Sums(*(ratio * sums for sums in counts)), check.test.sigmas)
             promised = promised_columns(thresholds, check.claim.control, width)
             worst.append(bounds.max(axis=1, where=promised, initial=0))
         for check, bound in zip(brief.checks[1:], worst[1:], strict=True):
             worst[0][bound > CLAIM_SLACK * check.claim.alpha] = 1
         alphas.append(worst[0])
-        costs.append(_costs(sample, thresholds, tallies[0].halts))
+        costs.append(_costs(sample, thresholds, tallies[0].n))
     return np.array([np.concatenate(alphas), np.concatenate(costs)])
 
 

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from etcstat._base.arrays import Array
-from etcstat._guarantee.counts import Counts
 from etcstat._text.claims import members_in_words
 from etcstat._text.layout import plural
+from etcstat.pvalues._sums import Sums
 
 if TYPE_CHECKING:
     from etcstat.certificate import Certificate, Evidence
@@ -104,7 +104,7 @@ def _counts_in_words(evidence: Evidence, column: int, unit: str) -> str:
     if not evidence.check.risk.range.whole:
         if halts < (needed := test.fewest_halts()):
             return f"only {among}, where {needed:,} are needed even without a loss"
-        bound = test.upper_bound(Counts(*_sums(evidence)[:, [column]]))[0]
+        bound = test.upper_bound(Sums(*_sums(evidence)[:, [column]]))[0]
         mean = (losses - gains) / halts
         return f"a mean loss of {mean:.3g} in {among}, which vouches only for {bound:.3g}"
     if (allowed := test.most_losses(halts, int(gains))) < 0:
@@ -118,9 +118,9 @@ def _rows_wanted(certificate: Certificate, evidence: Evidence, number: int) -> s
     if certificate.notes.members[number] == 0 or not evidence.halts.all():
         return ""
     grown = _sums(evidence)[:, None, :] * GROWTHS[:, None]
-    counts = Counts(np.floor(grown[0]), *grown[1:])
+    counts = Sums(np.floor(grown[0]), *grown[1:])
     if evidence.check.risk.range.whole:
-        counts = Counts.of_whole_losses(counts.halts, np.floor(grown[1]), np.floor(grown[2]))
+        counts = Sums.of_whole_losses(counts.n, np.floor(grown[1]), np.floor(grown[2]))
     enough = evidence.check.test.passes(counts).all(axis=1)
     rows = f"{_unit(certificate)}s{members_in_words(evidence.claim)}"
     if not enough.any():

@@ -9,11 +9,18 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from etcstat._guarantee import tails
-from etcstat._guarantee.adaptive import adaptive_pvalues
-from etcstat._guarantee.trinomial import trinomial_pvalues
-from etcstat._guarantee.unconditional import unconditional_pvalues
-from etcstat._jobs import sums
+from etcstat.pvalues._betting import adaptive_pvalues, betting_pvalues
+from etcstat.pvalues._binomial import binomial_cdf, critical_counts, hoeffding_bentkus_pvalues
+from etcstat.pvalues._significance import UnconditionalTest
+from etcstat.pvalues._sums import (
+    as_amounts,
+    as_shares,
+    broadcast,
+    signed_sums,
+    sums_with_squares,
+    unsigned_sums,
+)
+from etcstat.pvalues._trinomial import trinomial_pvalues
 
 __all__ = [
     "adaptive",
@@ -44,9 +51,9 @@ def binomial(loss_sum: ArrayLike, n: ArrayLike, alpha: ArrayLike) -> Any:
     >>> pvalues.binomial(0, [43, 44], 0.1).round(4)
     array([0.0108, 0.0097])
     """
-    alpha = sums.share(alpha, "alpha")
-    counts = sums.unsigned(loss_sum, n, whole=True, alpha=alpha)
-    return tails.binomial_cdf(counts.losses, counts.halts, alpha)[()]
+    alpha = as_shares(alpha, "alpha")
+    sums = unsigned_sums(loss_sum, n, whole=True, alpha=alpha)
+    return binomial_cdf(sums.loss_sum, sums.n, alpha)[()]
 
 
 def hoeffding_bentkus(loss_sum: ArrayLike, n: ArrayLike, alpha: ArrayLike) -> Any:
@@ -64,9 +71,9 @@ def hoeffding_bentkus(loss_sum: ArrayLike, n: ArrayLike, alpha: ArrayLike) -> An
     >>> print(pvalues.hoeffding_bentkus(7, 100, 0.1).round(4))
     0.5601
     """
-    alpha = sums.share(alpha, "alpha")
-    counts = sums.unsigned(loss_sum, n, whole=False, alpha=alpha)
-    return tails.hoeffding_bentkus(counts.losses, counts.halts, alpha)[()]
+    alpha = as_shares(alpha, "alpha")
+    sums = unsigned_sums(loss_sum, n, whole=False, alpha=alpha)
+    return hoeffding_bentkus_pvalues(sums.loss_sum, sums.n, alpha)[()]
 
 
 def adaptive(
@@ -101,9 +108,9 @@ def adaptive(
     >>> print(pvalues.adaptive(40, 3.65, 500, 0.1).round(3))
     0.002
     """
-    alpha = sums.share(alpha, "alpha")
-    counts = sums.with_squares(loss_sum, square_sum, n, gain_sum, alpha=alpha)
-    return adaptive_pvalues(counts, alpha, signed=gain_sum is not None)[()]
+    alpha = as_shares(alpha, "alpha")
+    sums = sums_with_squares(loss_sum, square_sum, n, gain_sum, alpha=alpha)
+    return adaptive_pvalues(sums, alpha, signed=gain_sum is not None)[()]
 
 
 def unconditional(
@@ -127,9 +134,9 @@ def unconditional(
     >>> print(pvalues.unconditional(35, 20, 300, 0.1, delta=0.05).round(3))
     0.029
     """
-    alpha, delta = sums.share(alpha, "alpha"), sums.share(delta, "delta")
-    counts = sums.signed(losses, gains, n, alpha=alpha, delta=delta)
-    return unconditional_pvalues(counts.losses, counts.gains, counts.halts, alpha, delta)[()]
+    alpha, delta = as_shares(alpha, "alpha"), as_shares(delta, "delta")
+    sums = signed_sums(losses, gains, n, alpha=alpha, delta=delta)
+    return UnconditionalTest.pvalues_at(sums, alpha, delta)[()]
 
 
 def trinomial(losses: ArrayLike, gains: ArrayLike, n: ArrayLike, alpha: ArrayLike) -> Any:
@@ -144,9 +151,9 @@ def trinomial(losses: ArrayLike, gains: ArrayLike, n: ArrayLike, alpha: ArrayLik
     >>> print(pvalues.trinomial(35, 20, 300, 0.1).round(3))
     0.055
     """
-    alpha = sums.share(alpha, "alpha")
-    counts = sums.signed(losses, gains, n, alpha=alpha)
-    return trinomial_pvalues(counts.losses, counts.gains, counts.halts, alpha)[()]
+    alpha = as_shares(alpha, "alpha")
+    sums = signed_sums(losses, gains, n, alpha=alpha)
+    return trinomial_pvalues(sums.loss_sum, sums.gain_sum, sums.n, alpha)[()]
 
 
 def betting(losses: ArrayLike, gains: ArrayLike, n: ArrayLike, alpha: ArrayLike) -> Any:
@@ -160,9 +167,9 @@ def betting(losses: ArrayLike, gains: ArrayLike, n: ArrayLike, alpha: ArrayLike)
     >>> print(pvalues.betting(35, 20, 300, 0.1).round(3))
     0.432
     """
-    alpha = sums.share(alpha, "alpha")
-    counts = sums.signed(losses, gains, n, alpha=alpha)
-    return tails.betting(counts.losses, counts.gains, counts.halts, alpha)[()]
+    alpha = as_shares(alpha, "alpha")
+    sums = signed_sums(losses, gains, n, alpha=alpha)
+    return betting_pvalues(sums.loss_sum, sums.gain_sum, sums.n, alpha)[()]
 
 
 def critical_count(n: ArrayLike, alpha: ArrayLike, delta: ArrayLike) -> Any:
@@ -174,6 +181,6 @@ def critical_count(n: ArrayLike, alpha: ArrayLike, delta: ArrayLike) -> Any:
     >>> pvalues.critical_count([43, 44, 374], 0.1, 0.01)
     array([-1,  0, 24])
     """
-    alpha, delta = sums.share(alpha, "alpha"), sums.share(delta, "delta")
-    (n,) = sums.broadcast({"alpha": alpha, "delta": delta}, n=sums.amount(n, "n"))
-    return tails.critical_count(n, alpha, delta)[()]
+    alpha, delta = as_shares(alpha, "alpha"), as_shares(delta, "delta")
+    (n,) = broadcast({"alpha": alpha, "delta": delta}, n=as_amounts(n, "n"))
+    return critical_counts(n, alpha, delta)[()]

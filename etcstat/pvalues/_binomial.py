@@ -1,5 +1,6 @@
-"""The tail bounds behind the p-values, on arrays that need no checking."""
+"""The binomial and Hoeffding-Bentkus tails, on arrays that need no checking."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -7,8 +8,8 @@ from scipy import special
 
 from etcstat._base.arrays import Array
 
-# Shares of the largest bet that cannot go bankrupt, 1 / (1 - alpha).
-_BETS = np.array([0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.7, 0.9])
+_UNKNOWN = -2
+_FILLED_AT_ONCE = 8192
 
 
 def binomial_cdf(k: Any, n: Any, p: Array | float) -> Array:
@@ -16,39 +17,20 @@ def binomial_cdf(k: Any, n: Any, p: Array | float) -> Array:
     return np.where(k < n, special.betaincc(k + 1, np.maximum(n - k, 1), p), 1.0)
 
 
-def hoeffding(loss_sum: Array, n: Array, alpha: Array | float) -> Array:
+def hoeffding_pvalues(loss_sum: Array, n: Array, alpha: Array | float) -> Array:
     mean = np.minimum(loss_sum / np.maximum(n, 1), alpha)
     rest = special.xlog1py(1 - mean, (alpha - mean) / (1 - alpha))
     with np.errstate(under="ignore"):
         return np.exp(-n * np.maximum(special.rel_entr(mean, alpha) + rest, 0))
 
 
-def hoeffding_bentkus(loss_sum: Array, n: Array, alpha: Array | float) -> Array:
+def hoeffding_bentkus_pvalues(loss_sum: Array, n: Array, alpha: Array | float) -> Array:
     with np.errstate(under="ignore"):
         bentkus = np.e * binomial_cdf(np.ceil(loss_sum), n, alpha)
-    return np.minimum(hoeffding(loss_sum, n, alpha), bentkus)
+    return np.minimum(hoeffding_pvalues(loss_sum, n, alpha), bentkus)
 
 
-def betting(losses: Array, gains: Array, n: Array, alpha: Array | float) -> Array:
-    bets = _BETS.reshape(-1, *[1] * n.ndim) / (1 - alpha)
-    log_wealth = (
-        losses * np.log1p(bets * (alpha - 1))
-        + gains * np.log1p(bets * (alpha + 1))
-        + (n - losses - gains) * np.log1p(bets * alpha)
-    )
-    return of_wealth(log_wealth)
-
-
-def of_wealth(log_wealth: Array) -> Array:
-    """Markov's bound: one over the mean wealth of the bets along the first axis, at most 1."""
-    best = log_wealth.max(axis=0)
-    with np.errstate(under="ignore"):
-        # NumPy's own sum would round differently for different shapes.
-        log_mean = best + np.log(sum(np.exp(log_wealth - best)) / len(log_wealth))
-        return np.exp(-np.maximum(log_mean, 0))
-
-
-def critical_count(n: Array, alpha: Array | float, delta: Array | float) -> Array:
+def critical_counts(n: Array, alpha: Array | float, delta: Array | float) -> Array:
     """The most losses whose binomial tail is at most delta; -1 if none is."""
     n, alpha, delta = np.broadcast_arrays(np.asarray(n, float), alpha, delta)
     z = special.ndtri(delta)
@@ -67,3 +49,22 @@ def critical_count(n: Array, alpha: Array | float, delta: Array | float) -> Arra
         failing = np.where(unsettled & ~passes, probe, failing)
         probes += 1
     return passing.astype(np.int64)
+
+
+def cached_critical_counts(n: Array, alpha: float, delta: float) -> Array:
+    """The same, remembered: a study asks for the same ones again and again."""
+    n = np.asarray(n).astype(np.int64)
+    table = _critical_table(alpha, delta, 1 << int(n.max(initial=0)).bit_length())
+    sums = table[n]
+    if (sums == _UNKNOWN).any():  # Threads that race here write equal values.
+        missing = np.unique(n[sums == _UNKNOWN])
+        table[missing] = critical_counts(missing, alpha, delta)
+        sums = table[n]
+    return sums
+
+
+@lru_cache(maxsize=64)
+def _critical_table(alpha: float, delta: float, size: int) -> Array:
+    if size <= _FILLED_AT_ONCE:
+        return critical_counts(np.arange(size), alpha, delta)
+    return np.full(size, _UNKNOWN, np.int32)

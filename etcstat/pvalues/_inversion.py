@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from etcstat._base.arrays import Array
-from etcstat._guarantee import tails
+from etcstat.pvalues._binomial import binomial_cdf
 
 SMALLEST, LARGEST = 1e-200, float(np.nextafter(1, 0))
 GUESS_ERROR = 1e-11
@@ -50,7 +50,7 @@ def least_passing(
 def binomial_bound(k: Any, n: Any, delta: Any, tolerance: float = 0.0) -> Array:
     """The least rate at which k or fewer successes in n have a chance of at most delta."""
     return least_passing(
-        lambda rate, k, n, delta: tails.binomial_cdf(k, n, rate) <= delta,
+        lambda rate, k, n, delta: binomial_cdf(k, n, rate) <= delta,
         k,
         n,
         delta,

@@ -1,44 +1,65 @@
-"""The arguments of `pvalues` and `bounds`: checked, broadcast together and gathered as `Counts`."""
+"""The sums that every test reads, and how the arguments of `pvalues` and `bounds` become them."""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from etcstat._base.arrays import Array, as_floats
-from etcstat._guarantee.counts import Counts
 
 ROUNDING = 1e-6  # Sums may break their limits by this share, as float32 sums do.
 UNDERFLOW = 1e-290  # The squares of tiny losses vanish.
 
 
-def unsigned(loss_sum: ArrayLike, n: ArrayLike, *, whole: bool, **levels: Array) -> Counts:
+class Sums(NamedTuple):
+    """Arrays of one shape. Each entry sums over some independent sequences."""
+
+    n: Array  # How many there are.
+    loss_sum: Array  # Of their positive losses.
+    gain_sum: Array  # Of their negative losses, as a positive number.
+    square_sum: Array  # At least the sum of their squared losses.
+
+    @classmethod
+    def of_whole_losses(cls, n: Array, losses: Array, gains: Array) -> "Sums":
+        """For losses of -1, 0 or 1."""
+        return cls(n, losses, gains, losses + gains)
+
+    def at(self, index: Any) -> "Sums":
+        return Sums(*(field[index] for field in self))
+
+
+def unsigned_sums(loss_sum: ArrayLike, n: ArrayLike, *, whole: bool, **levels: Array) -> Sums:
     """For losses of 0 or 1, or if not `whole`, in [0, 1]. The counts take the shape of `levels`."""
     losses, n = broadcast(
-        levels, loss_sum=amount(loss_sum, "loss_sum", whole=whole), n=amount(n, "n")
+        levels, loss_sum=as_amounts(loss_sum, "loss_sum", whole=whole), n=as_amounts(n, "n")
     )
     _check_at_most_n(losses, n, "loss_sum")
-    return Counts(n, losses, np.zeros(n.shape), losses)
+    return Sums(n, losses, np.zeros(n.shape), losses)
 
 
-def signed(losses: ArrayLike, gains: ArrayLike, n: ArrayLike, **levels: Array) -> Counts:
+def signed_sums(losses: ArrayLike, gains: ArrayLike, n: ArrayLike, **levels: Array) -> Sums:
     """For losses of -1, 0 or 1."""
     losses, gains, n = broadcast(
-        levels, losses=amount(losses, "losses"), gains=amount(gains, "gains"), n=amount(n, "n")
+        levels,
+        losses=as_amounts(losses, "losses"),
+        gains=as_amounts(gains, "gains"),
+        n=as_amounts(n, "n"),
     )
     _check_at_most_n(losses + gains, n, "losses + gains")
-    return Counts.of_whole_losses(n, losses, gains)
+    return Sums.of_whole_losses(n, losses, gains)
 
 
-def with_squares(
+def sums_with_squares(
     loss_sum: ArrayLike,
     square_sum: ArrayLike,
     n: ArrayLike,
     gain_sum: ArrayLike | None,
     **levels: Array,
-) -> Counts:
+) -> Sums:
     """For losses in [0, 1], or with `gain_sum`, in [-1, 1]."""
     sums = {"loss_sum": loss_sum, "square_sum": square_sum, "gain_sum": gain_sum}
-    checked = {name: amount(x, name, whole=False) for name, x in sums.items() if x is not None}
-    n, losses, squares, *given = broadcast(levels, n=amount(n, "n"), **checked)
+    checked = {name: as_amounts(x, name, whole=False) for name, x in sums.items() if x is not None}
+    n, losses, squares, *given = broadcast(levels, n=as_amounts(n, "n"), **checked)
     gains = given[0] if given else np.zeros(n.shape)
     _check_at_most_n(losses + gains, n, "loss_sum + gain_sum" if given else "loss_sum")
     _check_at_most_n(squares, n, "square_sum")
@@ -48,20 +69,20 @@ def with_squares(
             f"square_sum is {squares[below][0]:g}, but losses with these sums have at least "
             f"{least[below][0]:g}. Pass the sum of the squared losses, not their variance."
         )
-    return Counts(n, losses, gains, squares)
+    return Sums(n, losses, gains, squares)
 
 
-def amount(values: ArrayLike, name: str, *, whole: bool = True) -> Array:
+def as_amounts(values: ArrayLike, name: str, *, whole: bool = True) -> Array:
     array = as_floats(values, name).astype(np.float64)
     if (bad := array[~((array >= 0) & (array <= 2**53))]).size:
         raise ValueError(f"{name} must be a finite number that is not negative, not {bad[0]:g}.")
     if whole and (bad := array[array != np.floor(array)]).size:
-        hint = " For fractional losses, use adaptive or hoeffding_bentkus." * (name != "n")
+        hint = "" if name == "n" else " For fractional losses, use adaptive or hoeffding_bentkus."
         raise ValueError(f"{name} must be a whole number, not {bad[0]}.{hint}")
     return array
 
 
-def share(values: ArrayLike, name: str) -> Array:
+def as_shares(values: ArrayLike, name: str) -> Array:
     array = as_floats(values, name).astype(np.float64)
     if (bad := array[~((array > 0) & (array < 1))]).size:
         raise ValueError(f"{name} must be strictly between 0 and 1, not {bad[0]:g}.")

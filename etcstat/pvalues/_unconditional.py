@@ -11,7 +11,7 @@ from scipy import special
 
 from etcstat._base.arrays import Array
 from etcstat._base.jit import kernel
-from etcstat._guarantee.trinomial import trinomial_pvalues
+from etcstat.pvalues._trinomial import trinomial_pvalues
 
 MOST_HALTS = 20_000  # Beyond this the sums are slow, and the trinomial test takes over.
 LEAST_DELTA = 1e-12  # So it does below this.
