@@ -34,7 +34,7 @@ from etcstat._base.limits import check_steps
 from etcstat._data.record import Record, set_fields
 from etcstat._data.sequences import as_confidence, as_sequences, as_step_names
 from etcstat._guarantee.promise import Claim, Promise
-from etcstat._guarantee.scorer import Scorer
+from etcstat._learned.scorer import Scorer
 from etcstat.streams import Batch, Stream, as_answers
 
 if TYPE_CHECKING:

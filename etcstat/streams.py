@@ -11,9 +11,7 @@ import numpy as np
 
 from etcstat._base.arrays import Array, as_array, as_floats, read_only
 from etcstat._data.names import as_class
-from etcstat._guarantee.scorer import Scorer
-from etcstat._guarantee.scorer_classes import Classes
-from etcstat._guarantee.scorer_history import MOST_HELD, History
+from etcstat._learned.scorer import MOST_HELD, Classes, History, Scorer
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike

@@ -10,10 +10,11 @@ SOURCES = sorted(PACKAGE.rglob("*.py"))
 MAY_IMPORT = {
     "_base": set(),
     "pvalues": {"_base"},
-    "_guarantee": {"pvalues", "_data", "_base"},
+    "_learned": {"_data", "_base"},
+    "_guarantee": {"pvalues", "_learned", "_data", "_base"},
     "_data": {"_base"},
-    "_propose": {"_guarantee", "pvalues", "_data", "_base"},
-    "_text": {"_propose", "pvalues", "_data", "_guarantee", "_base"},
+    "_propose": {"_guarantee", "_learned", "pvalues", "_data", "_base"},
+    "_text": {"_propose", "_learned", "pvalues", "_data", "_guarantee", "_base"},
 }
 NAMED_TUPLE_METHODS = {"_asdict", "_fields", "_make", "_replace"}
 each_source = pytest.mark.parametrize("path", SOURCES, ids=lambda p: str(p.relative_to(PACKAGE)))

@@ -13,9 +13,7 @@ from scipy.optimize import minimize
 import etcstat
 from etcstat import Claim, StoppingRule, Traces, calibrate, check_coverage, evaluate
 from etcstat._guarantee import procedure
-from etcstat._propose.learning import fit_scorer
-from etcstat._propose.learning_regression import Fold, fit_folds
-from etcstat._propose.learning_targets import Aim, against_going_on
+from etcstat._learned.fit import Aim, Fold, against_going_on, fit_folds, fit_scorer
 from etcstat.cli import main
 from tests.strategies import generators
 

@@ -14,8 +14,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from etcstat import Claim, Promise, StoppingRule, Traces
-from etcstat._guarantee.scorer import Scorer, Stage
-from etcstat._guarantee.scorer_history import Features, feature_sizes
+from etcstat._learned.scorer import Features, Scorer, Stage, feature_sizes
 from tests.strategies import generators
 
 INF = np.inf
@@ -124,7 +123,7 @@ def test_rows_are_scored_alike_in_every_chunk(monkeypatch):
     traces = Traces(rng.random((9, 7)), rng.integers(3, size=(9, 7)), lengths=rng.integers(1, 8, 9))
     scorer = random_scorer(rng, [0, 1])
     whole = scorer.scores(traces)
-    monkeypatch.setattr("etcstat._guarantee.scorer.ROWS_AT_ONCE", 2)
+    monkeypatch.setattr("etcstat._learned.scorer.ROWS_AT_ONCE", 2)
     assert_array_equal(scorer.scores(traces), whole)
 
 

@@ -13,7 +13,7 @@ from etcstat._guarantee.columns import first_columns
 from etcstat._guarantee.losses import losses_at
 from etcstat._guarantee.promise import Claim
 from etcstat._guarantee.sample import Sample
-from etcstat._guarantee.scorer import Scorer
+from etcstat._learned.scorer import Scorer
 from etcstat.pvalues._sums import Sums
 
 

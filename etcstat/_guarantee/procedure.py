@@ -12,10 +12,10 @@ from etcstat._guarantee.columns import share_read, width_for
 from etcstat._guarantee.counting import count_each, count_suffixes
 from etcstat._guarantee.proposals import Brief, Proposal, Proposer, Screening, Suffixes, vetted
 from etcstat._guarantee.sample import Sample
-from etcstat._guarantee.scorer import Scorer
 from etcstat._guarantee.single import walk_single
 from etcstat._guarantee.split import split
 from etcstat._guarantee.walk import Verdict, walk
+from etcstat._learned.scorer import Scorer
 
 
 @dataclass(frozen=True)

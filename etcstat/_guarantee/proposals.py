@@ -11,7 +11,7 @@ from etcstat._base.checks import RiskName
 from etcstat._data.record import Record, first_steps, lengths_of, select_rows
 from etcstat._guarantee.claims import Check
 from etcstat._guarantee.sample import Block, Sample
-from etcstat._guarantee.scorer import Scorer
+from etcstat._learned.scorer import Scorer
 
 
 class Screening:

@@ -15,7 +15,7 @@ from etcstat._guarantee.claims import members_of
 from etcstat._guarantee.columns import spread_over
 from etcstat._guarantee.losses import losses_of
 from etcstat._guarantee.promise import Claim
-from etcstat._guarantee.scorer import Scorer
+from etcstat._learned.scorer import Scorer
 
 Result = TypeVar("Result")
 

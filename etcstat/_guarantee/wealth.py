@@ -19,7 +19,7 @@ from etcstat._guarantee.outcomes import membership
 from etcstat._guarantee.promise import Claim
 from etcstat._guarantee.risks import risk_of
 from etcstat._guarantee.sample import Sample
-from etcstat._guarantee.scorer import Scorer
+from etcstat._learned.scorer import Scorer
 
 BETS = 0.9 / 2 ** np.arange(16)  # Shares of the largest bet that cannot go bankrupt.
 

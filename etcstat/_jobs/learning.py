@@ -5,7 +5,7 @@ import numpy as np
 from etcstat._guarantee.claims import classes_of
 from etcstat._guarantee.procedure import Walked, Walks
 from etcstat._guarantee.promise import Promise
-from etcstat._guarantee.scorer_classes import can_be_class
+from etcstat._learned.scorer import can_be_class
 from etcstat._text.learned import Neglect
 from etcstat.pvalues._binomial import binomial_cdf
 

@@ -12,9 +12,8 @@ from etcstat._guarantee.losses import losses_of
 from etcstat._guarantee.procedure import Plan
 from etcstat._guarantee.proposals import Brief, Proposal, Screening
 from etcstat._guarantee.sample import Sample
+from etcstat._learned.fit import Aim, fit_scorer
 from etcstat._propose import auto
-from etcstat._propose.learning import fit_scorer
-from etcstat._propose.learning_targets import Aim
 
 # A fit needs rows and a good part of delta, so marginal control screens on more rows than by
 # default, and leaves the single threshold this much of its usual share.

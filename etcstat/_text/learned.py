@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from etcstat._guarantee.scorer import Scorer
+from etcstat._learned.scorer import Scorer
 from etcstat._text.layout import plural
 
 if TYPE_CHECKING:

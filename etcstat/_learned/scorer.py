@@ -9,20 +9,100 @@ from __future__ import annotations
 import math
 from bisect import bisect_right
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from etcstat._base.arrays import Array
 from etcstat._data.record import Record
-from etcstat._guarantee.scorer_classes import Classes
-from etcstat._guarantee.scorer_history import N_LEVELS, Features, History, feature_sizes
+
+Value = TypeVar("Value")
+
+N_LEVELS, MOST_HELD = 64, 31
 
 LARGEST_ENTRY = 2**20  # So that a float32 holds every sum exactly.
 ROWS_AT_ONCE = 8192
+
+
+class Features(NamedTuple, Generic[Value]):
+    """One value for each feature of a step. A feature is a small integer, from 0 up."""
+
+    level: Value  # How many of the stage's edges the confidence reaches.
+    trend: Value  # A moving average of the levels.
+    held: Value  # For how many steps the answer has not changed, up to MOST_HELD.
+    predicted: Value  # The number of its class, or 0 for any other answer.
+
+
+def feature_sizes(n_classes: int) -> Features[int]:
+    """How many values each feature can take."""
+    return Features(N_LEVELS, N_LEVELS, MOST_HELD + 1, n_classes + 1)
+
+
+def can_be_class(value: Any) -> bool:
+    """Whether every reader of JSON keeps this answer exactly. No mark of a missing one is such."""
+    if type(value) is str:
+        return value != ""
+    return type(value) in (bool, int, float) and abs(value) <= 2**53 and value == int(value)
+
+
+class Classes(dict[Any, int]):
+    """Numbers the known classes from 1. Any other answer, or None, gets 0."""
+
+    def __init__(self, names: tuple[Any, ...]) -> None:
+        kinds = {type(name) is str for name in names}
+        if not all(map(can_be_class, names)) or len(kinds) > 1 or len(set(names)) < len(names):
+            raise ValueError("classes must be all strings or all whole numbers, each named once.")
+        super().__init__((name, number) for number, name in enumerate(names, start=1))
+        self._are_text = True in kinds
+
+    def __missing__(self, answer: Any) -> int:
+        # To take "3" for a class other than 3 would apply a rule that was never tested.
+        if self and (type(answer) is str) != self._are_text and can_be_class(answer):
+            raise TypeError(
+                f"prediction is {answer!r}, but the rule knows classes such as "
+                f"{next(iter(self))!r}: one is text and the other is not. "
+                "Pass it in the type in which it was recorded."
+            )
+        return 0
+
+    def numbers(self, answers: Array) -> list[int] | int:
+        return [self[answer] for answer in answers.tolist()] if self else 0
+
+
+class History:
+    """The state of some sequences that are all at the same step.
+
+    It is fed one step at a time, so a score can never know of a later one.
+    """
+
+    def __init__(self, n: int, classes: Classes) -> None:
+        self._classes = classes
+        self._state = np.zeros((3, n), np.int64)
+        self._answers: Array | None = None
+        self._is_new = True
+
+    def advance(self, edges: Array, confidence: Array, answers: Array | None) -> Features[Array]:
+        """Take in the next step, and return its features."""
+        trend, held, predicted = self._state
+        level = np.searchsorted(edges, confidence.astype(np.float64), side="right")
+        level[np.isnan(confidence)] = 0
+        trend = 16 * level if self._is_new else trend - trend // 4 + 4 * level
+        if answers is not None:
+            changed = np.ones(len(level), bool) if self._is_new else answers != self._answers
+            held = np.where(changed, 0, np.minimum(held + 1, MOST_HELD))
+            predicted = predicted.copy()
+            predicted[changed] = self._classes.numbers(answers[changed])
+        self._state = np.array([trend, held, predicted])
+        self._answers, self._is_new = answers, False
+        return Features(level, trend // 16, held, predicted)
+
+    def keep(self, rows: Array) -> None:
+        """Forget all sequences but those of a mask."""
+        self._state = self._state[:, rows]
+        self._answers = None if self._answers is None else self._answers[rows]
 
 
 @dataclass(frozen=True)
@@ -77,7 +157,6 @@ class Scorer:
 
     stages: tuple[Stage, ...]
     classes: tuple[str | float, ...] = ()
-    numbering: Classes = field(init=False, compare=False)
 
     def __post_init__(self) -> None:
         vars(self).update(stages=tuple(self.stages), classes=tuple(self.classes))
@@ -87,7 +166,11 @@ class Scorer:
         sizes = feature_sizes(len(self.classes))
         if any(tuple(map(len, stage.tables)) != sizes for stage in self.stages):
             raise ValueError(f"the tables of each stage must have the lengths {sizes._asdict()}.")
-        vars(self)["numbering"] = Classes(self.classes)
+        _ = self.numbering  # Refuses bad classes now, and not at the first live step.
+
+    @cached_property
+    def numbering(self) -> Classes:
+        return Classes(self.classes)
 
     @cached_property
     def _first_steps(self) -> list[int]:

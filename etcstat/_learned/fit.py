@@ -1,0 +1,328 @@
+"""Fit a scorer to screening rows: the log odds that stopping now is safe.
+
+docs/learned.md explains the model. It starts from the confidence's rank, and shrinks towards it.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from etcstat._base.arrays import Array, at_last_step, within
+from etcstat._base.spacing import clear_of_unseen
+from etcstat._data.record import Record, lengths_of, select_rows
+from etcstat._learned.scorer import (
+    LARGEST_ENTRY,
+    N_LEVELS,
+    Features,
+    Scorer,
+    Stage,
+    can_be_class,
+    feature_sizes,
+)
+
+MOST_STAGES = 16
+MOST_CLASSES, LEAST_ROWS_OF_A_CLASS = 32, 5
+
+# Levels are evenly spaced normal scores, which keeps the surest rows well apart.
+LEVELS_PER_SIGMA = 12
+_QUANTILES = [NormalDist(N_LEVELS / 2, LEVELS_PER_SIGMA).cdf(i) for i in range(1, N_LEVELS)]
+
+# Losses are rare, and changes of the answer tell where they lie. This is their share of the target.
+CHANGE_SHARE = 0.35
+MOST_PRICE = 100.0  # Of a claim's loss, in losses of the claim that can afford the most.
+
+# The first fit stands in for the rule to come: a row stops about where its odds of a loss fall to
+# this many times alpha. The second fit takes that rule into account this far.
+STOPPING_ODDS, SOFTNESS, FORESIGHT = 4.0, 0.7, 0.7
+
+N_FOLDS, N_HATS = 4, 4
+# The levels, in standard deviations, at which the slope may change. Without such bends, the other
+# terms would stand in for the curve, and add only noise.
+KNOTS = np.array([-1.6, -0.9, -0.3, 0.3, 0.9, 1.6])
+POINTS_PER_LOG_ODDS = 256
+
+# The penalties on a coefficient's mean over the stages, and on each bend away from that mean.
+RIDGE, BEND_RIDGE = 25.0, 8.0
+GOLDEN_RATIO = (5**0.5 - 1) / 2
+
+MOST_ITERATIONS, LONGEST_MOVE, TOLERANCE = 25, 1.5, 0.02
+
+
+class Aim(NamedTuple):
+    """A claim, as the fit sees it."""
+
+    losses: Array  # (n, T)
+    members: Array  # (n,) booleans
+    alpha: float  # The highest risk that is likely to pass.
+
+
+class Fit(NamedTuple):
+    scorer: Scorer
+    out_of_fold: Array  # (n, T): each row's scores from a fit to the other folds.
+
+
+def fit_scorer(record: Record, aims: Sequence[Aim]) -> Fit | None:
+    """The fit, or None if these rows have no loss to learn from."""
+    n, lengths = len(record), lengths_of(record)
+    if n < N_FOLDS or lengths.max() == 1:
+        return None
+    bounds = _stage_bounds(int(lengths.max()) - 1)
+    # A row's neighbouring steps say much the same, so one step of each stage will do.
+    phases = np.arange(n) * GOLDEN_RATIO % 1
+    columns = bounds[:-1, None] + (phases * np.diff(bounds)[:, None]).astype(np.int64)
+    can_stop = columns < lengths - 1
+    weights = _weights_now(record, aims, columns) * can_stop * (MOST_STAGES / len(columns)) ** 0.5
+    if not weights[1].any():
+        return None
+
+    blank = _blank_scorer(record, bounds)
+    bases = _bases(len(blank.classes))
+    terms = _terms(record, blank, bases, columns)
+    means = (can_stop[:, None] @ terms)[:, 0] / np.maximum(can_stop.sum(axis=1), 1)[:, None]
+    terms -= means[:, None]
+    terms[..., 0] = 1
+    folds, curves = [slice(first, None, N_FOLDS) for first in range(N_FOLDS)], _curves(bounds)
+
+    def regress(safe: Array, unsafe: Array) -> tuple[Array, Array]:
+        offsets = np.log((safe.sum(axis=1) + 0.5) / (unsafe.sum(axis=1) + 0.5))
+        data = [Fold(terms[:, rows], safe[:, rows], unsafe[:, rows]) for rows in folds]
+        return fit_folds(data, offsets, curves, *_prior(curves.shape[1], terms.shape[2])), offsets
+
+    fits, offsets = regress(*weights)
+    log_odds = (terms @ fits[0, ..., None])[..., 0] + offsets[:, None]
+    weights = against_going_on(weights, log_odds, can_stop, np.diff(bounds), aims[0].alpha)
+    fits, offsets = regress(*weights)
+    constants = offsets + fits[..., 0] - (fits * means).sum(axis=-1)
+    scorer, *others = (_filled(blank, bases, *fit) for fit in zip(fits, constants, strict=True))
+
+    out_of_fold = np.empty(record.confidence.shape, np.float32)
+    for rows, other in zip(folds, others, strict=True):
+        out_of_fold[rows] = other.scores(select_rows(record, rows))
+    return Fit(scorer, out_of_fold)
+
+
+def _bases(n_classes: int) -> Features[Array]:
+    """For each feature, what each of its values adds to each term of the regression.
+
+    The first two terms are a constant and the level. The larger a term, the less it is penalised.
+    """
+    sizes = feature_sizes(n_classes)
+    sigmas, held = (np.arange(N_LEVELS) - N_LEVELS / 2) / LEVELS_PER_SIGMA, np.arange(sizes.held)
+    terms: list[dict[str, Array]] = [
+        {},
+        {"level": sigmas},
+        *({"level": 3 * np.maximum(np.sign(knot) * (sigmas - knot), 0)} for knot in KNOTS),
+        {"trend": 0.7 * sigmas, "level": -0.7 * sigmas},
+        {"held": np.log1p(held)},
+        {"held": 1.5 * (held == 0)},
+        *({"predicted": indicator} for indicator in np.eye(sizes.predicted)[1:]),
+    ]
+    return Features(
+        *(
+            np.column_stack([term.get(name, np.zeros(size)) for term in terms])
+            for name, size in sizes._asdict().items()
+        )
+    )
+
+
+def _terms(record: Record, blank: Scorer, bases: Features[Array], columns: Array) -> Array:
+    """The (stages, n, terms) values of the terms at the chosen cells."""
+    terms = np.zeros((*columns.shape, bases.level.shape[1]))
+    first_columns = [stage.first_step - 1 for stage in blank.stages]
+    for (rows, column), features in blank.replay(record, with_answers=True):
+        stage = np.searchsorted(first_columns, column, side="right") - 1
+        chosen = columns[stage, rows] == column
+        terms[stage, rows[chosen]] = sum(
+            basis[values[chosen]] for basis, values in zip(bases, features, strict=True)
+        )
+    return terms
+
+
+def _curves(bounds: Array) -> Array:
+    """At each stage, a constant and some hat functions of the square root of the step."""
+    roots, n_hats = np.sqrt(bounds[:-1] + bounds[1:] + 1), min(N_HATS, len(bounds) - 1)
+    places = np.interp(roots, roots[[0, -1]], [0, n_hats - 1])
+    hats = np.maximum(1 - abs(places[:, None] - np.arange(n_hats)), 0)
+    return np.column_stack([np.ones(len(roots)), hats])
+
+
+def _prior(n_curves: int, n_terms: int) -> tuple[Array, Array]:
+    """The centre and the penalty of each weight. With no data, the score is the level."""
+    centre, penalty = np.zeros((n_curves, n_terms)), np.full((n_curves, n_terms), BEND_RIDGE)
+    centre[0, 1], penalty[0], penalty[0, 1] = 1, RIDGE, 2 * RIDGE
+    penalty[:, 0] = 0.01  # The constant is all but free.
+    return centre, penalty
+
+
+def _filled(blank: Scorer, bases: Features[Array], coefficients: Array, constants: Array) -> Scorer:
+    log_odds = [coefficients @ basis.T for basis in bases]
+    log_odds[0] += constants[:, None]
+    entries = [
+        np.rint(POINTS_PER_LOG_ODDS * table)
+        .clip(-LARGEST_ENTRY, LARGEST_ENTRY)
+        .astype(int)
+        .tolist()
+        for table in log_odds
+    ]
+    stages = (
+        replace(stage, tables=Features(*tables))
+        for stage, *tables in zip(blank.stages, *entries, strict=True)
+    )
+    return Scorer(tuple(stages), blank.classes)
+
+
+# The layout of a scorer: its stages, their edges, and the classes to tell apart.
+
+
+def _stage_bounds(n_columns: int) -> Array:
+    """The first column of each stage, then the end. Early stages are short: much changes there."""
+    n_stages = min(n_columns, MOST_STAGES)
+    index = np.arange(n_stages + 1)
+    return index + (n_columns - n_stages) * index**2 // n_stages**2
+
+
+def _blank_scorer(record: Record, bounds: Array) -> Scorer:
+    """A scorer that suits these rows, with every entry 0."""
+    can_stop = within(lengths_of(record) - 1, record.n_steps)
+    classes = () if record.predictions is None else _classes(record.predictions, can_stop)
+    zeros = Features(*((0,) * size for size in feature_sizes(len(classes))))
+    stages = (
+        Stage(start + 1, _edges(record.confidence[:, start:end][can_stop[:, start:end]]), zeros)
+        for start, end in pairwise(bounds.tolist())
+    )
+    return Scorer(tuple(stages), classes)
+
+
+def _edges(confidences: Array) -> tuple[float, ...]:
+    """Each quantile moves to the nearest gap, so a block of ties gets the level of its middle."""
+    values, counts = np.unique(confidences.astype(np.float64), return_counts=True)
+    middles = (counts.cumsum() - counts / 2) / len(confidences)
+    above = np.maximum(np.searchsorted(middles, _QUANTILES), int(values[0] == -np.inf))
+    above = above[above < len(values)]
+    return tuple(clear_of_unseen(np.append(-np.inf, values)[above], values[above]).tolist())
+
+
+def _classes(predictions: Array, can_stop: Array) -> tuple[str | float, ...]:
+    """The answers that the most rows give."""
+    is_new = can_stop.copy()
+    is_new[:, 1:] &= predictions[:, 1:] != predictions[:, :-1]
+    rows, answers = is_new.nonzero()[0].tolist(), predictions[is_new].tolist()
+    # For each row, the answers that it gave, in order of first appearance.
+    given = [
+        pair for pair in dict.fromkeys(zip(rows, answers, strict=True)) if can_be_class(pair[1])
+    ]
+    if _are_numbered_by_row(given):
+        return ()
+    common = Counter(answer for _, answer in given).most_common(MOST_CLASSES)
+    return tuple(sorted(answer for answer, n_rows in common if n_rows >= LEAST_ROWS_OF_A_CLASS))
+
+
+def _are_numbered_by_row(given: list[tuple[int, str | float]]) -> bool:
+    """Whether nearly every row calls its first answer 0, its second 1, and so on (or from 1).
+
+    Such numbers stand for open answers, and mean nothing across rows. With only two, they are more
+    likely the classes of a model that starts from the common one.
+    """
+    if not given or isinstance(given[0][1], str):
+        return False
+    rows, answers = np.array(given, np.int64).T
+    place = np.arange(len(rows)) - np.searchsorted(rows, rows)
+    return bool(np.ptp(answers) > 1 and np.mean(answers == answers.min() + place) > 0.95)
+
+
+# The targets: how much each chosen cell, of shape (stages, rows), counts as safe and as unsafe.
+
+
+def _weights_now(record: Record, aims: Sequence[Aim], columns: Array) -> Array:
+    """How much each chosen cell counts as safe and as unsafe. Each claim prices its own losses."""
+    cells, changes = (np.arange(len(record)), columns), np.zeros(columns.shape, bool)
+    if record.predictions is not None:
+        changes = record.predictions[cells] != at_last_step(record.predictions, record.lengths)
+        changes &= columns < lengths_of(record)
+    losses = [aim.losses[cells] * aim.members.astype(np.float64) for aim in aims]
+    lost, target = np.zeros((2, *columns.shape))
+    for aim, signed, price in zip(aims, losses, _prices(aims, losses), strict=True):
+        loss, changed = np.maximum(signed, 0), changes & aim.members & (signed >= 0)
+        smooth = changed * (loss.sum() / changed.sum()) if changed.any() else loss
+        lost += price * loss
+        target += price * (CHANGE_SHARE * smooth + (1 - CHANGE_SHARE) * loss)
+    # In units of a typical loss, the penalties mean the same for any scale of losses.
+    unit = (lost**2).sum() / lost.sum() if lost.any() else 1.0
+    return np.array([np.maximum(1 - target / unit, 0), target / unit])
+
+
+def against_going_on(
+    weights: Array, log_odds: Array, can_stop: Array, stage_widths: Array, alpha: float
+) -> Array:
+    """Discount a loss that going on would not avoid, and favour a stop that spares a long wait."""
+    safe, unsafe = weights
+    stops = can_stop * special.expit((log_odds + np.log(STOPPING_ODDS * alpha)) / SOFTNESS)
+    wait, later_loss = can_stop * stage_widths[:, None].astype(float), np.zeros(stops.shape)
+    for stage in range(len(stops) - 1, 0, -1):
+        goes_on = 1 - stops[stage]
+        wait[stage - 1] += goes_on * wait[stage]
+        later_loss[stage - 1] = stops[stage] * unsafe[stage] + goes_on * later_loss[stage]
+    wait *= (can_stop.sum(axis=1) / np.maximum(wait.sum(axis=1), 1))[:, None]
+    foreseen = np.array([safe * wait, np.maximum(unsafe - later_loss, 0)])
+    return FORESIGHT * foreseen + (1 - FORESIGHT) * weights
+
+
+def _prices(aims: Sequence[Aim], losses: Sequence[Array]) -> Array:
+    """What a loss costs each claim: more if it can afford few, and if it is the first to bind."""
+    budgets = np.array([aim.alpha * max(aim.members.sum(), 1) for aim in aims])
+    strains = np.array([np.maximum(loss, 0).sum() for loss in losses]) / budgets
+    scarcities = np.minimum(budgets.max() / budgets, MOST_PRICE)
+    return scarcities * (strains / (strains.max() or 1)) ** 2
+
+
+# Ridge logistic regression whose coefficients change smoothly from stage to stage.
+
+
+class Fold(NamedTuple):
+    """One cell for each stage and row."""
+
+    terms: Array  # (stages, rows, terms)
+    safe: Array  # (stages, rows): the weight of the cell as a safe stop,
+    unsafe: Array  # and as an unsafe one.
+
+
+def fit_folds(
+    folds: Sequence[Fold], offsets: Array, curves: Array, centre: Array, penalty: Array
+) -> Array:
+    """The (stages, terms) coefficients of the log odds of safety: on all folds, then without each.
+
+    They are ``curves @ weights``, for (stages, curves) curves. The (curves, terms) weights are
+    pulled towards `centre` by `penalty`. A stage's log odds also get its entry of `offsets`.
+    """
+    weights, ridge = centre.ravel() / 2, np.diag(penalty.ravel())
+    for _ in range(MOST_ITERATIONS):
+        coefficients = curves @ weights.reshape(centre.shape)
+        parts = [_derivatives(fold, offsets, curves, coefficients) for fold in folds]
+        gradient = sum(part[0] for part in parts) + ridge @ (weights - centre.ravel())
+        hessian = sum(part[1] for part in parts) + ridge
+        move, start = np.linalg.solve(hessian, gradient), weights
+        weights = weights - move / max(1, abs(move).max() / LONGEST_MOVE)
+        if abs(move).max() < TOLERANCE:
+            break
+    # Leaving a fold out moves the optimum so little that one more Newton step finds it.
+    without = [start - np.linalg.solve(hessian - h, gradient - g) for g, h in parts]
+    return curves @ np.reshape([weights, *without], (-1, *centre.shape))
+
+
+def _derivatives(
+    fold: Fold, offsets: Array, curves: Array, coefficients: Array
+) -> tuple[Array, Array]:
+    """The gradient and the Hessian of the fold's log loss, in the flattened weights."""
+    log_odds = (fold.terms @ coefficients[..., None])[..., 0] + offsets[:, None]
+    chance, weight = (1 + np.tanh(log_odds / 2)) / 2, fold.safe + fold.unsafe
+    gradient = curves.T @ ((weight * chance - fold.safe)[:, None] @ fold.terms)[:, 0]
+    curvature = weight * chance * (1 - chance)
+    by_stage = (fold.terms * curvature[..., None]).swapaxes(1, 2) @ fold.terms
+    hessian = np.tensordot(curves[:, :, None] * curves[:, None], by_stage, axes=(0, 0))
+    return gradient.ravel(), hessian.swapaxes(1, 2).reshape(gradient.size, gradient.size)
