@@ -7,7 +7,7 @@ import numpy as np
 
 from etcstat._base.arrays import Array
 from etcstat._data.record import Record, replaced
-from etcstat._guarantee.claims import Check, members_of
+from etcstat._guarantee.claims import Check, are_marginal, members_of
 from etcstat._guarantee.losses import losses_of
 from etcstat._guarantee.procedure import Plan
 from etcstat._guarantee.proposals import Brief, Proposal, Screening
@@ -36,10 +36,11 @@ OVERALL, WITH_SUBSETS = Leaning(1.5, 0.5, 0.95), Leaning(0.15, 0.05, 0.85)
 
 def plan(n: int, checks: tuple[Check, ...], grid: Array | None) -> Plan:
     default = auto.plan(n, checks, grid)
-    if _has_subsets(checks) or default.single_share in (0, 1):
+    if _has_subsets(checks) or not are_marginal(checks):
         return replace(default, propose=propose)
     n_screening = min(round(MARGINAL_SHARE * n), auto.MAX_SCREENING_ROWS)
-    return Plan(propose, n_screening, default.single_share * SINGLE_FACTOR)
+    share = default.single_share
+    return Plan(propose, n_screening, share if share == 1 else share * SINGLE_FACTOR)
 
 
 def propose(screening: Screening, brief: Brief) -> list[Proposal]:
