@@ -18,7 +18,6 @@ from etcstat.pvalues._significance import (
     BettingTest,
     BinomialTest,
     HoeffdingBentkusTest,
-    SignedAdaptiveTest,
     TrinomialTest,
     UnconditionalTest,
 )
@@ -47,7 +46,7 @@ def binomial(loss_sum: ArrayLike, n: ArrayLike, delta: ArrayLike) -> Any:
     """
     delta = as_shares(delta, "delta")
     sums = unsigned_sums(loss_sum, n, whole=True, delta=delta)
-    return BinomialTest.upper_bound_at(sums, delta)[()]
+    return BinomialTest().upper_bound(sums, delta)[()]
 
 
 def hoeffding_bentkus(loss_sum: ArrayLike, n: ArrayLike, delta: ArrayLike) -> Any:
@@ -63,7 +62,7 @@ def hoeffding_bentkus(loss_sum: ArrayLike, n: ArrayLike, delta: ArrayLike) -> An
     """
     delta = as_shares(delta, "delta")
     sums = unsigned_sums(loss_sum, n, whole=False, delta=delta)
-    return HoeffdingBentkusTest.upper_bound_at(sums, delta)[()]
+    return HoeffdingBentkusTest().upper_bound(sums, delta)[()]
 
 
 def adaptive(
@@ -86,8 +85,7 @@ def adaptive(
     """
     delta = as_shares(delta, "delta")
     sums = sums_with_squares(loss_sum, square_sum, n, gain_sum, delta=delta)
-    test = AdaptiveTest if gain_sum is None else SignedAdaptiveTest
-    return test.upper_bound_at(sums, delta)[()]
+    return AdaptiveTest(signed=gain_sum is not None).upper_bound(sums, delta)[()]
 
 
 def unconditional(losses: ArrayLike, gains: ArrayLike, n: ArrayLike, delta: ArrayLike) -> Any:
@@ -108,7 +106,7 @@ def unconditional(losses: ArrayLike, gains: ArrayLike, n: ArrayLike, delta: Arra
     """
     delta = as_shares(delta, "delta")
     sums = signed_sums(losses, gains, n, delta=delta)
-    return UnconditionalTest.upper_bound_at(sums, delta)[()]
+    return UnconditionalTest().upper_bound(sums, delta)[()]
 
 
 def trinomial(losses: ArrayLike, gains: ArrayLike, n: ArrayLike, delta: ArrayLike) -> Any:
@@ -122,7 +120,7 @@ def trinomial(losses: ArrayLike, gains: ArrayLike, n: ArrayLike, delta: ArrayLik
     """
     delta = as_shares(delta, "delta")
     sums = signed_sums(losses, gains, n, delta=delta)
-    return TrinomialTest.upper_bound_at(sums, delta)[()]
+    return TrinomialTest().upper_bound(sums, delta)[()]
 
 
 def betting(losses: ArrayLike, gains: ArrayLike, n: ArrayLike, delta: ArrayLike) -> Any:
@@ -136,4 +134,4 @@ def betting(losses: ArrayLike, gains: ArrayLike, n: ArrayLike, delta: ArrayLike)
     """
     delta = as_shares(delta, "delta")
     sums = signed_sums(losses, gains, n, delta=delta)
-    return BettingTest.upper_bound_at(sums, delta)[()]
+    return BettingTest().upper_bound(sums, delta)[()]

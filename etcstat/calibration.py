@@ -2,27 +2,41 @@
 
 from __future__ import annotations
 
+import math
 import os
+import secrets
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from etcstat._base.checks import Control, MethodName, PValue, RiskName, check_type
-from etcstat._guarantee.columns import width_for
-from etcstat._guarantee.counting import Counted, count_each
-from etcstat._guarantee.edge import least_alphas
-from etcstat._guarantee.procedure import Walked, Walks
-from etcstat._guarantee.promise import Claim
-from etcstat._guarantee.sample import Sample
-from etcstat._guarantee.split import check_disjoint, independent_rows
-from etcstat._guarantee.walk import walk
-from etcstat._jobs.certifying import certificate_of
-from etcstat._jobs.compatibility import check_rule_fits
-from etcstat._jobs.diagnosis import warn_if_off_the_papers_grid, warn_if_ordered
-from etcstat._jobs.job import ANY_ALPHA, Job, promise_for, seeded
-from etcstat.certificate import Certificate
+from etcstat._base.arrays import Array, as_floats, read_only
+from etcstat._base.checks import (
+    CONTROLS,
+    METHODS,
+    Control,
+    MethodName,
+    PValue,
+    RiskName,
+    check_choice,
+    check_share,
+    check_type,
+    check_workers,
+    make_rng,
+)
+from etcstat._compatibility import check_rule_fits, check_screening
+from etcstat._guarantee.procedure import Procedure
+from etcstat._guarantee.promise import Claim, as_claims, check_members_occur
+from etcstat._guarantee.risks import Hypothesis, Risk, risk_of
+from etcstat._guarantee.screening import Method
+from etcstat._guarantee.split import check_disjoint
+from etcstat._guarantee.walk import Walk
+from etcstat._measure.diagnosis import warn_if_off_the_papers_grid, warn_if_ordered
+from etcstat._propose import method_named
+from etcstat.certificate import Certificate, certificates_of
+from etcstat.pvalues._significance import RiskTest
 from etcstat.rule import StoppingRule
 from etcstat.traces import Traces
 
@@ -110,10 +124,13 @@ def calibrate(
     >>> certificate.stops_early
     True
     """
-    promise = promise_for(traces, alpha, delta, control, risk, also)
-    job = Job.of(
+    procedure = procedure_for(
         traces,
-        promise,
+        check_share(alpha, "alpha"),
+        delta,
+        control,
+        risk,
+        also,
         method=method,
         screening=screening,
         grid=grid,
@@ -122,17 +139,11 @@ def calibrate(
     )
     if screening is not None:
         check_disjoint(screening, traces)
-    if method == "paper" and grid is None:
-        warn_if_off_the_papers_grid(traces)
-
     recorded_seed, rng = seeded(seed)
-    walks = job.run(traces, rng)
-    splits = walks.screening is not None and screening is None
-    if method == "paper" and splits and seed is not None:
-        warn_if_ordered(traces, promise.risk)
-    chosen = walks.cheapest()
-    rule = job.rule(traces, walks, chosen)
-    return certificate_of(job, traces, rule, walks, chosen, method=job.method, seed=recorded_seed)
+    walk = procedure.calibrate(traces, rng)
+    if seed is not None:
+        warn_if_split_is_fixed(procedure, walk, traces)
+    return next(certificates_of([walk], procedure, traces, recorded_seed))
 
 
 def certify(
@@ -172,32 +183,30 @@ def certify(
     >>> etcstat.certify(ladder, traces, alpha=0.1, control="marginal").n_passed
     2
     """
-    job = Job.of(traces, promise_for(traces, alpha, delta, control, risk, also), pvalue=pvalue)
+    alpha = check_share(alpha, "alpha")
+    procedure = procedure_for(traces, alpha, delta, control, risk, also, pvalue=pvalue)
+    procedure = replace(procedure, method=Method(name="given"))
     if not isinstance(candidates, Iterable) or isinstance(candidates, str | set | frozenset):
         raise TypeError(
             f"candidates must be an ordered collection of rules, not {type(candidates).__name__}. "
             "For one rule, pass [rule]."
         )
     recorded_seed, rng = seeded(seed)
-    tested, open_ended = independent_rows(traces, rng), traces.lengths is not None
-    rules = [StoppingRule(np.full(traces.n_steps, np.inf), open_ended=open_ended)]
+    given: list[StoppingRule] = []
 
-    def counted() -> Iterator[Counted]:
+    def rules() -> Iterator[StoppingRule]:
         for index, candidate in enumerate(candidates):
-            rules.append(rule := _as_rule(candidate, traces, f"candidates[{index}]"))
-            yield _count(rule, tested, job)
+            given.append(_as_rule(candidate, traces, f"candidates[{index}]"))
+            yield given[-1]
 
-    verdict = walk(counted(), job.checks, job.promise.delta)
-    given = rules[verdict.n_passed]
-    rule = replace(
-        given,
-        promise=job.promise,
-        score=traces.score or given.score,
-        step_names=traces.step_names or given.step_names,
-    )
-    chosen = Walked(verdict, tested.scored_by(rule.scorer), scorer=rule.scorer)
-    walks = Walks([chosen], rule.open_ended)
-    return certificate_of(job, traces, rule, walks, chosen, method="given", seed=recorded_seed)
+    walk = procedure.certify(rules(), traces, rng)
+    certificate = next(certificates_of([walk], procedure, traces, recorded_seed))
+    if walk.n_passed == 0:
+        return certificate
+    # The chosen rule keeps what it knows of its score and steps, where the traces say nothing.
+    chosen = given[walk.n_passed - 1]
+    score, step_names = traces.score or chosen.score, traces.step_names or chosen.step_names
+    return replace(certificate, rule=replace(certificate.rule, score=score, step_names=step_names))
 
 
 def least_alpha(
@@ -243,17 +252,93 @@ def least_alpha(
     >>> round(etcstat.least_alpha([0.9] * traces.n_steps, traces, control="marginal"), 3)
     0.019
     """
-    job = Job.of(traces, promise_for(traces, ANY_ALPHA, delta, control, risk), pvalue=pvalue)
+    procedure = procedure_for(traces, None, delta, control, risk, pvalue=pvalue)
     if isinstance(rule, Certificate | str | os.PathLike):
         check_type(rule, "rule", StoppingRule)
-    tested = independent_rows(traces, seeded(seed)[1])
-    thresholds, (counts,) = _count(_as_rule(rule, traces, "rule"), tested, job)
-    return float(least_alphas(job.checks[0], thresholds, counts)[0])
+    return procedure.least_alpha(_as_rule(rule, traces, "rule"), traces, seeded(seed)[1])
 
 
-def _count(rule: StoppingRule, tested: Sample, job: Job) -> Counted:
-    width = width_for(rule.n_steps, tested.record.n_steps, open_ended=rule.open_ended)
-    return next(count_each(tested.scored_by(rule.scorer), job.checks, rule.thresholds[None], width))
+def procedure_for(
+    traces: Traces,
+    alpha: float | None,
+    delta: float,
+    control: Control,
+    risk: RiskName | None,
+    also: Iterable[Claim] | None = (),
+    *,
+    method: MethodName = "auto",
+    screening: Traces | None = None,
+    grid: Any = None,
+    pvalue: PValue | None = None,
+    workers: int = 1,
+) -> Procedure:
+    """Check the options against the traces. Without `alpha`, the test rows are to find it."""
+    check_type(traces, "traces", Traces)
+    delta, control = check_share(delta, "delta"), check_choice(control, "control", CONTROLS)
+    claims, main_risk = as_claims(also), risk_of(traces, risk)
+    risks = [risk_of(traces, claim.risk or main_risk.name) for claim in claims]
+    check_members_occur(traces, claims)
+    marginal = control == "marginal" and all(claim.control == "marginal" for claim in claims)
+    chosen = _as_method(method, marginal=marginal, has_grid=grid is not None)
+
+    def test_for(risk: Risk) -> RiskTest:  # `pvalue` serves all losses like the main one.
+        return risk.test(pvalue if risk.values == main_risk.values else None, chosen.pvalues)
+
+    hypotheses = (
+        Hypothesis(math.nan if alpha is None else alpha, control, main_risk, test_for(main_risk)),
+        *(
+            Hypothesis(claim.alpha, claim.control, risk, test_for(risk), claim.label, claim.cohort)
+            for claim, risk in zip(claims, risks, strict=True)
+        ),
+    )
+    if screening is not None:
+        check_screening(screening, traces, hypotheses)
+    if grid is None and chosen.grid is not None:
+        warn_if_off_the_papers_grid(traces)
+    return Procedure(
+        hypotheses=hypotheses,
+        delta=delta,
+        method=chosen,
+        screening_rows=screening,
+        grid=chosen.grid if grid is None else _as_grid(grid),
+        workers=check_workers(workers),
+        grouped=traces.groups is not None,
+        labelled=traces.labels is not None or all(claim.label is None for claim in claims),
+    )
+
+
+def warn_if_split_is_fixed(procedure: Procedure, walk: Walk, traces: Traces) -> None:
+    if walk.n_screening and procedure.screening_rows is None and procedure.method.name == "paper":
+        warn_if_ordered(traces, procedure.hypotheses[0].risk.name)
+
+
+def seeded(seed: Seed) -> tuple[int | None, np.random.Generator]:
+    """The number that would repeat this run, unless `seed` is a generator, and a generator."""
+    if seed is None:
+        seed = secrets.randbits(53)  # JSON readers keep this many bits.
+    return int(seed) if isinstance(seed, Integral) else None, make_rng(seed)
+
+
+def _as_method(method: Any, *, marginal: bool, has_grid: bool) -> Method:
+    name = check_choice(method, "method", METHODS)
+    if name == "single" and not marginal:
+        raise ValueError(
+            'method="single" gives marginal control only. Pass control="marginal", also in '
+            'each claim, or use method="auto".'
+        )
+    if name == "learned" and has_grid:
+        raise ValueError(
+            'grid lists thresholds for the confidence, but method="learned" sets them on a '
+            'score of its own. Leave grid out, or use method="auto".'
+        )
+    return method_named(name, marginal=marginal)
+
+
+def _as_grid(grid: Any) -> Array:
+    values = as_floats(grid, "grid").astype(np.float64)
+    if values.ndim != 1 or np.isnan(values).any() or not (values < np.inf).any():
+        raise ValueError("grid must be a flat list of thresholds, with no NaN and some below inf.")
+    return read_only(np.unique(values[values < np.inf]))
 
 
 def _as_rule(candidate: Any, traces: Traces, name: str) -> StoppingRule:

@@ -2,22 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import KW_ONLY, InitVar, dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from etcstat._base.arrays import Array, read_only
 from etcstat._base.checks import Control, RiskName
-from etcstat._guarantee.claims import Check
-from etcstat._guarantee.columns import promised_columns
 from etcstat._guarantee.counting import Counted
+from etcstat._guarantee.procedure import Procedure
 from etcstat._guarantee.promise import Claim, Promise
-from etcstat._text.certificate import Notes, describe
-from etcstat._text.layout import jsonable, public_fields
+from etcstat._guarantee.walk import Walk
+from etcstat._measure.diagnosis import (
+    Notes,
+    Tested,
+    limit_of,
+    notes_on,
+    rivals_of,
+    score_runs_backwards,
+    summarise_answers,
+)
+from etcstat._text import calibrations as words
+from etcstat._text.layout import jsonable, public_fields, report
+from etcstat._text.promises import costs_in_words
+from etcstat.pvalues._significance import RiskTest
 from etcstat.pvalues._sums import Sums
 from etcstat.rule import StoppingRule
+from etcstat.traces import Traces
 
 __all__ = ["Certificate", "Evidence"]
 
@@ -39,6 +51,10 @@ class Evidence:
         early answer is the better one, and counts only if the risk is "net".
     also : tuple of Evidence
         The same for each further claim, on the sequences that it covers.
+    claim : Claim
+        What was tested.
+    level : float
+        The largest p-value that passes: delta, or the part of it that this list had.
 
     See Also
     --------
@@ -51,24 +67,20 @@ class Evidence:
     losses: Array
     gains: Array
     squares: Array
-    check: Check = field(repr=False)
     also: tuple[Evidence, ...] = ()
+    _: KW_ONLY
+    claim: Claim
+    level: float
+    _test: InitVar[RiskTest | None] = None  # No field, so that `asdict` gives only plain data.
 
-    @property
-    def claim(self) -> Claim:
-        """What was tested."""
-        return self.check.claim
-
-    @property
-    def level(self) -> float:
-        """The largest p-value that passes: delta, or the part of it that this list had."""
-        return self.check.test.delta
+    def __post_init__(self, _test: RiskTest | None) -> None:
+        vars(self)["_test"] = _test
 
     @property
     def pvalues(self) -> Array:
         """The p-value at each tested step."""
-        counts = Sums(*np.array([self.halts, self.losses, self.gains, self.squares], float))
-        return read_only(self.check.test.pvalues(counts))
+        sums = Sums(*np.array([self.halts, self.losses, self.gains, self.squares], float))
+        return read_only(vars(self)["_test"].pvalues(sums, self.claim.alpha, self.level))
 
     @property
     def pvalue(self) -> float:
@@ -77,27 +89,7 @@ class Evidence:
 
     def to_dict(self) -> dict[str, Any]:
         """The evidence, ready for `json.dumps`."""
-        derived = {name: jsonable(getattr(self, name)) for name in ("claim", "level", "pvalues")}
-        return public_fields(self, without=("check",)) | derived
-
-
-def evidence_of(candidate: Counted | None, checks: Sequence[Check]) -> Evidence | None:
-    if candidate is None:
-        return None
-    thresholds = read_only(candidate.thresholds[0].copy())
-
-    def for_claim(check: Check, counts: Sums) -> Evidence:
-        width = counts.n.shape[1]
-        tested = promised_columns(thresholds, check.claim.control, width)
-        steps = np.flatnonzero(tested) + 1 + max(len(thresholds) - width, 0)
-        halts, losses, gains, squares = (sums[0, tested] for sums in counts)
-        gains = gains.astype(np.int64) if check.risk.range.whole else gains
-        arrays = map(read_only, (steps, halts.astype(np.int64), losses, gains, squares))
-        steps, halts, losses, gains, squares = arrays
-        return Evidence(thresholds, steps, halts, losses, gains, squares, check)
-
-    main, *others = map(for_claim, checks, candidate.counts)
-    return replace(main, also=tuple(others))
+        return public_fields(self) | {"pvalues": jsonable(self.pvalues)}
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -155,7 +147,10 @@ class Certificate:
     time_used: float
     cost_used: float
     mean_cost: float | None
-    notes: Notes  # What only the printed account needs.
+    _notes: InitVar[Notes | None] = None  # No field, so that `asdict` gives only plain data.
+
+    def __post_init__(self, _notes: Notes | None) -> None:
+        vars(self)["_notes"] = _notes
 
     @property
     def stops_early(self) -> bool:
@@ -187,12 +182,118 @@ class Certificate:
     @property
     def test(self) -> str:
         """The name of the p-value that was used."""
-        return self.notes.checks[0].test.name
+        return vars(self)["_notes"].hypotheses[0].test.name
 
     def to_dict(self) -> dict[str, Any]:
         """The certificate, ready for `json.dumps`."""
         summary = {"test": self.test, "stops_early": self.stops_early}
-        return self.promise.to_dict() | summary | public_fields(self, without=("notes",))
+        return self.promise.to_dict() | summary | public_fields(self)
 
     def __repr__(self) -> str:
-        return describe(self)
+        rule, promise, notes = self.rule, self.promise, vars(self)["_notes"]
+        is_random = self.n_screening > 0 or self.n_lists > 1 or promise.grouped
+        sizes = self.n_sequences, self.n_screening, self.n_test
+        lines = {
+            **words.promised(notes.hypotheses, open_ended=rule.open_ended),
+            "Holds": words.holds(promise),
+            "Frontier": words.one_of_several(promise),
+            "Assumes": words.assumes(notes.hypotheses[0].risk),
+            "Data": words.data(promise, *sizes, self.test, self.seed if is_random else None),
+            "Read": words.read(self.n_classes, self.full_accuracy, self.n_unlabelled, notes),
+            "Score": rule.score and f"etcstat.scores.{rule.score}; use the same live.",
+            "Steps": words.steps(rule.step_names),
+            "Stops": words.stops(rule.first_step, self.time_used, self.cost_used, notes),
+            "Cost": costs_in_words(notes.costs) if notes.costs else None,
+            "Uses": words.uses(rule.scorer, self.method, notes),
+            "Neglects": words.neglects(notes),
+            "Limit": self._limit(notes),
+            "Warning": words.BACKWARDS if notes.backwards else None,
+            "Advice": self._advice(notes) if notes.wants_advice else None,
+        }
+        return report(words.title(rule.n_steps, open_ended=rule.open_ended), lines)
+
+    def _limit(self, notes: Notes) -> str:
+        """What kept the rule from stopping earlier."""
+        if notes.failed:
+            limit = limit_of(notes.failed)
+            text = words.failure(limit, self.promise, self.n_lists, notes)
+            if self.promise.also and (more := notes.rows_wanted(limit.number)) is not None:
+                text += " " + words.rows_wanted(more, limit.claim, self.promise)
+            return text
+        if not notes.passed:
+            return "There was no candidate to test."
+        if notes.alpha_is_found:
+            return words.edge(limit_of(notes.passed[:1]))
+        return words.all_passed(limit_of(notes.passed) if self.promise.also else None)
+
+    def _advice(self, notes: Notes) -> str:
+        if self.rule.n_steps == 1 and not self.rule.open_ended:
+            return "Record more steps: with one, there is nowhere to stop early."
+        return words.advice(notes.shortfall(), self.promise, self.method, notes)
+
+
+def rules_of(walks: Sequence[Walk], procedure: Procedure, traces: Traces) -> list[StoppingRule]:
+    """The rule of each of the walks that a procedure returned together."""
+    return [
+        StoppingRule(
+            walk.thresholds,
+            open_ended=walk.open_ended,
+            promise=procedure.promise(walk.alpha, one_of=len(walks)),
+            score=traces.score,
+            step_names=traces.step_names,
+            scorer=walk.scorer,
+        )
+        for walk in walks
+    ]
+
+
+def certificates_of(
+    walks: Sequence[Walk], procedure: Procedure, traces: Traces, seed: int | None
+) -> Iterator[Certificate]:
+    n_classes, full_accuracy = summarise_answers(traces)
+    backwards = score_runs_backwards(traces, procedure.hypotheses[0].risk.name)
+    for walk, rule in zip(walks, rules_of(walks, procedure, traces), strict=True):
+        apart = procedure.screening_rows if walk.n_screening else None
+        n_independent = len(walk.tested) + (walk.n_screening if apart is None else 0)
+        notes = notes_on(walk, n_independent, backwards=backwards, on_frontier=len(walks) > 1)
+        time_used, cost_used = walk.time_and_cost
+        yield Certificate(
+            rule=rule,
+            method=procedure.method.name,
+            seed=seed,
+            n_sequences=len(traces) + (0 if apart is None else len(apart)),
+            n_screening=walk.n_screening,
+            n_test=len(walk.tested),
+            n_unlabelled=0 if traces.unlabelled is None else int(traces.unlabelled.sum()),
+            n_classes=n_classes,
+            full_accuracy=full_accuracy,
+            n_lists=1 + len(walk.others),
+            n_passed=sum(one.n_passed for one in (walk, *rivals_of(walk))),
+            last_passed=_evidence(walk.last_passed, notes.passed),
+            first_failed=_evidence(walk.first_failed, notes.failed),
+            time_used=time_used,
+            cost_used=cost_used,
+            mean_cost=None if notes.costs is None else notes.costs.spent,
+            _notes=notes,
+        )
+
+
+def _evidence(candidate: Counted | None, claims: Sequence[Tested]) -> Evidence | None:
+    if candidate is None:
+        return None
+    thresholds = read_only(candidate.thresholds[0].copy())
+    main, *others = (
+        Evidence(
+            thresholds,
+            steps=read_only(steps),
+            halts=read_only(sums.n.astype(np.int64)),
+            losses=read_only(sums.loss_sum),
+            gains=read_only(sums.gain_sum.astype(np.int64 if hypothesis.risk.whole else float)),
+            squares=read_only(sums.square_sum),
+            claim=hypothesis.claim,
+            level=level,
+            _test=hypothesis.test,
+        )
+        for hypothesis, level, steps, sums in claims
+    )
+    return replace(main, also=tuple(others))

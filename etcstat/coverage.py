@@ -3,34 +3,42 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Executor
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from etcstat._base.arrays import Array, read_only
-from etcstat._base.checks import Control, RiskName, check_count, check_type, make_rng
+from etcstat._base.checks import Control, RiskName, check_count, check_share, check_type, make_rng
 from etcstat._base.limits import MAX_CELLS
 from etcstat._base.progress import progress_bar
-from etcstat._guarantee.intervals import Interval, clopper_pearson
+from etcstat._compatibility import check_rule_fits
+from etcstat._guarantee.procedure import LEAST_ALPHA, Procedure
 from etcstat._guarantee.promise import Claim, Promise
-from etcstat._jobs.diagnosis import warn_if_off_the_papers_grid
-from etcstat._jobs.job import ANY_ALPHA, Job, promise_for
-from etcstat._jobs.study import Calibrator, Study, spread
-from etcstat._text.coverage import coverage_in_words
-from etcstat._text.layout import public_fields
+from etcstat._measure.estimates import Interval, clopper_pearson
+from etcstat._measure.trials import Rules, Study, spread
+from etcstat._text import measurements as words
+from etcstat._text.layout import public_fields, report
+from etcstat._text.promises import claim_in_brief
+from etcstat.calibration import procedure_for
+from etcstat.certificate import Certificate, rules_of
 from etcstat.pvalues import binomial
 from etcstat.rule import StoppingRule
 from etcstat.traces import Traces
+from etcstat.tradeoff import for_frontier
 
 if TYPE_CHECKING:
     from etcstat._base.checks import Seed
 
 REFUTATION_LEVEL = 0.001
 MAX_TRIALS = 10_000_000
+
+Result = StoppingRule | Certificate
+Calibrator = Callable[[Traces], Result | Iterable[Result]]
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -107,7 +115,17 @@ class Coverage:
         )
 
     def __repr__(self) -> str:
-        return coverage_in_words(self)
+        promise, own_alphas = self.promise, self.own_alphas
+        lines = {
+            "Promise": words.studied(promise, own_alphas=own_alphas),
+            "Violations": words.violations(self.violations, self.violation_rate, self.interval),
+            **words.violations_by_claim(self.violations_by_claim, promise, own_alphas=own_alphas),
+            "At steps": words.violations_by_step(self.violations_by_step),
+            "Labels": words.unlabelled_population(self.n_unlabelled),
+            "Time used": f"{self.time_used:.1%} of the input.",
+            "Verdict": f"{'Refuted' if self.refuted else 'Not refuted'} (p = {self.pvalue:.2g}).",
+        }
+        return report(words.study_title(self.trials, self.n, promise), lines)
 
 
 def check_coverage(
@@ -171,21 +189,21 @@ def check_coverage(
     check_type(population, "population", Traces)
     n, trials = check_count(n, "n"), check_count(trials, "trials")
     _check_sizes(population, n, trials)
-    promise = promise_for(
-        population, ANY_ALPHA if alpha is None else alpha, delta, control, risk, also
-    )
+    alpha = None if alpha is None else check_share(alpha, "alpha")
     _check_runner(calibrator, options, executor)
-    if calibrator is None:
-        job = Job.of(population, promise, **options)
-        if job.method == "paper" and job.grid is None:
-            warn_if_off_the_papers_grid(population)
-    entropy = int(make_rng(seed).integers(2**63))
-    runner = job if calibrator is None else calibrator
-    study = Study(population, n, promise, runner, entropy, has_alpha=alpha is not None)
+    procedure = procedure_for(population, alpha, delta, control, risk, also, **options)
+    if calibrator is not None:
+        run = partial(_users_rules, calibrator, procedure, alpha, population)
+    elif alpha is None:
+        run = partial(_frontier_rules, for_frontier(procedure))
+    else:
+        run = partial(_calibrated_rule, procedure)
+    study = Study(population, n, procedure.hypotheses, run, int(make_rng(seed).integers(2**63)))
 
-    true_risks, times_used = np.empty((trials, len(promise.claims))), np.empty(trials)
+    n_claims = len(procedure.hypotheses)
+    true_risks, times_used = np.empty((trials, n_claims)), np.empty(trials)
     alphas, own_alphas = np.empty(trials), alpha is None
-    by_claim = np.zeros(len(promise.claims), np.int64)
+    by_claim = np.zeros(n_claims, np.int64)
     by_step, violations, rules = np.zeros(population.n_steps, np.int64), 0, {}
     results = study.trials(range(trials)) if executor is None else spread(study, trials, executor)
     with (
@@ -201,10 +219,11 @@ def check_coverage(
                 by_step += violated.any(axis=0)
             bar.update()
 
+    promise = procedure.promise(alphas.max())
     # P(at least this many violations), as a lower tail so that it stays accurate.
     pvalue = float(binomial(trials - violations, trials, min(1 - promise.delta, 1 - 2**-53)))
     return Coverage(
-        promise=replace(promise, alpha=alphas.max()),
+        promise=promise,
         own_alphas=own_alphas,
         n=n,
         trials=trials,
@@ -223,6 +242,64 @@ def check_coverage(
         alphas=read_only(alphas),
         n_unlabelled=_n_unlabelled(population, promise),
     )
+
+
+def _calibrated_rule(procedure: Procedure, traces: Traces, rng: np.random.Generator) -> Rules:
+    walk = procedure.calibrate(traces, rng)
+    return Rules(rules_of([walk], procedure, traces), [walk.alpha], own_alphas=False)
+
+
+def _frontier_rules(procedure: Procedure, traces: Traces, rng: np.random.Generator) -> Rules:
+    walks = procedure.frontier(traces, rng)
+    return Rules(rules_of(walks, procedure, traces), [w.alpha for w in walks], own_alphas=True)
+
+
+def _users_rules(
+    calibrator: Calibrator,
+    procedure: Procedure,
+    alpha: float | None,
+    population: Traces,
+    traces: Traces,
+    rng: np.random.Generator,
+) -> Rules:
+    try:
+        result = calibrator(traces)
+    except ValueError:
+        # To refuse a sample that lacks a claim's rows, as `calibrate` does, is to never stop.
+        masks = (hypothesis.members(traces) for hypothesis in procedure.hypotheses)
+        if all(mask is None or mask.any() for mask in masks):
+            raise
+        never = StoppingRule(np.full(traces.n_steps, np.inf), open_ended=traces.lengths is not None)
+        return Rules([never], [alpha or LEAST_ALPHA], own_alphas=False)
+    results = list(result) if isinstance(result, Iterable) else [result]
+    rules = [one.rule if isinstance(one, Certificate) else one for one in results]
+    if not rules:
+        raise ValueError("calibrator returned no rule. Return one that never stops early.")
+    for rule in rules:
+        check_type(rule, "The result of calibrator", StoppingRule)
+        check_rule_fits(rule, population)
+    if alpha is not None and not isinstance(result, Iterable):
+        return Rules(rules, [alpha], own_alphas=False)
+    return Rules(rules, [_own_alpha(rule, procedure, alpha) for rule in rules], own_alphas=True)
+
+
+def _own_alpha(rule: StoppingRule, procedure: Procedure, alpha: float | None) -> float:
+    """A rule without a promise is held to the study's. Another may differ only in alpha."""
+    if rule.promise is None:
+        if alpha is None:
+            raise ValueError(
+                "alpha is needed, because calibrator returned a rule that carries no promise. "
+                "Pass alpha=, or return certificates."
+            )
+        return alpha
+    ours, theirs = procedure.promise(rule.promise.alpha).claims, rule.promise.claims
+    if ours != theirs:
+        made, checked = (" and ".join(map(claim_in_brief, one)) for one in (theirs, ours))
+        raise ValueError(
+            f"calibrator promises {made}, but the study would check {checked}. Pass the same "
+            "control, risk and also to check_coverage."
+        )
+    return rule.promise.alpha
 
 
 def _n_unlabelled(population: Traces, promise: Promise) -> int:
@@ -254,8 +331,7 @@ def _check_runner(calibrator: Any, options: dict[str, Any], executor: Any) -> No
             f"{', '.join(options)} would go to calibrate, which calibrator replaces. "
             "Pass one or the other."
         )
-    known = inspect.signature(Job.of).parameters.keys() - {"traces", "promise"}
-    if unknown := options.keys() - known:
+    if unknown := options.keys() - inspect.getfullargspec(procedure_for).kwonlyargs:
         raise TypeError(f"{min(unknown)} is not an option of check_coverage or calibrate.")
     if executor is not None and not isinstance(executor, Executor):
         raise TypeError(

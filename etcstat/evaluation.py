@@ -1,6 +1,7 @@
 """Measure a rule on recorded traces."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import InitVar, dataclass
 from functools import cached_property
 from typing import Any
 
@@ -8,20 +9,41 @@ import numpy as np
 
 from etcstat._base.arrays import Array, at_last_step, read_only
 from etcstat._base.checks import RiskName, check_share
-from etcstat._guarantee.claims import classes_of
-from etcstat._guarantee.intervals import Interval
-from etcstat._guarantee.outcomes import Outcomes, mean_loss
-from etcstat._guarantee.promise import Claim
+from etcstat._compatibility import check_promise_fits, check_rule_fits
+from etcstat._guarantee.promise import Claim, classes_of
 from etcstat._guarantee.risks import risk_of
-from etcstat._guarantee.sample import Sample
-from etcstat._jobs.compatibility import check_promise_fits, check_rule_fits
-from etcstat._jobs.estimates import NO_ESTIMATE, Breakdown, Estimate, Totals, totals_of
-from etcstat._text.evaluation import REPORTED_SHARES, Notes, describe
-from etcstat._text.layout import jsonable, public_fields
+from etcstat._guarantee.sample import Costs, Sample
+from etcstat._measure.estimates import (
+    NO_ESTIMATE,
+    Breakdown,
+    Estimate,
+    Interval,
+    Outcomes,
+    Totals,
+    interval_of,
+    mean_loss,
+    totals_of,
+)
+from etcstat._text import measurements as words
+from etcstat._text.layout import jsonable, public_fields, report
 from etcstat.rule import StoppingRule
 from etcstat.traces import Traces
 
-_COMPUTED_ON_DEMAND = ("risk_interval", "accumulated_risk_interval", "gap_interval", "by_claim")
+REPORTED_SHARES = (0.2, 0.5)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Notes:
+    """What an evaluation's sentences and breakdowns need beside its public fields."""
+
+    totals: Totals
+    claims: tuple[Totals | str, ...]  # For each claim, or why it could not be measured.
+    breakdowns: Mapping[str, Breakdown]  # By "label" and by "cohort", where the traces have them.
+    costs: Costs | None
+    graded: bool  # Whether answers have a fractional quality.
+    unequal_lengths: bool
+    n_groups: int | None
+    best_case_risk: float | None  # If missing labels leave the risk open.
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -74,29 +96,24 @@ class Evaluation:
     accumulated_risk: Array
     accumulated_halts: Array
     level: float
+    risk_interval: Interval
+    accumulated_risk_interval: Interval
     gap: float | None = None
+    gap_interval: Interval | None = None
     accumulated_gap: Array | None = None
     full_accuracy: float | None = None
     early_accuracy: float | None = None
     n_unlabelled: int
     halt_times: Array
     predictions: Array | None
-    _notes: Notes
+    _notes: InitVar[_Notes | None] = None  # No field, so that `asdict` gives only plain data.
 
-    # Intervals take most of the time, and a study seldom reads them.
-    @cached_property
-    def risk_interval(self) -> Interval:
-        return self._notes.totals.overall(self.level).interval
+    def __post_init__(self, _notes: _Notes | None) -> None:
+        vars(self)["_notes"] = _notes
 
-    @cached_property
-    def accumulated_risk_interval(self) -> Interval:
-        totals = self._notes.totals
-        return Interval(*map(read_only, totals.range.interval(totals.counts, self.level)))
-
-    @cached_property
-    def gap_interval(self) -> Interval | None:
-        gaps = self._notes.gaps
-        return None if gaps is None else gaps.overall(self.level).interval
+    @property
+    def _details(self) -> _Notes:
+        return vars(self)["_notes"]
 
     @cached_property
     def by_claim(self) -> tuple[Estimate, ...]:
@@ -109,7 +126,7 @@ class Evaluation:
             NO_ESTIMATE
             if isinstance(totals, str)
             else (totals.overall if claim.control == "marginal" else totals.largest)(self.level)
-            for claim, totals in zip(_claims_of(self.rule), self._notes.claims, strict=True)
+            for claim, totals in zip(_claims_of(self.rule), self._details.claims, strict=True)
         )
 
     @cached_property
@@ -123,7 +140,7 @@ class Evaluation:
         return self._by("cohort")
 
     def _by(self, field: str) -> dict[Any, Estimate]:
-        breakdown = self._notes.breakdowns.get(field)
+        breakdown = self._details.breakdowns.get(field)
         return {} if breakdown is None else breakdown.estimates()
 
     def risk_on_earliest(self, share: float) -> float:
@@ -148,7 +165,7 @@ class Evaluation:
     def to_dict(self) -> dict[str, Any]:
         """All but the rule and the results for each row, ready for `json.dumps`."""
         return public_fields(self, without=("rule", "halt_times", "predictions")) | {
-            **{name: jsonable(getattr(self, name)) for name in _COMPUTED_ON_DEMAND},
+            "by_claim": jsonable(self.by_claim),
             "n_sequences": len(self.halt_times),
             "risk_on_earliest": {str(s): self.risk_on_earliest(s) for s in REPORTED_SHARES},
             "gap_on_earliest": {str(s): self.gap_on_earliest(s) for s in REPORTED_SHARES},
@@ -157,7 +174,38 @@ class Evaluation:
         }
 
     def __repr__(self) -> str:
-        return describe(self, self._notes)
+        notes, level = self._details, self.level
+        earliest = {share: self.risk_on_earliest(share) for share in REPORTED_SHARES}
+        lines = {
+            **words.spending(self.time_used, self.cost_used, notes.costs),
+            **words.accuracy(self.early_accuracy, self.full_accuracy, graded=notes.graded),
+            **words.overall_risk(self.risk_name, notes.totals.overall(level), level),
+            "Earliest": words.earliest(earliest, unequal_lengths=notes.unequal_lengths),
+            "Worst step": words.worst_step(notes.totals.largest(level), level),
+            **{f"Claim {number}": self._claim(number) for number in range(1, len(notes.claims))},
+            "Worst class": self._worst("label"),
+            "Worst cohort": self._worst("cohort"),
+            "Labels": words.unlabelled(
+                self.n_unlabelled, self.risk_name, notes.best_case_risk, self.risk
+            ),
+        }
+        return report(words.evaluation_title(len(self.halt_times), notes.n_groups), lines)
+
+    def _claim(self, number: int) -> str:
+        if isinstance(reason := self._details.claims[number], str):
+            return f"Not measured. {reason}"
+        claim = _claims_of(self.rule)[number]
+        return words.measured_claim(claim, self.by_claim[number], self.level)
+
+    def _worst(self, field: str) -> str | None:
+        """The class or cohort that is furthest above alpha, of those without a claim."""
+        promise, breakdown = self.rule.promise, self._details.breakdowns.get(field)
+        if promise is None or promise.risk != self.risk_name or breakdown is None:
+            return None
+        alone = [claim for claim in promise.also if None in (claim.label, claim.cohort)]
+        claimed = {getattr(claim, field) for claim in alone if claim.risk == promise.risk}
+        excess = breakdown.excess(promise.alpha, without=claimed)
+        return words.worst_member(excess, field, promise.alpha, self.level)
 
 
 def evaluate(
@@ -195,22 +243,21 @@ def evaluate(
     check_promise_fits(rule, traces)
     outcomes, sample = Outcomes.of(traces, thresholds, rule.scorer), Sample.of(traces)
     losses = outcomes.losses(kind.name)
-    totals = Totals(outcomes.counts(losses), outcomes.n_rows(), kind.range)
-    risks = read_only(mean_loss(totals.counts))
+    totals = Totals(outcomes.sums(losses), outcomes.n_rows(), kind)
+    risks = read_only(mean_loss(totals.sums))
     gaps = totals if kind.name == "gap" else _gaps(outcomes)
-    accumulated_gap = None if gaps is None else read_only(mean_loss(gaps.counts))
+    accumulated_gap = None if gaps is None else read_only(mean_loss(gaps.sums))
     time_used, cost_used = sample.time_and_cost(outcomes.halt_times, outcomes.weights)
     costs = None if traces.cost is None else sample.costs(outcomes.halt_times, outcomes.weights)
     n_unlabelled = 0 if traces.unlabelled is None else int(traces.unlabelled.sum())
-    notes = Notes(
+    notes = _Notes(
         totals=totals,
-        gaps=gaps,
         claims=tuple(
             totals if index == 0 and claim.risk == kind.name else totals_of(outcomes, claim)
             for index, claim in enumerate(_claims_of(rule))
         ),
         breakdowns={
-            field: Breakdown(names, losses, outcomes.weights, kind.range, level)
+            field: Breakdown(names, losses, outcomes.weights, kind, level)
             for field, names in {"label": classes_of(traces), "cohort": traces.cohorts}.items()
             if names is not None
         },
@@ -223,6 +270,8 @@ def evaluate(
         else None,
     )
     early = None if traces.predictions is None else _at_halts(traces.predictions, outcomes)
+    by_step = Interval(*map(read_only, interval_of(totals.sums, kind, level)))
+    overall = Interval(*(float(ends[-1]) for ends in by_step))
     return Evaluation(
         rule=rule,
         time_used=time_used,
@@ -231,8 +280,11 @@ def evaluate(
         risk_name=kind.name,
         risk=float(risks[-1]),
         accumulated_risk=risks,
-        accumulated_halts=read_only(totals.counts.n),
+        accumulated_halts=read_only(totals.sums.n),
         level=level,
+        risk_interval=overall,
+        accumulated_risk_interval=by_step,
+        gap_interval=overall if gaps is totals else _overall_interval(gaps, level),
         gap=None if accumulated_gap is None else float(accumulated_gap[-1]),
         accumulated_gap=accumulated_gap,
         n_unlabelled=n_unlabelled,
@@ -255,8 +307,12 @@ def _gaps(outcomes: Outcomes) -> Totals | None:
     record = outcomes.record
     if record.labels is None and record.quality is None:
         return None
-    counts = outcomes.counts(outcomes.losses("gap"))
-    return Totals(counts, outcomes.n_rows(), risk_of(record, "gap").range)
+    sums = outcomes.sums(outcomes.losses("gap"))
+    return Totals(sums, outcomes.n_rows(), risk_of(record, "gap"))
+
+
+def _overall_interval(totals: Totals | None, level: float) -> Interval | None:
+    return None if totals is None else totals.overall(level).interval
 
 
 def _accuracies(outcomes: Outcomes, answers: Array | None) -> dict[str, Any]:

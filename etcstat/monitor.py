@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 from etcstat._base import files
 from etcstat._base.checks import (
@@ -15,15 +15,21 @@ from etcstat._base.checks import (
     check_share,
     check_type,
 )
+from etcstat._compatibility import check_promise_fits, check_rule_fits
 from etcstat._data.census import ClassCensus
 from etcstat._guarantee.losses import resolve_risk
 from etcstat._guarantee.promise import Claim, as_claims
-from etcstat._guarantee.wealth import Audit, Ledger
-from etcstat._jobs import monitor_file
-from etcstat._jobs.compatibility import check_promise_fits, check_rule_fits
-from etcstat._text.monitor import describe
+from etcstat._measure.wealth import Audit, Ledger, ledger_from_dict, ledger_to_dict
+from etcstat._text import measurements
 from etcstat.rule import StoppingRule
 from etcstat.traces import Traces
+
+_OPTIONS = ("alpha", "level", "control", "risk")
+
+_FORMAT = "etcstat-monitor"
+# Version 1 has room for one claim, at the rule's own steps. Its readers ignore unknown keys, so
+# "census" and "n_unlabelled", which the evidence does not rest on, may be in either version.
+_PLAIN, _WITH_ACCOUNTS = 1, 2
 
 
 class Monitor:
@@ -95,7 +101,7 @@ class Monitor:
         self.risk = None if risk is None else check_choice(risk, "risk", RISK_NAMES)
         self.also = as_claims(also)
         # A rule of fixed length cannot cut a sequence short at its last step.
-        past_last = rule.n_steps + rule.open_ended
+        past_last = self._past_last = rule.n_steps + rule.open_ended
         self._ledger = Ledger.opened(self.claims, range(rule.first_step or past_last, past_last))
         self._census = ClassCensus()
 
@@ -151,18 +157,39 @@ class Monitor:
 
     def save(self, path: files.FilePath) -> None:
         """Write the rule and the whole state as JSON. A failed write leaves the old file whole."""
-        options = {name: getattr(self, name) for name in monitor_file.OPTIONS}
-        monitor_file.write(path, self.rule, options, self.also, self._ledger, self._census)
+        plain = not self.also and not self._ledger.accounts[0].n_later
+        document = {
+            "format": _FORMAT,
+            "version": _PLAIN if plain else _WITH_ACCOUNTS,
+            "rule": self.rule.to_dict(),
+            **{name: getattr(self, name) for name in _OPTIONS},
+            **({} if plain else {"also": [asdict(claim) for claim in self.also]}),
+            "census": self._census.to_dict(),
+            **ledger_to_dict(self._ledger, plain=plain, past_last=self._past_last),
+        }
+        files.write_document(path, document)
 
     @classmethod
     def load(cls, path: files.FilePath) -> Monitor:
         """Carry on from a file that `save` wrote, in this release or an earlier one."""
         with files.reading(path, "monitor"):
-            saved = monitor_file.Saved.read(path)
-            monitor = cls(saved.rule(), **saved.options())
-            monitor._ledger = saved.ledger(monitor._ledger, monitor.rule)
-            monitor._census = saved.census()
+            document = files.read_document(path)
+            files.check_document(document, _FORMAT, _WITH_ACCOUNTS)
+            rule, plain = StoppingRule.from_dict(document["rule"]), document["version"] == _PLAIN
+            also = [] if plain else [Claim(**claim) for claim in document["also"]]
+            monitor = cls(rule, also=also, **{name: document[name] for name in _OPTIONS})
+            monitor._ledger = ledger_from_dict(
+                document,
+                monitor._ledger,
+                plain=plain,
+                past_last=monitor._past_last,
+                open_ended=rule.open_ended,
+            )
+            if document.get("census") is not None:
+                monitor._census = ClassCensus.from_dict(document["census"])
             return monitor
 
     def __repr__(self) -> str:
-        return describe(self._ledger, self.claims, self.level, open_ended=self.rule.open_ended)
+        return measurements.monitor(
+            self._ledger, self.claims, self.level, open_ended=self.rule.open_ended
+        )

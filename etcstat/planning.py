@@ -3,21 +3,30 @@
 import math
 from bisect import bisect_left
 from collections.abc import Callable
-from itertools import count
+from itertools import count, product
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
 from etcstat._base.arrays import Array
 from etcstat._base.checks import PVALUES, PValue, check_choice, check_share
-from etcstat._guarantee import risks
 from etcstat.pvalues import binomial, critical_count
 from etcstat.pvalues._binomial import binomial_cdf
-from etcstat.pvalues._significance import BinomialTest, RiskTest
+from etcstat.pvalues._significance import BinomialTest, RiskTest, valid_tests
 from etcstat.pvalues._sums import Sums
 
 MOST_HALTS = 2**40
 MOST_GAIN_COUNTS = 64  # The power is averaged over no more than these.
+
+
+class _PlannedTest(NamedTuple):
+    kind: RiskTest
+    alpha: float
+    delta: float
+
+    def passes(self, n: int, losses: Array | int, gains: Array | int) -> Array:
+        return self.kind.passes_counts(n, losses, gains, self.alpha, self.delta)
 
 
 def halts_needed(
@@ -76,7 +85,8 @@ def halts_needed(
     """
     alpha, delta = check_share(alpha, "alpha"), check_share(delta, "delta")
     power = check_share(power, "power")
-    test = _test_for(pvalue, expected_gains is not None, expected_spread is not None)(alpha, delta)
+    kind = _test_for(pvalue, expected_gains is not None, expected_spread is not None)
+    test = _PlannedTest(kind, alpha, delta)
     gains = 0.0
     if expected_gains is not None:
         gains = check_share(expected_gains, "expected_gains", allow_zero=True)
@@ -110,33 +120,32 @@ def halts_needed(
     return _least(lambda n: _power(test, n, losses, gains) >= power)
 
 
-def _test_for(pvalue: PValue | None, signed: bool, fractional: bool) -> type[RiskTest]:
-    """The named test, or the default, among those that serve such losses."""
-    tests = risks.SIGNED_BOUNDED.tests
-    if not fractional:
-        tests = risks.SIGNED.tests + tests
-    if not signed:
-        tests = risks.BOUNDED.tests + tests
-    if not signed and not fractional:
-        tests = risks.BINARY.tests + tests
+def _test_for(pvalue: PValue | None, signed: bool, fractional: bool) -> RiskTest:
+    """The named test, or the default, among those for such losses or for a wider range."""
+    signs, wholes = (
+        ([True] if signed else [False, True]),
+        ([False] if fractional else [True, False]),
+    )
+    tests = [test for s, w in product(signs, wholes) for test in valid_tests(signed=s, whole=w)]
     for test in tests:
         if pvalue is None or test.name == check_choice(pvalue, "pvalue", PVALUES):
             return test
-    given = " and ".join(["expected_gains"] * signed + ["expected_spread"] * fractional)
+    options = {"expected_gains": signed, "expected_spread": fractional}
+    given = " and ".join(name for name, is_given in options.items() if is_given)
     valid = " or ".join(dict.fromkeys(repr(test.name) for test in tests))
     raise ValueError(f"With {given}, pvalue must be {valid}, not {pvalue!r}.")
 
 
 def _passes_when_unlucky(
-    test: RiskTest, n: int, losses: float, gains: float, spread: float, power: float
+    test: _PlannedTest, n: int, losses: float, gains: float, spread: float, power: float
 ) -> bool:
     """Whether the test passes when the mean loss is at its `power` quantile."""
     losses = min(max(losses + special.ndtri(power) * spread / math.sqrt(n), 0), 1 - gains)
     means = np.array([[1], [losses], [gains], [(losses - gains) ** 2 + spread**2]])
-    return bool(test.pvalues(Sums(*(n * means)))[0] <= test.delta)
+    return bool(test.kind.pvalues(Sums(*(n * means)), test.alpha, test.delta)[0] <= test.delta)
 
 
-def _power(test: RiskTest, n: int, loss_rate: float, gain_rate: float) -> float:
+def _power(test: _PlannedTest, n: int, loss_rate: float, gain_rate: float) -> float:
     """The chance of passing with losses of -1, 0 or 1."""
     reach = 5 * math.sqrt(n * gain_rate) + 5
     first, last = max(n * gain_rate - reach, 0), min(n * gain_rate + reach, n)
@@ -147,32 +156,27 @@ def _power(test: RiskTest, n: int, loss_rate: float, gain_rate: float) -> float:
     passing, failing = np.full(len(gains), -1), n - gains + 1
     while (rest := np.flatnonzero(failing - passing > 1)).size:
         losses = (passing[rest] + failing[rest]) // 2
-        passes = _passes(test, n, losses, gains[rest])
+        passes = test.passes(n, losses, gains[rest])
         passing[rest[passes]], failing[rest[~passes]] = losses[passes], losses[~passes]
     chances = binomial_cdf(passing, n - gains, min(loss_rate / (1 - gain_rate), 1))
     return float(weights @ np.where(passing >= 0, chances, 0))
 
 
-def _without_gains(test: RiskTest, risk: float, power: float) -> int:
+def _without_gains(test: _PlannedTest, risk: float, power: float) -> int:
     """Among the sizes that allow the same number of losses, the smallest has the most power."""
 
     def halts_allowing(losses: int) -> int:
-        return _least(lambda n: n > losses and bool(_passes(test, n, losses, 0)))
+        return _least(lambda n: n > losses and bool(test.passes(n, losses, 0)))
 
     def has_power(losses: int) -> bool:
         return risk == 0 or binomial(losses, halts_allowing(losses), risk) >= power
 
-    if risk == 0 or not isinstance(test, BinomialTest):
+    if risk == 0 or not isinstance(test.kind, BinomialTest):
         return halts_allowing(_least(lambda too_many: has_power(too_many - 1)) - 1)
     # The randomised test is the most powerful and has no sawtooth, so it gives a lower bound.
     bound = _least(lambda n: _randomised_power(n, test.alpha, test.delta, risk) >= power)
     fewest = max(critical_count(bound, test.alpha, test.delta), 0)
     return halts_allowing(next(filter(has_power, count(fewest))))
-
-
-def _passes(test: RiskTest, n: int, losses: Array | int, gains: Array | int) -> Array:
-    counts = Sums.of_whole_losses(*np.array(np.broadcast_arrays(n, losses, gains), float))
-    return test.passes_at(counts, test.alpha, test.delta)
 
 
 def _randomised_power(n: int, alpha: float, delta: float, risk: float) -> float:

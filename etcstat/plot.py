@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from etcstat._base.checks import check_share, check_type
-from etcstat._guarantee.risks import RISKS
-from etcstat._text.claims import members_in_words, risk_in_words
+from etcstat._guarantee.risks import LABELS
+from etcstat._text.promises import members_in_words, risk_in_words
 from etcstat.coverage import Coverage
 from etcstat.evaluation import Evaluation
 from etcstat.rule import StoppingRule
@@ -242,7 +242,7 @@ def _stacked(risks: list[Any]) -> Any:
 
 
 def _risk_label(names: Iterable[Any]) -> str:
-    labels = {RISKS[name].label for name in names}
+    labels = {LABELS[name] for name in names}
     return labels.pop() if len(labels) == 1 else "risk"
 
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeAlias, overload
 
 import numpy as np
@@ -110,7 +111,6 @@ class StoppingRule:
     score: str | None
     step_names: tuple[float, ...] | None
     scorer: Scorer | None
-    _reachable: tuple[float, ...] = field(init=False, repr=False)
 
     def __init__(
         self,
@@ -144,13 +144,16 @@ class StoppingRule:
             score=score,
             step_names=as_step_names(step_names),
             scorer=scorer,
-            _reachable=tuple(unreachable_as_nan(values).tolist()),
         )
+
+    @cached_property
+    def _reachable(self) -> tuple[float, ...]:
+        return tuple(unreachable_as_nan(self.thresholds).tolist())
 
     @property
     def n_steps(self) -> int:
         """The number of thresholds."""
-        return len(self._reachable)
+        return len(self.thresholds)
 
     @property
     def first_step(self) -> int | None:

@@ -3,26 +3,24 @@
 from __future__ import annotations
 
 import copy
+import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import InitVar, dataclass, replace
 from functools import cached_property, partial
 from numbers import Real
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, Any, NamedTuple, overload
+
+import numpy as np
 
 from etcstat._base.checks import Control, MethodName, PValue, RiskName, check_share
+from etcstat._guarantee.procedure import Procedure
 from etcstat._guarantee.promise import Claim
 from etcstat._guarantee.split import check_disjoint
-from etcstat._jobs.curve import (
-    FixedStep,
-    at_given_alphas,
-    at_least_alphas,
-    bound_fixed_steps,
-    certificates_of,
-)
-from etcstat._jobs.diagnosis import warn_if_off_the_papers_grid, warn_if_ordered
-from etcstat._jobs.job import ANY_ALPHA, Job, promise_for, seeded
-from etcstat._text.curve import frontier_in_words, point_in_words
-from etcstat.certificate import Certificate
+from etcstat._propose.frontier import fixed_steps_method, frontier_method
+from etcstat._text import calibrations as words
+from etcstat._text.layout import table
+from etcstat.calibration import procedure_for, seeded, warn_if_split_is_fixed
+from etcstat.certificate import Certificate, certificates_of
 from etcstat.traces import Traces
 
 if TYPE_CHECKING:
@@ -33,6 +31,14 @@ if TYPE_CHECKING:
 __all__ = ["Frontier", "frontier"]
 
 _COST_ROUNDING = 1e-12
+
+
+class FixedStep(NamedTuple):
+    """What can be promised for stopping every sequence at one step, and its share of the cost."""
+
+    step: int
+    alpha: float
+    cost_used: float
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -53,7 +59,10 @@ class Frontier(Sequence[Certificate]):
     """
 
     points: tuple[Certificate, ...]
-    _bound_fixed_steps: Callable[[], Iterable[FixedStep]]
+    _bound_fixed_steps: InitVar[Callable[[], Iterable[FixedStep]]] = tuple  # Called when needed.
+
+    def __post_init__(self, _bound_fixed_steps: Callable[[], Iterable[FixedStep]]) -> None:
+        vars(self)["_bound_fixed_steps"] = _bound_fixed_steps
 
     def __len__(self) -> int:
         return len(self.points)
@@ -76,7 +85,7 @@ class Frontier(Sequence[Certificate]):
 
         These have the same control, risk and claims, and a `delta` of their own.
         """
-        return tuple(self._bound_fixed_steps())
+        return tuple(vars(self)["_bound_fixed_steps"]())
 
     def at(self, *, budget: float | None = None, alpha: float | None = None) -> Certificate:
         """The point with the least alpha within a `budget`, or the cheapest within an `alpha`.
@@ -99,8 +108,8 @@ class Frontier(Sequence[Certificate]):
             wish, nearest, cure = f"alpha={alpha:g}", by_alpha[0], "Take that, or record more data"
         if not within:
             raise ValueError(
-                f"No point of the frontier meets {wish}. The nearest has "
-                f"{point_in_words(nearest)}. {cure}."
+                f"No point of the frontier meets {wish}. The nearest has alpha={nearest.alpha:g} "
+                f"at a cost of {_as_budget(nearest.cost_used):g}. {cure}."
             )
         return within[0]
 
@@ -116,7 +125,24 @@ class Frontier(Sequence[Certificate]):
         return Frontier, (self.points, partial(tuple, self.fixed_steps))  # Without the traces.
 
     def __repr__(self) -> str:
-        return frontier_in_words(self)
+        if len(self) == 1 and not self[0].stops_early:
+            return f"Frontier of 1 rule, since none that stops early was certified\n{self[0]}"
+        columns = {
+            "point": [str(index) for index in range(len(self))],
+            "alpha": [f"{point.alpha:g}" for point in self],
+            "first step": [str(point.rule.first_step or "none") for point in self],
+            "time": [f"{point.time_used:.1%}" for point in self],
+            "cost": [f"{_as_budget(point.cost_used):.1%}" for point in self],
+            "fixed step": [f"{_as_budget(self._fixed_cost(point.alpha)):.1%}" for point in self],
+        }
+        if all(math.isclose(point.time_used, point.cost_used) for point in self):
+            del columns["time"]
+        heading = words.frontier(self[0].promise, len(self), min(point.n_test for point in self))
+        return f"{heading}\n\n{table(columns)}"
+
+    def _fixed_cost(self, alpha: float) -> float:
+        within = [rival.cost_used for rival in self.fixed_steps if rival.alpha <= alpha]
+        return min(within, default=1.0)
 
 
 def frontier(
@@ -169,9 +195,13 @@ def frontier(
     True
     """
     levels = None if alphas is None else _as_alphas(alphas)
-    job = Job.of(
+    procedure = procedure_for(
         traces,
-        promise_for(traces, ANY_ALPHA, delta, control, risk, also),
+        None,
+        delta,
+        control,
+        risk,
+        also,
         method=method,
         screening=screening,
         grid=grid,
@@ -180,19 +210,30 @@ def frontier(
     )
     if screening is not None:
         check_disjoint(screening, traces)
-    if method == "paper" and grid is None:
-        warn_if_off_the_papers_grid(traces)
-
     recorded_seed, rng = seeded(seed)
-    rivals = partial(bound_fixed_steps, job, traces, copy.deepcopy(rng))
+    rivals = partial(_fixed_steps, procedure, traces, copy.deepcopy(rng))
     if levels is None:
-        found = at_least_alphas(job, traces, rng)
+        walks = for_frontier(procedure).frontier(traces, rng)
     else:
-        found = at_given_alphas(job, traces, levels, rng)
-    points = certificates_of(found, traces, recorded_seed, bounded=levels is None)
-    if method == "paper" and points[0].n_screening and screening is None and seed is not None:
-        warn_if_ordered(traces, job.promise.risk)
-    return Frontier(points, rivals)
+        walks = procedure.sweep(traces, levels, rng)
+    if seed is not None:
+        warn_if_split_is_fixed(procedure, walks[0], traces)
+    return Frontier(tuple(certificates_of(walks, procedure, traces, recorded_seed)), rivals)
+
+
+def for_frontier(procedure: Procedure) -> Procedure:
+    return replace(procedure, method=frontier_method(procedure.method))
+
+
+def _fixed_steps(procedure: Procedure, traces: Traces, rng: np.random.Generator) -> list[FixedStep]:
+    """The frontier's rival, at a delta of its own."""
+    method = fixed_steps_method(open_ended=traces.lengths is not None)
+    walks = replace(procedure, method=method, screening_rows=None).frontier(traces, rng)
+    return [
+        FixedStep(int(walk.halt_times.max()), walk.alpha, walk.time_and_cost[1])
+        for walk in walks
+        if walk.last_passed is not None
+    ]
 
 
 def check_budget(budget: Any) -> float:
@@ -208,3 +249,8 @@ def _as_alphas(alphas: Any) -> list[float]:
     if not levels:
         raise ValueError("alphas is empty. List some, or leave it out to have them found.")
     return sorted(levels)
+
+
+def _as_budget(share: float) -> float:
+    """Rounded up, so that the printed figure picks its own point."""
+    return math.ceil(share * 1000 - 1e-10) / 1000

@@ -1,12 +1,16 @@
 """Small, awkward inputs: ties, infinities, one row, one step, unequal lengths."""
 
+from functools import partial
+
 import numpy as np
 from hypothesis import strategies as st
 
-from etcstat import Promise, Traces
+from etcstat import Traces
 from etcstat._data.record import replaced
-from etcstat._guarantee.claims import checks_of
+from etcstat._guarantee.risks import Hypothesis, risk_of
 from etcstat._guarantee.sample import Sample
+from etcstat._guarantee.screening import condensed, cropped
+from etcstat._propose.paper import binned
 
 SCORES = np.array([-np.inf, 0.0, 0.3, 0.5, 0.7, 0.9, 1.0, np.inf])
 LOSS_VALUES = {"binary": [0, 0, 1], "signed": [-1, 0, 0, 1], "bounded": [0, 0, 0.25, 1]}
@@ -21,9 +25,15 @@ def sample_of(confidence, losses, lengths=None, rows=None):
     return Sample.of(traces) if rows is None else Sample(traces, rows)
 
 
-def checks_for(sample, alpha=0.1, delta=0.01, control="conditional", also=()):
-    promise = Promise(alpha=alpha, delta=delta, control=control, risk="custom", also=also)
-    return checks_of(promise, sample.record)
+def hypotheses_for(sample, cohorts=(None,)):
+    """One for each cohort, where None stands for all rows."""
+    risk = risk_of(sample.record, "custom")
+    return tuple(Hypothesis(0.1, "conditional", risk, risk.test(), cohort=c) for c in cohorts)
+
+
+def binned_rows(sample, grid):
+    """The rows as the paper's proposer gets them."""
+    return condensed(cropped(sample), risk_of(sample.record, None).name, partial(binned, grid))
 
 
 @st.composite

@@ -22,7 +22,7 @@ def assert_same(first, second):
     for name in ("unlabelled", "quality", "cohorts"):
         assert_array_equal(getattr(first, name), getattr(second, name), strict=True)
     assert (first.score, first.step_names) == (second.score, second.step_names)
-    assert_array_equal(first.loss_sum(), second.losses())
+    assert_array_equal(first.losses(), second.losses())
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,9 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 from etcstat import bounds, pvalues
-from etcstat._guarantee import intervals, risks
+from etcstat._guarantee.risks import Risk
+from etcstat._measure.estimates import clopper_pearson, interval_of
+from etcstat.pvalues._significance import valid_tests
 from etcstat.pvalues._sums import Sums
 
 
@@ -76,20 +78,21 @@ def test_broadcasting_and_bad_input(name):
         bound(*sums, 5, **options)
 
 
-@pytest.mark.parametrize("kind", [risks.BINARY, risks.SIGNED, risks.BOUNDED, risks.SIGNED_BOUNDED])
-def test_a_test_starts_to_pass_at_its_upper_bound(kind):
-    counts = Sums.of_whole_losses(*np.array([[200.0], [12], [4 * (kind.lowest < 0)]]))
-    for test in kind.tests:
-        (bound,) = test(0.5, 0.05).upper_bound(counts)
-        assert test(bound, 0.05).passes(counts)
-        assert not test(np.nextafter(bound, 0), 0.05).passes(counts)
+@pytest.mark.parametrize("signed", [False, True])
+@pytest.mark.parametrize("whole", [False, True])
+def test_a_test_starts_to_pass_at_its_upper_bound(signed, whole):
+    counts = Sums.of_whole_losses(*np.array([[200.0], [12], [4 if signed else 0]]))
+    for test in valid_tests(signed=signed, whole=whole):
+        (bound,) = test.upper_bound(counts, 0.05)
+        assert test.passes_cached(counts, bound, 0.05)
+        assert not test.passes_cached(counts, np.nextafter(bound, 0), 0.05)
 
 
 @pytest.mark.parametrize(("k", "n"), [(0, 10), (3, 10), (10, 10), (70, 1000), (999, 10_089)])
 def test_intervals(k, n):
     exact = stats.binomtest(k, n).proportion_ci(0.9)
-    assert intervals.clopper_pearson(k, n, 0.9) == pytest.approx(tuple(exact))
-    low, high = intervals.of_bounded_losses(Sums(*np.array([n, k, 0.0, k])), 0.9)
+    assert clopper_pearson(k, n, 0.9) == pytest.approx(tuple(exact))
+    low, high = interval_of(Sums(*np.array([n, k, 0.0, k])), Risk("gap", whole=False), 0.9)
     assert exact.low - 0.15 <= low <= exact.low + 1e-9
     assert exact.high - 1e-9 <= high <= exact.high + 0.15
 
@@ -97,15 +100,16 @@ def test_intervals(k, n):
 @pytest.mark.parametrize("guess", [0.25, 1e-5, np.nan])
 def test_exact_intervals_do_not_trust_the_inverse(monkeypatch, guess):
     monkeypatch.setattr(special, "betainccinv", lambda a, b, p: np.full(np.shape(a), guess))
-    low, high = intervals.clopper_pearson(999, 10_089, 0.95)
+    low, high = clopper_pearson(999, 10_089, 0.95)
     assert stats.binom.cdf(999, 10_089, high) == pytest.approx(0.025)
     assert stats.binom.sf(998, 10_089, low) == pytest.approx(0.025)
 
 
-@pytest.mark.parametrize(("kind", "mean"), [(risks.BOUNDED, 0.3), (risks.SIGNED_BOUNDED, -0.3)])
+@pytest.mark.parametrize(("kind", "mean"), [("gap", 0.3), ("net", -0.3)])
 def test_intervals_narrow_around_a_steady_loss(kind, mean):
     n = np.array([0, 1000.0])
-    low, high = kind.interval(Sums(n, n * max(mean, 0), n * max(-mean, 0), n * mean**2), 0.95)
+    sums = Sums(n, n * max(mean, 0), n * max(-mean, 0), n * mean**2)
+    low, high = interval_of(sums, Risk(kind, whole=False), 0.95)
     assert np.isnan([low[0], high[0]]).all()
     assert mean - 0.012 < low[1] < mean - 0.001
     assert mean + 0.001 < high[1] < mean + 0.012

@@ -1,15 +1,13 @@
 """The laboratory refutes calibrators that are broken on purpose, and not their sound versions."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
 import etcstat
 from etcstat import StoppingRule, Traces, check_coverage, synthetic
-from etcstat._guarantee import procedure, walk
-from etcstat._guarantee.proposals import Screening
+from etcstat._guarantee import walk
 from etcstat._guarantee.sample import Sample
+from etcstat._guarantee.split import Splitter
 from etcstat._propose import paper
 from etcstat.pvalues._significance import (
     BettingTest,
@@ -17,6 +15,7 @@ from etcstat.pvalues._significance import (
     HoeffdingBentkusTest,
     TrinomialTest,
 )
+from tests.strategies import binned_rows
 
 PROMISE = {"alpha": 0.1, "delta": 0.01}
 
@@ -29,16 +28,16 @@ def assert_caught_once_broken(population, break_it, **options):
 
 
 def doubled_alpha(test, monkeypatch):
-    passes = test.passes
+    passes = test.passes_cached
     return lambda: monkeypatch.setattr(
-        test, "passes", lambda self, *counts: passes(replace(self, alpha=0.2), *counts)
+        test, "passes_cached", lambda self, sums, _, level: passes(self, sums, 0.2, level)
     )
 
 
 def test_no_test_at_all():
     def screen_only(traces):
-        rows = Screening(Sample.of(traces))
-        return StoppingRule(paper.screened_thresholds(rows, "gap", 0.1, paper.GRID))
+        rows = binned_rows(Sample.of(traces), paper.GRID)
+        return StoppingRule(paper.screened_thresholds(rows, 0.1, paper.GRID))
 
     population = synthetic.well_calibrated()
     result = check_coverage(population, n=500, trials=100, calibrator=screen_only, **PROMISE)
@@ -60,9 +59,10 @@ def test_keeping_the_earliest_of_many_rules_that_pass():
 
 @pytest.mark.parametrize("method", ["paper", "auto"])
 def test_skipping_empty_steps(method, monkeypatch):
-    def skip_empty(check, thresholds, counts):
-        promised = walk.promised_columns(thresholds, check.claim.control, counts.n.shape[1])
-        return (promised & (counts.n > 0) & ~check.test.passes(counts)).any(axis=1)
+    def skip_empty(hypothesis, thresholds, sums, level):
+        promised = walk.promised_columns(thresholds, hypothesis.control, sums.n.shape[1])
+        fails = ~hypothesis.test.passes(sums, hypothesis.alpha, level)
+        return (promised & (sums.n > 0) & fails).any(axis=1)
 
     assert_caught_once_broken(
         synthetic.rare_early_halts(rate=0.01),
@@ -116,7 +116,7 @@ def test_the_default_screening_on_its_test_rows(monkeypatch):
     noise = np.random.default_rng(1).random(population.confidence.shape)
     assert_caught_once_broken(
         population.with_confidence(noise),
-        lambda: monkeypatch.setattr(procedure, "split", lambda rows, *_, paper: (rows, rows)),
+        lambda: monkeypatch.setattr(Splitter, "split", lambda self, rows, *_: (rows, rows)),
         n=2000,
         trials=300,
     )

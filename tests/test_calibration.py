@@ -11,7 +11,7 @@ from etcstat import StoppingRule, Traces, calibrate, certify, pvalues, synthetic
 from etcstat._data.record import replaced
 from etcstat._guarantee import procedure
 from etcstat._guarantee.sample import Sample
-from etcstat._guarantee.split import split
+from etcstat._propose import BY_NAME
 from tests import naive
 from tests.strategies import samples
 
@@ -91,7 +91,7 @@ def test_test_rows_never_shape_the_candidates(fashion, method, ragged, monkeypat
     rng, n = np.random.default_rng(0), 2000
     size = {"auto": 560, "paper": 1000}[method]
     rows = Sample.of(fashion[:n])
-    is_test = split(rows, size, np.random.default_rng(7), paper=method == "paper")[1].rows
+    is_test = BY_NAME[method].splitter.split(rows, size, np.random.default_rng(7))[1].rows
     confidence, losses = fashion.confidence[:n].copy(), fashion.losses()[:n] == 1
     lengths, cost = rng.integers(15, 25, n), rng.random((n, 28)).cumsum(axis=1)
     for _ in range(2):

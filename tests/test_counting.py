@@ -1,21 +1,18 @@
 """The counting and screening kernels, and each shortcut, against counting one by one."""
 
-from unittest.mock import patch
-
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from etcstat import Claim, StoppingRule
+from etcstat import StoppingRule
 from etcstat._data.record import replaced
-from etcstat._guarantee import counting, kernels
-from etcstat._guarantee.proposals import Screening
+from etcstat._guarantee import counting
+from etcstat._guarantee.counting import count_single
 from etcstat._guarantee.sample import Sample, exactly_summable
-from etcstat._guarantee.single import count_single
 from etcstat._propose import paper
 from tests import naive
-from tests.strategies import SCORES, checks_for, generators, sample_of, samples
+from tests.strategies import SCORES, binned_rows, generators, hypotheses_for, sample_of, samples
 
 
 def assert_counted(sample, count, *arguments):
@@ -24,9 +21,9 @@ def assert_counted(sample, count, *arguments):
     sample = Sample(replaced(sample.record, cohorts=cohorts), sample.rows)
     members = [sample, sample.part(sample.rows % 3 == 1)]
     candidates = []
-    for batch in count(sample, checks_for(sample, also=[Claim(0.1, cohort=1)]), *arguments):
+    for batch in count(sample, hypotheses_for(sample, [None, 1]), *arguments):
         for index, thresholds in enumerate(batch.thresholds):
-            for rows, counts in zip(members, np.array(batch.counts)[:, :, index], strict=True):
+            for rows, counts in zip(members, np.array(batch.sums)[:, :, index], strict=True):
                 assert_array_equal(counts, naive.counts(rows, thresholds)[:, -counts.shape[1] :])
             candidates.append(thresholds.tolist())
     return candidates
@@ -92,12 +89,13 @@ def test_least_scores(sample, lowest, size):
     confidence, lengths = sample.record.confidence, sample.record.lengths
     usable = {float(score) for row in sample.rows for score in confidence[row, : lengths[row] - 1]}
     least = np.full(size, np.nan)
-    kernels.least_scores(confidence, sample.rows, lengths[sample.rows], lowest, least)
+    counting.least_scores(confidence, sample.rows, lengths[sample.rows], lowest, least)
     assert_array_equal(least, [*sorted(s for s in usable if s >= lowest), *[np.nan] * size][:size])
 
 
 def bins_by_step(sample, grid, steps):
-    return paper.by_step(Screening(sample), np.arange(len(sample)), "custom", grid, steps)
+    bins, losses, _ = binned_rows(sample, grid)
+    return bins.T[steps], losses.T[steps]
 
 
 @given(
@@ -106,8 +104,8 @@ def bins_by_step(sample, grid, steps):
     st.integers(0, 3),
 )
 def test_bins_by_step(sample, grid, first):
-    record, steps = sample.record, np.arange(first, sample.record.n_steps - 1)
-    bins, losses = bins_by_step(sample, np.sort(grid), range(first, first + len(steps)))
+    record, steps = sample.record, np.arange(first, sample.record.lengths[sample.rows].max() - 1)
+    bins, losses = bins_by_step(sample, np.sort(grid), steps)
     cells, can_stop = np.ix_(sample.rows, steps), steps < record.lengths[sample.rows, None] - 1
     reached = (record.confidence[cells][..., None] >= np.array(grid)).sum(axis=2)
     assert_array_equal(bins.T, reached * can_stop)
@@ -121,11 +119,10 @@ def test_bins_at_and_beside_each_value_of_a_large_grid():
     assert_array_equal(bins, np.arange(1001) + np.c_[[0, 1, 1]])
 
 
-@given(samples(), st.sampled_from([0.1, 0.25, 0.5]), st.integers(0, 6), st.sampled_from([2, 48]))
-def test_screen(sample, alpha, lowest, steps_at_once):
+@given(samples(), st.sampled_from([0.1, 0.25, 0.5]), st.integers(0, 6))
+def test_screen(sample, alpha, lowest):
     grid = SCORES[lowest:-1]
-    with patch.object(paper, "STEPS_AT_ONCE", steps_at_once):
-        screened = paper.screened_thresholds(Screening(sample), "custom", alpha, grid)
+    screened = paper.screened_thresholds(binned_rows(sample, grid), alpha, grid)
     assert_array_equal(screened, naive.screen(sample, grid, alpha))
 
 
@@ -137,7 +134,9 @@ def test_fractional_losses_round_up_and_sum_alike_in_any_order():
     assert (rounded - losses <= 2**-24).all()
     sample = sample_of(losses, losses)
     first, second = (
-        next(counting.count_each(sample.part(rows), checks_for(sample), np.zeros((1, 2)), 2)).counts
+        next(
+            counting.count_each(sample.part(rows), hypotheses_for(sample), np.zeros((1, 2)), 2)
+        ).sums
         for rows in (sample.rows, rng.permutation(5000))
     )
     assert_array_equal(first, second)

@@ -10,7 +10,7 @@ from scipy import stats
 
 from etcstat import Claim, StoppingRule, Traces, calibrate, check_coverage, evaluate, synthetic
 from etcstat._guarantee.sample import Sample
-from etcstat._jobs.truth import add_halts
+from etcstat._measure.trials import add_halts
 from tests import naive
 from tests.strategies import SCORES, generators, samples
 
@@ -33,7 +33,7 @@ def test_threads():
 
 
 def test_batches_that_run_out_of_time_are_resumed(monkeypatch):
-    monkeypatch.setattr("etcstat._jobs.study.BATCH_SECONDS", 0)
+    monkeypatch.setattr("etcstat._measure.trials.BATCH_SECONDS", 0)
     with ThreadPoolExecutor(2) as executor:
         assert_matches_serial(executor)
 
@@ -54,7 +54,7 @@ def test_a_dask_cluster():
 
 
 def test_the_number_of_batches_is_bounded(monkeypatch):
-    monkeypatch.setattr("etcstat._jobs.study.BATCH_SECONDS", np.inf)
+    monkeypatch.setattr("etcstat._measure.trials.BATCH_SECONDS", np.inf)
 
     class Counting(ThreadPoolExecutor):
         batches = 0

@@ -104,8 +104,8 @@ def test_a_rule_that_saves_little_names_what_would_save_more():
 def test_the_advice_reads_no_test_row():
     screening, other = synthetic.overconfident_early().split(0.2)
     useless = (other.with_confidence(np.full((8000, 10), value)) for value in (-1.0, -2.0))
-    first, second = (calibrate(t, alpha=0.01, screening=screening).notes for t in useless)
-    assert first.alternatives == second.alternatives != {}
+    first, second = (words(calibrate(t, alpha=0.01, screening=screening)) for t in useless)
+    assert first.split("Judging by")[1] == second.split("Judging by")[1]
 
 
 def test_a_rule_that_saves_much_gives_no_advice(fashion):

@@ -7,7 +7,7 @@ import pytest
 
 import etcstat
 from etcstat import Claim, StoppingRule, Traces, frontier, synthetic
-from etcstat._guarantee.curve import rounded_up
+from etcstat._guarantee.procedure import Procedure, rounded_up
 
 TRACES = synthetic.well_calibrated(size=2000)
 CURVE = frontier(TRACES)
@@ -46,14 +46,14 @@ def test_each_point_is_at_its_least_alpha_for_its_share_of_delta(way):
 
 
 def test_the_test_rows_do_not_shape_the_candidates(monkeypatch):
-    seen, bound_each = [], etcstat._jobs.curve.bound_each
+    seen, propose = [], Procedure._propose
 
-    def spy(ladders, tested, checks, n_screening, **options):
-        if n_screening:
-            seen.append((np.concatenate([ladder.thresholds for ladder in ladders]), tested.rows))
-        return bound_each(ladders, tested, checks, n_screening, **options)
+    def spy(self, screened, tested, level):
+        screening, ladders = propose(self, screened, tested, level)
+        seen.append((np.concatenate([ladder.thresholds for ladder in ladders]), tested.rows))
+        return screening, ladders
 
-    monkeypatch.setattr("etcstat._jobs.curve.bound_each", spy)
+    monkeypatch.setattr(Procedure, "_propose", spy)
     for options in {}, {"control": "marginal"}, {"control": "marginal", "method": "single"}:
         frontier(TRACES, **options)
         (candidates, test_rows), confidence = seen.pop(), TRACES.confidence.copy()

@@ -8,8 +8,8 @@ from scipy import stats
 
 import etcstat
 from etcstat import Claim, Promise, StoppingRule, Traces, check_coverage, synthetic
-from etcstat._guarantee import curve
-from etcstat._guarantee.proposals import Ladder
+from etcstat._guarantee.procedure import Procedure
+from etcstat._guarantee.screening import Ladder
 
 NO_SLACK = synthetic.no_slack(size=2000)
 STUDY = {"n": 200, "delta": 0.2, "trials": 60}
@@ -39,8 +39,8 @@ def test_every_way_keeps_all_its_promises_at_once(population, options):
 @pytest.fixture
 def independent_candidates(monkeypatch):
     """The union bound is nearly tight for these: each step's loss is a coin of its own."""
-    monkeypatch.setattr("etcstat._jobs.curve.propose_points", lambda *_: [Ladder(AT_STEP)])
-    monkeypatch.setattr("etcstat._jobs.curve._unbeaten", list)
+    monkeypatch.setattr("etcstat._propose.frontier._propose_points", lambda *_: [Ladder(AT_STEP)])
+    monkeypatch.setattr("etcstat._guarantee.procedure._unbeaten", list)
     losses = np.random.default_rng(0).random((4000, 10)) < np.append([0.3] * 9, 0)
     return Traces.from_losses(np.random.default_rng(1).random((4000, 10)), losses)
 
@@ -51,11 +51,7 @@ def test_the_shares_of_delta_are_all_used(independent_candidates):
 
 
 def test_bounds_that_do_not_share_delta_are_refuted(independent_candidates, monkeypatch):
-    def undivided(ladders, tested, checks, *more, **options):
-        checks = [check.at_level(9 * check.test.delta) for check in checks]
-        return curve.bound_each(ladders, tested, checks, *more, **options)
-
-    monkeypatch.setattr("etcstat._jobs.curve.bound_each", undivided)
+    monkeypatch.setattr(Procedure, "_level_of_each", lambda self, n_candidates: self.delta)
     assert check_coverage(independent_candidates, **STUDY).refuted
 
 

@@ -1,56 +1,81 @@
 """The folders are layers: each imports only from those below it, and only by public names."""
 
 import ast
+from collections import Counter
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
 
 PACKAGE = Path(__file__).parents[1] / "etcstat"
 SOURCES = sorted(PACKAGE.rglob("*.py"))
-MAY_IMPORT = {
-    "_base": set(),
-    "pvalues": {"_base"},
-    "_learned": {"_data", "_base"},
-    "_guarantee": {"pvalues", "_learned", "_data", "_base"},
-    "_data": {"_base"},
-    "_propose": {"_guarantee", "_learned", "pvalues", "_data", "_base"},
-    "_text": {"_propose", "_learned", "pvalues", "_data", "_guarantee", "_base"},
-}
+TOP = "the modules at the top"
+LAYERS = [
+    ["_base"],
+    ["pvalues", "_data"],
+    ["_learned"],
+    ["_guarantee"],
+    ["_propose"],
+    ["_measure"],
+    ["_text"],
+    [TOP],
+    ["cli", "datasets"],
+]
+HEIGHT = {folder: height for height, folders in enumerate(LAYERS) for folder in folders}
 NAMED_TUPLE_METHODS = {"_asdict", "_fields", "_make", "_replace"}
 each_source = pytest.mark.parametrize("path", SOURCES, ids=lambda p: str(p.relative_to(PACKAGE)))
 
 
-def nodes_that_run(node):
-    """All but those that only a type checker reads."""
-    yield node
-    if not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
-        for child in ast.iter_child_nodes(node):
-            yield from nodes_that_run(child)
-
-
 def imports(path):
-    """The parts of each dotted name that the module imports."""
-    for node in nodes_that_run(ast.parse(path.read_text(encoding="utf-8"))):
+    """The parts of each dotted name that a file imports, also in functions or only for types."""
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
         if isinstance(node, ast.Import | ast.ImportFrom):
             assert not getattr(node, "level", 0), "relative imports would escape these tests"
             prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
             yield from ((prefix + alias.name).split(".") for alias in node.names)
 
 
+def locate(parts):
+    """The file that a dotted name of the package comes from, and the rest of the name."""
+    for end in range(len(parts), 0, -1):
+        stem = PACKAGE.parent.joinpath(*parts[:end])
+        for path in stem.with_suffix(".py"), stem / "__init__.py":
+            if path.exists():
+                return path, parts[end:]
+
+
+def own_imports(path):
+    return [locate(parts) for parts in imports(path) if parts[0] == "etcstat"]
+
+
+def folder_of(path):
+    return TOP if path.parent == PACKAGE else path.relative_to(PACKAGE).parts[0]
+
+
 @each_source
 def test_imports_point_down(path):
-    layer = path.relative_to(PACKAGE).parts[0]
-    for package, *inside in imports(path):
-        if package == "etcstat" and layer in MAY_IMPORT:
-            assert inside
-            assert inside[0] in MAY_IMPORT[layer] | {layer}
-        assert package != "numba" or layer == "_base"
+    ours = folder_of(path)
+    assert ours in HEIGHT
+    if path.name != "__main__.py" and path != PACKAGE / "__init__.py":  # The two front doors.
+        for source, _ in own_imports(path):
+            assert folder_of(source) == ours or HEIGHT[folder_of(source)] < HEIGHT[ours]
+    assert ours == "_base" or all(parts[0] != "numba" for parts in imports(path))
+
+
+def test_no_files_import_each_other_in_a_circle():
+    graph = {path: [source for source, _ in own_imports(path)] for path in SOURCES}
+    assert len(list(TopologicalSorter(graph).static_order())) == len(SOURCES)
+
+
+def test_no_two_files_share_a_name():
+    names = Counter(path.stem.strip("_") for path in SOURCES if path.stem != "__init__")
+    assert [name for name, count in names.items() if count > 1] == []
 
 
 @each_source
 def test_no_module_reaches_for_anothers_underscore_names(path):
-    for package, *inside in imports(path):
-        assert package != "etcstat" or not inside[1:] or not inside[-1].startswith("_")
+    for _, names in own_imports(path):
+        assert not any(name[0] == "_" and name[:2] != "__" for name in names)
 
     nodes = list(ast.walk(ast.parse(path.read_text(encoding="utf-8"))))
     stored = [node for node in nodes if isinstance(getattr(node, "ctx", None), ast.Store)]

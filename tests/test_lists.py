@@ -1,23 +1,31 @@
 """Several lists share delta, and no proposer can break the promise."""
 
+import gc
 from dataclasses import replace
+from functools import partial
+from types import FunctionType, ModuleType
 
 import numpy as np
 import pytest
 
-from etcstat import Traces, calibrate, check_coverage, synthetic
+from etcstat import Traces, calibrate, check_coverage, frontier, synthetic
 from etcstat._base import spacing
-from etcstat._guarantee import procedure, single
-from etcstat._guarantee.procedure import Plan
-from etcstat._guarantee.proposals import Ladder, Suffixes
-from etcstat._jobs.job import PLANS
-from etcstat._propose import auto, paper
+from etcstat._guarantee import procedure
+from etcstat._guarantee.screening import Ladder, Suffixes
+from etcstat._guarantee.walk import walk_single
+from etcstat._propose import BY_NAME
 
 INF, FALSE_ALARM = np.inf, 1e-6
 
 
 def propose_with(monkeypatch, proposer, single_share=0.0):
-    monkeypatch.setitem(PLANS, "auto", lambda n, *_: Plan(proposer, n // 4, single_share))
+    method = replace(
+        BY_NAME["auto"],
+        propose=proposer,
+        n_screening=lambda n, *_: n // 4,
+        single_share=lambda *_: single_share,
+    )
+    monkeypatch.setitem(BY_NAME, "auto", method)
 
 
 def stop_at(*steps, n_steps=10):
@@ -46,7 +54,7 @@ def test_the_certificate_gives_the_share_of_the_list_that_won(monkeypatch):
 
 def test_a_proposer_cannot_learn_the_longest_test_row(monkeypatch):
     widths = []
-    propose_with(monkeypatch, lambda rows, _: widths.append(rows.record(5).n_steps) or [])
+    propose_with(monkeypatch, lambda screening: widths.append(screening.record.n_steps) or [])
     lengths = np.where(np.arange(400) == 0, 10, 4)
     traces = Traces.from_losses(np.zeros((400, 10)), np.zeros((400, 10), bool), lengths=lengths)
     calibrate(traces, alpha=0.1)
@@ -67,8 +75,7 @@ def test_giving_the_single_threshold_the_whole_of_delta_too_is_refuted(monkeypat
     propose_with(monkeypatch, lambda *_: [Ladder(stop_at(5))], single_share=0.5)
     study = {"n": 400, "alpha": 0.1, "delta": 0.2, "control": "marginal", "trials": 1500}
     assert not check_coverage(synthetic.no_slack(), **study).refuted
-    whole = lambda *given: single.walk_single(*given[:-1], 0.2)  # noqa: E731
-    monkeypatch.setattr(procedure, "walk_single", whole)
+    monkeypatch.setattr(procedure, "walk_single", lambda *given: walk_single(*given[:2], 0.2, None))
     assert check_coverage(synthetic.no_slack(), **study).refuted
 
 
@@ -77,14 +84,14 @@ def hostile(seed):
     rng = np.random.default_rng(seed)
     values = [np.nan, INF, INF, -INF, -INF, 0.0, 0.5, 1e308]
 
-    def propose(screening, brief):
-        record = screening.record(10**9)
-        for array in (record.confidence, record.predictions, screening.lengths()):
+    def propose(screening):
+        record = screening.record
+        for array in (record.confidence, record.predictions, *(screening.condensed or ())):
             owner = array if array.base is None else array.base
             owner[...] = 0
         proposals = []
         for share in rng.choice([1, 1, 1, 50, 0, -3, np.nan, INF], 6):
-            width = rng.integers(1, 14) if brief.open_ended else record.n_steps
+            width = rng.integers(1, 14) if screening.open_ended else record.n_steps
             thresholds = rng.choice(values, (rng.integers(4), width))
             last_only = np.append(np.full(width - 1, INF), -INF)
             proposals += [
@@ -102,8 +109,7 @@ def hostile(seed):
 @pytest.mark.parametrize("control", ["conditional", "marginal"])
 @pytest.mark.parametrize("name", ["no_slack", "rare_early_halts", "unequal_lengths", "grouped"])
 def test_hostile_proposers_cannot_break_the_promise(name, control, method, monkeypatch):
-    for module in (auto, paper):
-        monkeypatch.setattr(module, "propose", hostile(0))
+    monkeypatch.setitem(BY_NAME, method, replace(BY_NAME[method], propose=hostile(0)))
     population = synthetic.by_name(name, alpha=0.2)[:2000]
     study = {"n": 200, "alpha": 0.2, "delta": 0.1, "control": control, "method": method}
     assert check_coverage(population, trials=150, **study).pvalue > FALSE_ALARM
@@ -123,20 +129,37 @@ def test_a_fault_in_placing_the_single_threshold_cannot_return_a_failed_one(wron
     assert calibrate(traces, alpha=0.1, **options).rule.thresholds[0] > 0.8
 
 
-@pytest.mark.parametrize("method", ["auto", "paper"])
-def test_a_proposer_is_handed_copies_of_screening_rows_only(method, monkeypatch):
+def arrays_within_reach(start):
+    """Every array that attributes, items, closures and the bases of views lead to."""
+    seen, pending = {}, [start]
+    while pending:
+        thing = pending.pop()
+        if id(thing) in seen or isinstance(thing, type | ModuleType):
+            continue
+        seen[id(thing)] = thing
+        if isinstance(thing, np.ndarray):
+            yield thing
+            pending.append(thing.base)
+        elif isinstance(thing, FunctionType):
+            pending += thing.__closure__ or ()
+        else:
+            pending += gc.get_referents(thing)
+
+
+@pytest.mark.parametrize("method", ["auto", "learned", "paper"])
+@pytest.mark.parametrize("way", [partial(calibrate, alpha=0.1), frontier])
+def test_no_attribute_leads_a_proposer_to_a_test_row(method, way, monkeypatch):
+    marks = np.arange(1000.0)[:, None] + 5000  # Each row has a cost of its own.
     traces = Traces.from_losses(
-        np.arange(1000.0)[:, None] * [1e-3, 1e-3], np.zeros((1000, 2), bool)
+        marks * [1e-4, 1e-4], np.zeros((1000, 2), bool), cost=marks * [1, 1]
     )
-    seen = []
+    given = []
+    spy = replace(BY_NAME[method], propose=lambda screening: given.append(screening) or [])
+    monkeypatch.setitem(BY_NAME, method, spy)
+    result = way(traces, method=method)
+    n_screening = (result if way is not frontier else result[0]).n_screening
 
-    def spy(screening, brief):
-        seen.append(screening.record(10**9).confidence)
-        screening.read(np.arange(len(screening)), "custom", lambda _, b: seen.append(b.confidence))
-        return []
-
-    plan = PLANS[method]
-    monkeypatch.setitem(PLANS, method, lambda *given: replace(plan(*given), propose=spy))
-    certificate = calibrate(traces, alpha=0.1, method=method)
-    assert len(np.unique(seen)) == certificate.n_screening == 1000 - certificate.n_test
-    assert not any(np.shares_memory(array, traces.confidence) for array in seen)
+    arrays = list(arrays_within_reach(given))
+    assert max(len(array) for array in arrays if array.ndim) == n_screening < 1000
+    assert len(np.intersect1d(marks, np.concatenate(arrays, axis=None))) <= n_screening
+    assert not any(np.shares_memory(array, traces.confidence) for array in arrays)

@@ -10,11 +10,10 @@ from numpy.testing import assert_array_equal
 from scipy import stats
 
 import etcstat
-from etcstat._guarantee.proposals import Screening
 from etcstat._guarantee.sample import Sample
 from etcstat._propose import paper
 from tests import naive
-from tests.strategies import generators
+from tests.strategies import binned_rows, generators
 
 
 def with_inf(values):
@@ -31,8 +30,8 @@ def test_the_authors_thresholds(reference_folder):
         assert set(marginal.thresholds[:-1]) == set(with_inf([case["marginal"]]))
 
         screening, test = traces[: case["screening_rows"]], traces[case["screening_rows"] :]
-        rows = Screening(Sample.of(screening))
-        screened = paper.screened_thresholds(rows, "gap", case["alpha"], paper.GRID)
+        rows = binned_rows(Sample.of(screening), paper.GRID)
+        screened = paper.screened_thresholds(rows, case["alpha"], paper.GRID)
         assert_array_equal(screened[:-1], with_inf(case["screened"]))
         conditional = etcstat.calibrate(test, screening=screening, **options).rule
         assert_array_equal(conditional.thresholds[:-1], with_inf(case["conditional"]))

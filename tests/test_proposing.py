@@ -11,7 +11,7 @@ import etcstat
 from etcstat._base.arrays import unreachable_as_nan
 from etcstat._base.spacing import between, separable
 from etcstat._propose import kernels
-from etcstat._propose.binned import Binned
+from etcstat._propose.outlook import Binned
 from tests import naive
 from tests.strategies import SCORES, generators, samples
 

@@ -1,4 +1,6 @@
 import math
+import subprocess
+import sys
 from fractions import Fraction
 
 import numpy as np
@@ -13,7 +15,6 @@ from etcstat.pvalues._significance import (
     AdaptiveTest,
     BinomialTest,
     HoeffdingBentkusTest,
-    SignedAdaptiveTest,
     TrinomialTest,
     UnconditionalTest,
 )
@@ -132,30 +133,40 @@ def test_critical_count_is_the_last_that_passes(n, alpha, delta):
 
 
 @pytest.mark.parametrize(
-    "kind",
+    "test",
     [
-        BinomialTest,
-        HoeffdingBentkusTest,
-        TrinomialTest,
-        UnconditionalTest,
-        AdaptiveTest,
-        SignedAdaptiveTest,
+        BinomialTest(),
+        HoeffdingBentkusTest(),
+        TrinomialTest(),
+        UnconditionalTest(),
+        AdaptiveTest(signed=False),
+        AdaptiveTest(signed=True),
     ],
+    ids=lambda test: test.name,
 )
 @pytest.mark.parametrize("most_halts", [300, 50_000])
-def test_shortcuts_agree_with_the_pvalues(kind, most_halts):
-    rng, test = np.random.default_rng(0), kind(0.1, 0.05)
-    halts = rng.integers(most_halts, size=300 if kind is UnconditionalTest else 3000).astype(float)
-    losses = rng.binomial(halts.astype(int), 0.1 - 0.5 / most_halts**0.5).astype(float)
-    if kind is HoeffdingBentkusTest:
+def test_shortcuts_agree_with_the_pvalues(test, most_halts):
+    rng = np.random.default_rng(0)
+    halts = rng.integers(most_halts, size=300 if test.name == "unconditional" else 3000)
+    losses = rng.binomial(halts, 0.1 - 0.5 / most_halts**0.5).astype(float)
+    if test.name == "hoeffding-bentkus":
         losses *= rng.uniform(0.99, 1, len(losses))
-    gains = rng.binomial(
-        halts.astype(int), 0.1 * (kind in (TrinomialTest, UnconditionalTest))
-    ).astype(float)
-    losses += gains
-    passes = test.passes(Sums.of_whole_losses(halts, losses, gains))
+    gains = rng.binomial(halts, 0.1 if test.name in ("trinomial", "unconditional") else 0)
+    sums = Sums.of_whole_losses(*np.array([halts, losses + gains, gains], float))
+    passes = test.pvalues(sums, 0.1, 0.05) <= 0.05
     assert 0 < passes.mean() < 1
-    assert_array_equal(passes, test.pvalues(Sums.of_whole_losses(halts, losses, gains)) <= 0.05)
+    assert_array_equal(test.passes(sums, 0.1, 0.05), passes)
+    assert_array_equal(test.passes_cached(sums, 0.1, 0.05), passes)
+
+
+def test_only_the_unconditional_test_loads_numba():
+    code = """if True:
+    import sys
+    from etcstat import bounds, pvalues
+    pvalues.binomial(1, 9, 0.1), pvalues.trinomial(1, 1, 9, 0.1), bounds.adaptive(1, 1, 9, 0.1)
+    assert not [name for name in sys.modules if name.startswith(("numba", "etcstat._data"))]
+    """
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_broadcasting():

@@ -7,9 +7,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from etcstat import Traces, calibrate, certify, check_coverage, evaluate, synthetic
-from etcstat._guarantee import procedure
 from etcstat._guarantee.sample import Sample
-from etcstat._guarantee.split import split
+from etcstat._guarantee.split import Splitter
 from tests.strategies import generators
 
 
@@ -25,7 +24,7 @@ def one_decision(losses, **options):
 @given(st.integers(1, 200), st.floats(0, 1), generators)
 def test_every_stretch_of_rows_gives_its_share_to_screening(n, share, rng):
     size = round(share * n)
-    screened, tested = split(Sample.of(one_decision(np.zeros(n))), size, rng)
+    screened, tested = Splitter().split(Sample.of(one_decision(np.zeros(n))), size, rng)
     assert sorted([*screened.rows, *tested.rows]) == list(range(n))
     so_far = np.isin(np.arange(n), screened.rows).cumsum()
     assert so_far[-1] == size
@@ -42,10 +41,10 @@ def test_rows_sorted_by_loss_keep_the_promise_with_a_fixed_seed(monkeypatch):
     assert violations(seed=0) > 1e-3
 
     # A uniform split can be this unlucky for every sample at once.
-    def unlucky(rows, size, rng, paper):
+    def unlucky(self, rows, size, rng):
         return rows.part(np.r_[:20, 308:400]), rows.part(np.r_[20:308])
 
-    monkeypatch.setattr(procedure, "split", unlucky)
+    monkeypatch.setattr(Splitter, "split", unlucky)
     assert violations(seed=0, trials=60) < 1e-3
 
 

@@ -15,8 +15,8 @@ def under(threshold, population, **options):
 def test_size_and_seed(name):
     first, again, other = (getattr(synthetic, name)(size=333, seed=seed) for seed in (1, 1, 2))
     assert first.confidence.shape == (333, 10)
-    assert_array_equal(first.loss_sum(), again.losses())
-    assert (first.loss_sum() != other.losses()).any()
+    assert_array_equal(first.losses(), again.losses())
+    assert (first.losses() != other.losses()).any()
 
 
 def test_well_calibrated():

@@ -8,7 +8,6 @@ from scipy import stats
 
 from etcstat import pvalues
 from etcstat.pvalues._significance import TrinomialTest, UnconditionalTest
-from etcstat.pvalues._sums import Sums
 
 
 def by_definition(losses, gains, n, alpha, delta):
@@ -51,10 +50,10 @@ def test_matches_its_definition(n, root_gain_rate, sigmas, alpha, delta):
     assert expected * (1 - 1e-9) <= found <= expected * 1.002
 
 
-def chance_of_passing(test, n, risk, gain_rates):
+def chance_of_passing(test, levels, n, risk, gain_rates):
     """Exact, but for more than 150 gains or 300 losses, which these rates make negligible."""
     losses, gains = np.meshgrid(np.arange(300.0), np.arange(150.0))
-    passes = test.passes(Sums.of_whole_losses(np.float64(n), losses, gains))
+    passes = test.passes_counts(n, losses, gains, *levels)
     rates, g = np.array(gain_rates)[:, None], gains[:, 0]
     of_losses = stats.binom.cdf(passes.sum(axis=1) - 1, n - g, (risk + rates) / (1 - rates))
     return (stats.binom.pmf(g, n, rates) * of_losses).sum(axis=1)
@@ -62,14 +61,16 @@ def chance_of_passing(test, n, risk, gain_rates):
 
 @pytest.mark.parametrize(("n", "alpha", "delta"), [(500, 0.05, 0.01), (900, 0.02, 0.1)])
 def test_spends_most_of_delta_and_no_more(n, alpha, delta):
-    sizes = chance_of_passing(UnconditionalTest(alpha, delta), n, alpha, np.linspace(0, 0.1, 101))
+    sizes = chance_of_passing(
+        UnconditionalTest(), (alpha, delta), n, alpha, np.linspace(0, 0.1, 101)
+    )
     assert sizes.max() <= delta
     assert np.median(sizes) >= 0.75 * delta
 
 
 def test_has_more_power_than_the_trinomial():
     ours, theirs = (
-        chance_of_passing(kind(0.05, 0.01), 500, 0.02, [0.005, 0.01, 0.03])
+        chance_of_passing(kind(), (0.05, 0.01), 500, 0.02, [0.005, 0.01, 0.03])
         for kind in (UnconditionalTest, TrinomialTest)
     )
     assert (ours > theirs + 0.05).all()

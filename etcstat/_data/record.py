@@ -131,3 +131,9 @@ class Groups:
         sizes = self.sizes[chosen]
         offsets = self._starts[chosen] - (np.cumsum(sizes) - sizes)
         return self._rows[np.repeat(offsets, sizes) + np.arange(sizes.sum())]
+
+
+def evenly_spaced(n: int, most: int) -> Array:
+    """The numbers of n rows, or if those are more than `most`, of that many at even distances."""
+    size = min(most, n)
+    return np.arange(size) * n // max(size, 1)

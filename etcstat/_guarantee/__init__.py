@@ -1,1 +1,1 @@
-"""All that validity rests on. docs/guarantee.md maps each step of the proof to its file."""
+"""All that a certificate's validity rests on, but for the p-values. Start at `procedure.py`."""

@@ -1,35 +1,74 @@
-"""Count what whole lists of candidates do to the rows of every claim, lazily and in order."""
+"""Count what whole lists of candidates do to the rows of every claim, lazily and in order.
 
-from collections.abc import Callable, Iterator, Sequence
+Sums are laid out by step. Along the last axis, column t covers the sequences that are cut short by
+step t + 1. The last column is the exception: it covers all sequences. A sequence that is not cut
+short has no loss, so that column differs from the one before it only in its number of sequences.
+"""
+
+from collections.abc import Callable, Iterator
 from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
 
+from etcstat._base import spacing
 from etcstat._base.arrays import Array, unreachable_as_nan
-from etcstat._guarantee import kernels
-from etcstat._guarantee.claims import Check
-from etcstat._guarantee.columns import accumulate_halts, spread_over
-from etcstat._guarantee.sample import Sample
+from etcstat._base.checks import Control
+from etcstat._base.jit import kernel
+from etcstat._data.record import Record
+from etcstat._guarantee.risks import Hypotheses, Hypothesis
+from etcstat._guarantee.sample import UNITS, Sample, spread_over
 from etcstat.pvalues._sums import Sums
 
-BATCH = 64
-SUFFIX_BATCH_CELLS = 2**19
+OVERALL = -1  # The index of the column that covers all sequences.
+
+# How many candidates are counted at once: any, single thresholds, and the cells of suffixes.
+BATCH, SINGLE_BATCH, SUFFIX_BATCH_CELLS = 64, 8192, 2**19
 
 
 class Counted(NamedTuple):
     """Consecutive candidates, one in each row, and what they do on the test rows."""
 
     thresholds: Array
-    counts: tuple[Sums, ...]  # For each claim, (candidates, width) arrays as `columns` has them.
+    sums: tuple[Sums, ...]  # For each claim, with a row for each candidate.
 
     def select(self, candidates: slice) -> "Counted":
-        counts = tuple(Sums(*(field[candidates] for field in one)) for one in self.counts)
-        return Counted(self.thresholds[candidates], counts)
+        return Counted(self.thresholds[candidates], tuple(one.at(candidates) for one in self.sums))
+
+
+def width_for(rule_steps: int, data_steps: int, *, open_ended: bool) -> int:
+    """The columns that give a place of its own to every step at which a rule could stop a row.
+
+    An open-ended rule can cut a sequence short at its own last step. Steps past both that and the
+    longest row would only repeat the column before them.
+    """
+    return max(rule_steps + 1, data_steps) if open_ended else rule_steps
+
+
+def promised_columns(thresholds: Array, control: Control, width: int) -> Array:
+    """A mask of the columns in which a rule must keep its risk within alpha.
+
+    This depends on thresholds alone, never on counts: a step at which no test row has halted is
+    tested all the same, and fails, because rare halts can be mostly wrong.
+    """
+    if control == "conditional":
+        promised = np.logical_or.accumulate(spread_over(thresholds, width) < np.inf, axis=-1)
+    else:
+        promised = np.zeros((*thresholds.shape[:-1], width), bool)
+    promised[..., OVERALL] = True
+    return promised
+
+
+def share_read(record: Record, halts: Array) -> Array | None:
+    """The share of all steps that are read, where the halts in each column suffice to tell."""
+    if record.lengths is not None or record.cost is not None or halts.shape[-1] != record.n_steps:
+        return None
+    cells = halts[..., OVERALL] * record.n_steps
+    return (cells - halts[..., :OVERALL].sum(axis=-1)) / cells  # Halted rows skip the next step.
 
 
 def count_each(
-    sample: Sample, checks: Sequence[Check], candidates: Array, width: int
+    sample: Sample, hypotheses: Hypotheses, candidates: Array, width: int
 ) -> Iterator[Counted]:
     """Any candidates, one in each row, in `width` columns."""
     for start in range(0, len(candidates), BATCH):
@@ -38,12 +77,12 @@ def count_each(
         owners, dips = np.nonzero(spread[:-1] < spread[1:])
         dip_starts = np.searchsorted(owners, np.arange(len(batch) + 1))
         arguments = unreachable_as_nan(spread), dips.copy(), dip_starts
-        count = partial(_count, sample, kernels.tally_candidates, arguments, spread.shape)
-        yield Counted(batch, tuple(map(count, checks)))
+        count = partial(_count, sample, tally_candidates, arguments, spread.shape)
+        yield Counted(batch, tuple(map(count, hypotheses)))
 
 
 def count_suffixes(
-    sample: Sample, checks: Sequence[Check], thresholds: Array, starts: range
+    sample: Sample, hypotheses: Hypotheses, thresholds: Array, starts: range
 ) -> Iterator[Counted]:
     """For each index in `starts`, which falls by ones, `thresholds` with inf before that index.
 
@@ -54,26 +93,206 @@ def count_suffixes(
     for done in range(0, len(starts), size):
         rising = starts[done : done + size][::-1]
         shape = len(rising), width
-        count = partial(_count, sample, kernels.tally_suffixes, (reachable, rising[0]), shape)
+        count = partial(_count, sample, tally_suffixes, (reachable, rising[0]), shape)
         suffixes = np.where(np.arange(width) >= np.array(rising)[:, None], thresholds, np.inf)
-        yield Counted(suffixes, tuple(map(count, checks))).select(slice(None, None, -1))
+        yield Counted(suffixes, tuple(map(count, hypotheses))).select(slice(None, None, -1))
 
 
 def _count(
     sample: Sample,
-    kernel: Callable[..., None],
+    tally_block: Callable[..., None],
     arguments: tuple[Array | int, ...],
     shape: tuple[int, ...],
-    check: Check,
+    hypothesis: Hypothesis,
 ) -> Sums:
-    members, (n_candidates, width) = sample.covered_by(check.claim), shape
+    members, (n_candidates, width) = sample.covered_by(hypothesis), shape
 
     def tally_part(part: slice) -> Array:
         tally = np.zeros((n_candidates + 1, width, len(Sums._fields)))
-        for block in members.part(part).blocks(check.risk.name):
-            kernel(*block, *arguments, tally)
+        for block in members.part(part).blocks(hypothesis.risk.name):
+            tally_block(*block, *arguments, tally)
         return tally
 
     by_step = reduce(np.add, members.in_parts(tally_part))[:-1].cumsum(axis=0)
-    by_field = by_step.transpose(2, 0, 1)
-    return Sums(accumulate_halts(by_field[0], len(members)), *by_field[1:].cumsum(axis=-1))
+    sums = Sums(*by_step.transpose(2, 0, 1).cumsum(axis=-1))
+    sums.n[:, OVERALL] = len(members)
+    return sums
+
+
+def count_single(sample: Sample, hypotheses: Hypotheses, grid: Array | None) -> Iterator[Counted]:
+    """For one threshold at all steps, from the largest down: the sums over each claim's rows.
+
+    One sort gives them all. Without a grid, only infinity and the values at which some sum changes
+    are listed. Each stands for the floats from it down to the next.
+    """
+    members = [sample.covered_by(hypothesis) for hypothesis in hypotheses]
+    changes = [
+        _sorted_changes(rows, hypothesis)
+        for rows, hypothesis in zip(members, hypotheses, strict=True)
+    ]
+    if grid is None:
+        # An infinite confidence reaches every threshold but infinity itself.
+        finite = np.minimum(np.concatenate([values for values, _ in changes]), spacing.LARGEST)
+        grid = np.append(np.unique(finite), np.inf)
+    for start in range(0, len(grid), SINGLE_BATCH):
+        batch, counts = grid[::-1][start : start + SINGLE_BATCH, None], []
+        for rows, (values, sums) in zip(members, changes, strict=True):
+            n_reached = np.where(batch == np.inf, 0, len(values) - np.searchsorted(values, batch))
+            counts.append(Sums(np.full(batch.shape, float(len(rows))), *sums[:, n_reached]))
+        yield Counted(np.broadcast_to(batch, (len(batch), sample.record.n_steps)), tuple(counts))
+
+
+def _sorted_changes(sample: Sample, hypothesis: Hypothesis) -> tuple[Array, Array]:
+    """Sorted thresholds, and the losses, gains and squares after the top 0, 1, ... of them."""
+
+    def find(part: slice) -> Array:
+        found = [np.empty((0, 3))]
+        for block in sample.part(part).blocks(hypothesis.risk.name):
+            room = np.empty((block.confidence.size, 3))
+            found.append(room[: loss_changes(*block, room)].copy())
+        return np.concatenate(found)
+
+    def fields(losses: Array) -> Array:
+        squares = np.ceil(losses**2 * UNITS) / UNITS
+        return np.array([np.maximum(losses, 0), np.maximum(-losses, 0), squares])
+
+    changes = np.concatenate(sample.in_parts(find))
+    values, old, new = changes.take(np.argsort(changes[:, 0]), axis=0).T
+    sums = np.zeros((3, len(values) + 1))
+    np.cumsum((fields(new) - fields(old))[:, ::-1], axis=1, out=sums[:, 1:])
+    return values.copy(), sums
+
+
+# The kernels read n rows of T steps: `confidence` and `losses` are (n, T), and `lengths` is (n,).
+# Steps are indexed from 0. Thresholds arrive with NaN in place of infinity, because no confidence
+# reaches NaN, not even an infinite one. An unsigned index needs no check for wrapping around.
+#
+# They add to a `tally` of shape (candidates + 1, width, 4), which holds the fields of `Sums` for
+# the rows cut short at each step. Neighbouring candidates mostly stop a row at the same step, so
+# each candidate's entry holds only its difference from the one before.
+HALTS, LOSSES, GAINS, SQUARES = range(4)
+
+
+@kernel
+def _add(tally: Array, on: np.uint64, off: np.uint64, at: np.uint64, loss: float) -> None:
+    """Count a halt at step `at` for the candidates from `on` up to `off`."""
+    tally[on, at, HALTS] += 1.0
+    tally[off, at, HALTS] -= 1.0
+    if loss != 0:
+        field, square = LOSSES if loss > 0 else GAINS, np.ceil(loss * loss * UNITS) / UNITS
+        tally[on, at, field] += abs(loss)
+        tally[off, at, field] -= abs(loss)
+        tally[on, at, SQUARES] += square
+        tally[off, at, SQUARES] -= square
+
+
+@kernel
+def tally_candidates(
+    confidence: Array,
+    losses: Array,
+    lengths: Array,
+    thresholds: Array,
+    dips: Array,
+    dip_starts: Array,
+    tally: Array,
+) -> None:
+    """Tally any `thresholds`, (candidates, width), from the last candidate back to the first.
+
+    A candidate can stop a row before the next one does only at a step where its threshold is the
+    lower. Those steps, which are few, are `dips[dip_starts[j] : dip_starts[j + 1]]` for candidate
+    j.
+    """
+    n_candidates, width = thresholds.shape
+    one = np.uint64(1)
+    for row in range(len(lengths)):
+        last_step = np.uint64(min(lengths[row], width) - 1)
+        candidate = past = np.uint64(n_candidates)
+        halt = np.uint64(0)
+        while candidate > 0:
+            next_halt, next_candidate, candidate = halt, candidate, candidate - one
+            for place in range(dip_starts[candidate], dip_starts[next_candidate]):
+                step = np.uint64(dips[np.uint64(place)])
+                if step >= halt:
+                    break
+                if confidence[row, step] >= thresholds[candidate, step]:
+                    halt = step
+            while halt < last_step and not confidence[row, halt] >= thresholds[candidate, halt]:
+                halt += one
+            if halt != next_halt:
+                if next_halt < last_step:
+                    _add(tally, next_candidate, past, next_halt, np.float64(losses[row, next_halt]))
+                past = next_candidate
+        if halt < last_step:
+            _add(tally, candidate, past, halt, np.float64(losses[row, halt]))
+
+
+@kernel
+def tally_suffixes(
+    confidence: Array, losses: Array, lengths: Array, thresholds: Array, start: int, tally: Array
+) -> None:
+    """Tally the suffixes of `thresholds`, (width,), that start at steps start, start + 1, ...
+
+    A cell that reaches its threshold is the row's halt under every suffix that starts after the
+    last such cell, up to its own step.
+    """
+    n_suffixes = np.uint64(len(tally) - 1)
+    for row in range(len(lengths)):
+        first = np.uint64(0)
+        for offset in range(min(lengths[row], len(thresholds)) - 1 - start):
+            step = np.uint64(start + offset)
+            if confidence[row, step] >= thresholds[step]:
+                past = min(np.uint64(offset + 1), n_suffixes)
+                _add(tally, first, past, step, np.float64(losses[row, step]))
+                first = past
+                if first == n_suffixes:
+                    break
+
+
+@kernel
+def loss_changes(confidence: Array, losses: Array, lengths: Array, changes: Array) -> int:
+    """Find where a single falling threshold changes a row's loss, and return how often it does.
+
+    Fills the first rows of `changes`, (n * T, 3), with the threshold, the old loss and the new one.
+    A row's halt moves only when the threshold reaches one of its running maxima.
+    """
+    count = 0
+    for row in range(len(lengths)):
+        scores, lost = confidence[row], losses[row]
+        settled = 0  # From this step on the loss is 0, as it is at the last step.
+        for step in range(lengths[row] - 1):
+            settled = max(settled, step + 1 if lost[step] != 0 else 0)
+        if settled == 0:
+            continue
+        record, loss = float(scores[0]), float(lost[0])
+        for step in range(1, lengths[row]):
+            if scores[step] > record or step == lengths[row] - 1:
+                if lost[step] != loss:
+                    changes[count, 0] = record
+                    changes[count, 1] = lost[step]
+                    changes[count, 2] = loss
+                    count += 1
+                record, loss = float(scores[step]), float(lost[step])
+                if step >= settled:
+                    break
+    return count
+
+
+@kernel
+def least_scores(
+    confidence: Array, rows: Array, lengths: Array, lowest: float, least: Array
+) -> None:
+    """Fill `least`, all NaN, with the first distinct scores from `lowest` up.
+
+    Only cells that can cut a row short count. `lengths` has an entry for each of the `rows`.
+    """
+    for i, row in enumerate(rows):
+        for step in range(lengths[i] - 1):
+            score = float(confidence[row, step])
+            if (score >= lowest) != (score >= least[-1]):  # Between the two, in one branch.
+                for place in range(len(least)):
+                    if score == least[place]:
+                        break
+                    if not score > least[place]:
+                        score, least[place] = least[place], score
+                        if np.isnan(score):
+                            break

@@ -55,9 +55,8 @@ def _losses(
         return values.astype(np.int8 if record.binary else values.dtype)
     if record.quality is not None and risk != "disagreement":
         final = at_last_step(record.quality, record.lengths)
-        drop = final.astype(np.int8 if record.binary else np.float64)[:, None] - pick(
-            record.quality
-        )
+        final = final.astype(np.int8 if record.binary else np.float64)
+        drop = final[:, None] - pick(record.quality)
         return drop if risk == "net" else np.maximum(drop, 0)
 
     assert record.predictions is not None
@@ -72,7 +71,9 @@ def _losses(
         if best_case:
             losses[record.unlabelled] *= -1 if risk == "net" else 0
     rows = np.flatnonzero(ends_wrong)
-    losses[rows] = (
-        -(answers[rows] == record.labels[rows, None]).view(np.int8) if risk == "net" else 0
-    )
+    if risk == "net":
+        gains = answers[rows] == record.labels[rows, None]
+        losses[rows] = -gains.view(np.int8)
+    else:
+        losses[rows] = 0
     return losses

@@ -1,133 +1,240 @@
-"""A whole calibration: split the rows, ask a proposer, divide delta, and walk each list."""
+"""The one procedure: split the rows, ask a proposer, divide delta, test, and choose.
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+Every division of delta, and every choice of the rule that is returned, is made in this file.
+docs/guarantee.md has the proofs.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from decimal import ROUND_CEILING, Context
+from functools import partial
+from typing import Any, Protocol
 
 import numpy as np
 
 from etcstat._base.arrays import Array
-from etcstat._guarantee.claims import Check, are_marginal
-from etcstat._guarantee.columns import share_read, width_for
-from etcstat._guarantee.counting import count_each, count_suffixes
-from etcstat._guarantee.proposals import Brief, Proposal, Proposer, Screening, Suffixes, vetted
+from etcstat._data.record import Record
+from etcstat._guarantee.counting import Counted
+from etcstat._guarantee.promise import Promise
+from etcstat._guarantee.risks import Hypotheses, with_alpha
 from etcstat._guarantee.sample import Sample
-from etcstat._guarantee.single import walk_single
-from etcstat._guarantee.split import split
-from etcstat._guarantee.walk import Verdict, walk
+from etcstat._guarantee.screening import (
+    Ladder,
+    Method,
+    Proposal,
+    Screening,
+    condensed,
+    copied,
+    cropped,
+    vetted,
+)
+from etcstat._guarantee.walk import Walk, fails_claim, least_alphas, walk, walk_single
 from etcstat._learned.scorer import Scorer
 
-
-@dataclass(frozen=True)
-class Plan:
-    """How to calibrate. It may depend only on the options and the number of rows."""
-
-    propose: Proposer | None = None
-    n_screening: int = 0
-    single_share: float = 0.0  # Of delta, for one threshold at all steps, which all rows test.
-    grid: Array | None = None
-    paper: bool = False
+LEAST_ALPHA = 1e-6  # A promise needs a positive alpha, and a net drop's bound can be 0.
+_UPWARDS = Context(prec=3, rounding=ROUND_CEILING)
 
 
-@dataclass(frozen=True)
-class Walked:
-    """One list, after its walk."""
-
-    verdict: Verdict
-    tested: Sample  # With the list's own score as the confidence.
-    n_screening: int = 0
-    scorer: Scorer | None = None
-
-    @cached_property
-    def halt_times(self) -> Array:
-        passed = self.verdict.last_passed
-        return self.tested.halt_times(
-            np.full(1, np.inf) if passed is None else passed.thresholds[0]
-        )
-
-    @cached_property
-    def time_and_cost(self) -> tuple[float, float]:
-        """The shares of the time and the cost that the last passed candidate uses."""
-        passed, record = self.verdict.last_passed, self.tested.record
-        if passed is not None and len(self.tested) > 0:
-            share = share_read(record, passed.counts[0].n[0])
-            if share is not None:
-                return float(share), float(share)
-        return self.tested.time_and_cost(self.halt_times)
+class Candidate(Protocol):
+    """A whole rule, such as a `StoppingRule`."""
 
     @property
-    def spent(self) -> float:
-        """The one of those two that is to be small."""
-        time_used, cost_used = self.time_and_cost
-        return time_used if self.tested.record.cost is None else cost_used
+    def thresholds(self) -> Array: ...
+    @property
+    def open_ended(self) -> bool: ...
+    @property
+    def scorer(self) -> Scorer | None: ...
 
 
-@dataclass(frozen=True)
-class Walks:
-    """All the lists of a calibration. With probability 1 - delta, nothing bad passed in any."""
+@dataclass(frozen=True, kw_only=True)
+class Procedure:
+    """A way to calibrate. It serves for any record like the one that it was set up for."""
 
-    lists: Sequence[Walked]
-    open_ended: bool
-    screening: Screening | None = None
-    brief: Brief | None = None
+    hypotheses: Hypotheses
+    delta: float
+    method: Method
+    screening_rows: Record | None = None  # If given, all other rows test.
+    grid: Array | None = None
+    workers: int = 1
+    grouped: bool = False  # These two are as in `Promise`.
+    labelled: bool = True
 
-    def cheapest(self) -> Walked:
-        """The list whose last passed candidate costs least. The test rows may decide that."""
+    def calibrate(self, record: Record, rng: np.random.Generator) -> Walk:
+        """Walk each list at its share of delta, and choose the cheapest rule that passed."""
+        sample = self._independent_rows(record, rng)
+        single_share = self._single_share(len(sample))
+        walks, screening, open_ended = [], None, record.lengths is not None
+        if single_share > 0:
+            walks.append(walk_single(sample, self.hypotheses, single_share * self.delta, self.grid))
+        if single_share < 1:
+            level = (1 - single_share) * self.delta
+            screened, tested = self._split(sample, rng)
+            screening, proposals = self._propose(screened, tested, level)
+            open_ended = screening.open_ended
+            for proposal in proposals:
+                scored = tested.scored_by(proposal.scorer)
+                counted = proposal.counted(scored, self.hypotheses, open_ended)
+                walked = walk(counted, scored, self.hypotheses, proposal.share * level)
+                walks.append(replace(walked, n_screening=len(screened)))
+            walks = walks or [Walk(tested, self.hypotheses, level, n_screening=len(screened))]
+        chosen = _cheapest(walks)
+        others = _others(walks, chosen)
+        return replace(chosen, open_ended=open_ended, others=others, screening=screening)
 
-        finalists = [walked for walked in self.lists if walked.verdict.last_passed is not None]
-        if len(finalists) > 1:  # Only then is a cost worth working out.
-            return min(reversed(finalists), key=lambda walked: walked.spent)
-        return finalists[0] if finalists else self.lists[0]
+    def sweep(
+        self, record: Record, alphas: Sequence[float], rng: np.random.Generator
+    ) -> list[Walk]:
+        """A whole calibration for each alpha, at an equal share of delta and on one split."""
+        walks, start, delta = [], rng.bit_generator.state, self.delta / len(alphas)
+        for alpha in alphas:
+            rng.bit_generator.state = start
+            one = replace(self, hypotheses=with_alpha(self.hypotheses, alpha), delta=delta)
+            walks.append(one.calibrate(record, rng))
+        return walks
+
+    def frontier(self, record: Record, rng: np.random.Generator) -> list[Walk]:
+        """Each candidate as a list of its own, at its least alpha, less those that another beats.
+
+        No list tests on all rows here, since the screening rows choose the candidates and, by their
+        number, the level.
+        """
+        screened, tested = self._split(self._independent_rows(record, rng), rng)
+        screening, proposals = self._propose(screened, tested, self.delta)
+        level = self._level_of_each(sum(proposal.n_candidates for proposal in proposals))
+        points: list[Walk] = []
+        for proposal in proposals:
+            scored = tested.scored_by(proposal.scorer)
+            for batch in proposal.counted(scored, self.hypotheses, screening.open_ended):
+                points += self._at_least_alphas(batch, scored, level)
+        place: dict[str, Any] = {"n_screening": len(screened), "open_ended": screening.open_ended}
+        if kept := _unbeaten(points):
+            return [replace(point, others=_others(points, point), **place) for point in kept]
+
+        # Never stopping has no risk, so any alpha is true. This is about the least that can pass.
+        alpha = rounded_up(min(-np.log(self.delta) / len(tested), 0.5))
+        untested = Walk(tested, self.hypotheses, self.delta)
+        nearest = min(points, key=lambda point: point.alpha, default=untested)
+        return [replace(nearest, hypotheses=with_alpha(self.hypotheses, alpha), **place)]
+
+    def certify(
+        self, candidates: Iterable[Candidate], record: Record, rng: np.random.Generator
+    ) -> Walk:
+        """Walk the user's own list, with all rows and all of delta."""
+        tested, seen = self._independent_rows(record, rng), []
+
+        def counted() -> Iterator[Counted]:
+            for candidate in candidates:
+                seen.append(candidate)
+                yield self._count(candidate, tested)
+
+        walked = walk(counted(), tested, self.hypotheses, self.delta)
+        if walked.n_passed == 0:
+            return replace(walked, open_ended=record.lengths is not None)
+        chosen = seen[walked.n_passed - 1]
+        return replace(walked, tested=tested.scored_by(chosen.scorer), open_ended=chosen.open_ended)
+
+    def least_alpha(self, candidate: Candidate, record: Record, rng: np.random.Generator) -> float:
+        """The least alpha at which `certify` would pass this candidate."""
+        thresholds, (sums,) = self._count(candidate, self._independent_rows(record, rng))
+        return float(least_alphas(self.hypotheses[0], thresholds, sums, self.delta)[0])
+
+    def promise(self, alpha: float, one_of: int = 1) -> Promise:
+        """What may be said of a result with this alpha, and of `one_of` such results together."""
+        main, *others = self.hypotheses
+        return Promise(
+            alpha=alpha,
+            delta=self.delta,
+            control=main.control,
+            risk=main.risk.name,
+            grouped=self.grouped,
+            also=tuple(other.claim for other in others),
+            labelled=self.labelled,
+            one_of=one_of,
+        )
+
+    def _independent_rows(self, record: Record, rng: np.random.Generator) -> Sample:
+        return self.method.splitter.independent_rows(record, rng, self.workers)
+
+    def _split(self, sample: Sample, rng: np.random.Generator) -> tuple[Sample, Sample]:
+        if self.screening_rows is not None:
+            return self._independent_rows(self.screening_rows, rng), sample
+        size = self.method.n_screening(len(sample), self.hypotheses, self.delta)
+        return self.method.splitter.split(sample, size, rng)
+
+    def _propose(
+        self, screened: Sample, tested: Sample, level: float
+    ) -> tuple[Screening, list[Proposal]]:
+        """Of the test rows, a proposer learns their number, and whether lengths may vary."""
+        method, screened, all_rows = self.method, cropped(screened), None
+        if method.condense is not None and self.grid is not None and len(screened) > 0:
+            condense = partial(method.condense, self.grid)
+            all_rows = condensed(screened, self.hypotheses[0].risk.name, condense)
+        open_ended = screened.record.lengths is not None or tested.record.lengths is not None
+        screening = Screening(
+            record=copied(screened, method.most_rows),
+            condensed=all_rows,
+            hypotheses=self.hypotheses,
+            level=level,
+            n_test=len(tested),
+            open_ended=open_ended,
+            grid=self.grid,
+        )
+        proposals = method.propose(screening) if method.propose else []
+        return screening, list(vetted(proposals, None if open_ended else tested.record.n_steps))
+
+    def _single_share(self, n: int) -> float:
+        if self.method.propose is None:
+            return 1.0
+        return min(max(self.method.single_share(n, self.hypotheses, self.delta), 0.0), 1.0)
+
+    def _level_of_each(self, n_candidates: int) -> float:
+        return self.delta / max(n_candidates, 1)
+
+    def _count(self, candidate: Candidate, tested: Sample) -> Counted:
+        ladder, scored = Ladder(candidate.thresholds[None]), tested.scored_by(candidate.scorer)
+        return next(ladder.counted(scored, self.hypotheses, candidate.open_ended))
+
+    def _at_least_alphas(self, batch: Counted, tested: Sample, level: float) -> Iterator[Walk]:
+        """A candidate fails if it does so at every alpha, or if it fails a further claim."""
+        main, *others = self.hypotheses
+        alphas = list(map(rounded_up, least_alphas(main, batch.thresholds, batch.sums[0], level)))
+        fails = np.array(alphas) >= 1
+        for hypothesis, sums in zip(others, batch.sums[1:], strict=True):
+            fails |= fails_claim(hypothesis, batch.thresholds, sums, level)
+        for index, alpha in enumerate(alphas):
+            hypotheses = with_alpha(self.hypotheses, alpha)
+            counted = batch.select(slice(index, index + 1))
+            if fails[index]:
+                yield Walk(tested, hypotheses, level, first_failed=counted)
+            else:
+                yield Walk(tested, hypotheses, level, 1, counted, alpha_is_found=True)
 
 
-def run(
-    plan: Plan,
-    checks: tuple[Check, ...],
-    sample: Sample,
-    apart: Sample | None,
-    rng: np.random.Generator,
-) -> Walks:
-    """Calibrate on independent rows. If some are given `apart` to screen, all of `sample` test."""
-    delta, lists = checks[0].test.delta, []
-    open_ended = sample.record.lengths is not None
-    single_share = 1.0 if plan.propose is None else min(max(plan.single_share, 0.0), 1.0)
-    if single_share > 0:
-        assert are_marginal(checks)
-        lists.append(Walked(walk_single(sample, checks, plan.grid, single_share * delta), sample))
-    if plan.propose is None or single_share == 1:
-        return Walks(lists, open_ended)
-
-    if apart is None:
-        screened, tested = split(sample, plan.n_screening, rng, paper=plan.paper)
-    else:
-        screened, tested = apart, sample
-    open_ended |= screened.record.lengths is not None
-    level, screening = (1 - single_share) * delta, Screening(screened)
-    brief = Brief(tuple(c.at_level(level) for c in checks), len(tested), open_ended, plan.grid)
-    proposals = plan.propose(screening, brief) if len(screened) else []
-    lists += walk_lists(proposals, tested, checks, level, len(screened), open_ended=open_ended)
-    lists = lists or [Walked(Verdict(level, 0, None, None), tested, len(screened))]
-    return Walks(lists, open_ended, screening, brief)
+def rounded_up(alpha: float) -> float:
+    """To three digits, for people to quote. What passes at an alpha passes at any larger one."""
+    return float(_UPWARDS.create_decimal_from_float(max(float(alpha), LEAST_ALPHA)))
 
 
-def walk_lists(
-    proposals: Sequence[Proposal],
-    tested: Sample,
-    checks: Sequence[Check],
-    level: float,
-    n_screening: int,
-    *,
-    open_ended: bool,
-) -> Iterator[Walked]:
-    """Walk each list at its share of `level`."""
-    n_steps = tested.record.n_steps
-    for proposal in vetted(proposals, None if open_ended else n_steps):
-        sample, thresholds = tested.scored_by(proposal.scorer), proposal.thresholds
-        if isinstance(proposal, Suffixes):
-            starts = range(proposal.first, proposal.last - 1, -1)
-            counted = count_suffixes(sample, checks, thresholds, starts)
-        else:
-            width = width_for(thresholds.shape[1], n_steps, open_ended=open_ended)
-            counted = count_each(sample, checks, thresholds, width)
-        verdict = walk(counted, checks, proposal.share * level)
-        yield Walked(verdict, sample, n_screening, proposal.scorer)
+def _cheapest(walks: Sequence[Walk]) -> Walk:
+    """The list whose last passed candidate costs least. The test rows may decide that."""
+    finalists = [walked for walked in walks if walked.last_passed is not None]
+    if len(finalists) > 1:  # Only then is a cost worth working out.
+        return min(reversed(finalists), key=lambda walked: walked.spent)
+    return finalists[0] if finalists else walks[0]
+
+
+def _unbeaten(points: Sequence[Walk]) -> list[Walk]:
+    """By rising alpha, those that passed and cost less than all before them."""
+    passed = [point for point in points if point.last_passed is not None]
+    kept, least = [], np.inf
+    for point in sorted(passed, key=lambda point: (point.alpha, point.time_and_cost[1])):
+        if (cost := point.time_and_cost[1]) < least:
+            kept.append(point)
+            least = cost
+    return kept
+
+
+def _others(walks: Sequence[Walk], chosen: Walk) -> tuple[Walk, ...]:
+    return tuple(walked for walked in walks if walked is not chosen)

@@ -1,4 +1,4 @@
-"""What is promised. A rule carries this into production, so it needs no heavy import."""
+"""What is promised, and of which rows. A rule carries this into production: no heavy imports."""
 
 from __future__ import annotations
 
@@ -6,10 +6,11 @@ import math
 from collections.abc import Iterable
 from dataclasses import KW_ONLY, asdict, dataclass, replace
 from enum import Enum
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from etcstat._base.arrays import Array, at_last_step
 from etcstat._base.checks import (
     CONTROLS,
     RISK_NAMES,
@@ -20,6 +21,11 @@ from etcstat._base.checks import (
     check_flag,
     check_share,
 )
+from etcstat._data.record import Record
+
+Name: TypeAlias = str | float | None  # Of a class or a cohort.
+
+MOST_NAMES_LISTED = 30
 
 
 @dataclass(frozen=True)
@@ -164,3 +170,65 @@ def _as_name(value: Any, name: str) -> Any:
         f"{name} must be one string, number or boolean, not {value!r}. "
         f"For several, make a Claim for each {name}."
     )
+
+
+def classes_of(record: Record) -> Array | None:
+    """The class of each row: its label, or without labels its full-input answer."""
+    if record.labels is not None or record.predictions is None:
+        return record.labels
+    return at_last_step(record.predictions, record.lengths)
+
+
+def members_of(record: Record, label: Name, cohort: Name) -> Array | None:
+    """A mask of the rows of a claim's class and cohort, or None for all. No rule can change it."""
+    masks = [_equals(column, value) for _, value, column in _conditions(record, label, cohort)]
+    return np.logical_and.reduce(masks) if masks else None
+
+
+def check_members_occur(record: Record, claims: tuple[Claim, ...]) -> None:
+    """Refuse a claim about a class or a cohort that no row has: it is most likely misspelt."""
+    for claim in claims:
+        for name, value, column in _conditions(record, claim.label, claim.cohort):
+            if not _equals(column, value).any():
+                found = sorted(
+                    {repr(entry) for entry in column.tolist()}, key=lambda r: (len(r), r)
+                )
+                listed = [entry[:40] for entry in found[:MOST_NAMES_LISTED]]
+                n_hidden = len(found) - len(listed)
+                more = f", and {n_hidden:,} more" if n_hidden else ""
+                raise ValueError(
+                    f"also has a claim with {name}={value!r}, but no sequence has that {name}. "
+                    f"Those that occur are {', '.join(listed)}{more}."
+                )
+
+
+def _conditions(record: Record, label: Name, cohort: Name) -> list[tuple[str, str | float, Array]]:
+    """For each condition of a claim: its name, its value, and the column that must hold that."""
+    conditions = []
+    if label is not None:
+        if (classes := classes_of(record)) is None:
+            raise ValueError(
+                f"The claim with label={label!r} needs classes, but the traces have no "
+                "labels or predictions. Pass the classes as cohorts=, and make it a claim with "
+                "cohort=."
+            )
+        if record.unlabelled is not None and record.unlabelled.any():
+            raise ValueError(
+                f"The claim with label={label!r} needs the class of every sequence, but "
+                f"{record.unlabelled.sum():,} have no label. Label them, or drop the claim."
+            )
+        conditions.append(("label", label, classes))
+    if cohort is not None:
+        if record.cohorts is None:
+            raise ValueError(
+                f"The claim with cohort={cohort!r} needs cohorts, but the traces have none. "
+                "Build them with cohorts=, or from a table with a cohort column."
+            )
+        conditions.append(("cohort", cohort, record.cohorts))
+    return conditions
+
+
+def _equals(column: Array, value: str | float) -> Array:
+    if column.dtype.kind != "O" and (column.dtype.kind == "U") != isinstance(value, str):
+        return np.zeros(len(column), bool)
+    return column == value

@@ -1,140 +1,90 @@
-"""The kinds of risk. Each supplies its tests, its interval and its words."""
+"""The kinds of risk, and each claim as a hypothesis with a test that is valid for its loss."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from typing import TypeAlias
 
-from etcstat._base.checks import RiskName
+from etcstat._base.arrays import Array
+from etcstat._base.checks import Control, PValue, RiskName
 from etcstat._data.record import Record
-from etcstat._guarantee import intervals
 from etcstat._guarantee.losses import resolve_risk
-from etcstat.pvalues._significance import (
-    AdaptiveTest,
-    BettingTest,
-    BinomialTest,
-    HoeffdingBentkusTest,
-    RiskTest,
-    SignedAdaptiveTest,
-    TrinomialTest,
-    UnconditionalTest,
-)
-from etcstat.pvalues._sums import Sums
+from etcstat._guarantee.promise import Claim, Name, members_of
+from etcstat.pvalues._significance import RiskTest, valid_tests
 
-
-@dataclass(frozen=True)
-class LossRange:
-    """The values that a loss is declared to take. It is never learned from a sample."""
-
-    description: str
-    lowest: float
-    whole: bool
-    tests: tuple[type[RiskTest], ...]  # The default comes first.
-    paper_test: type[RiskTest]  # The default of method="paper", whose rules must never change.
-    interval: Callable[[Sums, float], intervals.Interval]
-
-
-BINARY = LossRange(
-    description="0 or 1",
-    lowest=0,
-    whole=True,
-    tests=(BinomialTest, HoeffdingBentkusTest),
-    paper_test=BinomialTest,
-    interval=intervals.of_binary_losses,
-)
-SIGNED = LossRange(
-    description="-1, 0 or 1",
-    lowest=-1,
-    whole=True,
-    tests=(UnconditionalTest, TrinomialTest, BettingTest),
-    paper_test=TrinomialTest,
-    interval=intervals.of_losses_and_gains,
-)
-BOUNDED = LossRange(
-    description="in [0, 1]",
-    lowest=0,
-    whole=False,
-    tests=(AdaptiveTest, HoeffdingBentkusTest),
-    paper_test=HoeffdingBentkusTest,
-    interval=intervals.of_bounded_losses,
-)
-SIGNED_BOUNDED = LossRange(
-    description="in [-1, 1]",
-    lowest=-1,
-    whole=False,
-    tests=(SignedAdaptiveTest,),
-    paper_test=SignedAdaptiveTest,
-    interval=partial(intervals.of_bounded_losses, signed=True),
-)
+LABELS = {"gap": "gap", "net": "net drop", "disagreement": "disagreement", "custom": "custom loss"}
 
 
 @dataclass(frozen=True)
 class Risk:
-    name: RiskName
-    label: str
-    range: LossRange
-    claim: str  # With {alpha} for a plain number and {percent} for the same times 100.
-    declared_by_user: bool = False
+    """A kind of loss, and the values that it is declared to take. No sample decides those."""
 
-    def test(
-        self, pvalue: str | None, alpha: float, delta: float, *, paper: bool = False
-    ) -> RiskTest:
-        if pvalue is None and paper:
-            return self.range.paper_test(alpha, delta)
-        for test in self.range.tests:
-            if pvalue is None or pvalue == test.name:
-                return test(alpha, delta)
-        valid = " or ".join(repr(test.name) for test in self.range.tests)
+    name: RiskName
+    whole: bool
+
+    @property
+    def signed(self) -> bool:
+        return self.name == "net"
+
+    @property
+    def lowest(self) -> int:
+        return -1 if self.signed else 0
+
+    @property
+    def values(self) -> str:
+        if self.whole:
+            return "-1, 0 or 1" if self.signed else "0 or 1"
+        return f"in [{self.lowest}, 1]"
+
+    def test(self, pvalue: PValue | None = None, preferred: Sequence[PValue] = ()) -> RiskTest:
+        """The test named `pvalue`, or else the first valid one of `preferred`, or else the best."""
+        valid = {test.name: test for test in valid_tests(signed=self.signed, whole=self.whole)}
+        for name in [*preferred, *valid] if pvalue is None else [pvalue]:
+            if isinstance(name, str) and name in valid:
+                return valid[name]
         raise ValueError(
-            f"pvalue must be {valid} for the {self.label}, whose losses are "
-            f"{self.range.description}, not {pvalue!r}."
+            f"pvalue must be {' or '.join(map(repr, valid))} for the {LABELS[self.name]}, whose "
+            f"losses are {self.values}, not {pvalue!r}."
         )
 
 
-RISKS = {
-    risk.name: risk
-    for risk in (
-        Risk(
-            "gap", "gap", BINARY, "at most {percent}% lose an answer that the full input gets right"
-        ),
-        Risk(
-            "net",
-            "net drop",
-            SIGNED,
-            "the net drop in accuracy from the full input's is at most {percent} points",
-        ),
-        Risk(
-            "disagreement",
-            "disagreement",
-            BINARY,
-            "at most {percent}% get an answer that disagrees with the full input's",
-        ),
-        Risk(
-            "custom",
-            "custom loss",
-            BOUNDED,
-            "the mean of your loss is at most {alpha}",
-            declared_by_user=True,
-        ),
-    )
-}
-_OWN_BINARY = replace(RISKS["custom"], range=BINARY)
-_GRADED = {
-    "gap": replace(
-        RISKS["gap"],
-        range=BOUNDED,
-        claim="the mean shortfall in quality from the full input's is at most {alpha}",
-    ),
-    "net": replace(
-        RISKS["net"],
-        range=SIGNED_BOUNDED,
-        claim="the net drop in mean quality from the full input's is at most {alpha}",
-    ),
-}
+def risk_of(record: Record, name: RiskName | None) -> Risk:
+    """The named kind of risk, or the default for this record."""
+    name = resolve_risk(record, name)
+    return Risk(name, whole=record.binary or name == "disagreement")
 
 
-def risk_of(traces: Record, name: RiskName | None) -> Risk:
-    """The named kind of risk, or the default for these traces."""
-    risk = RISKS[resolve_risk(traces, name)]
-    if traces.binary:
-        return _OWN_BINARY if risk.declared_by_user else risk
-    return _GRADED.get(risk.name, risk)
+@dataclass(frozen=True)
+class Hypothesis:
+    """That a candidate rule breaks one claim. To pass, it must have every hypothesis rejected."""
+
+    alpha: float  # NaN while the test rows have yet to find it, and nothing passes at NaN.
+    control: Control
+    risk: Risk
+    test: RiskTest
+    label: Name = None
+    cohort: Name = None
+
+    @property
+    def claim(self) -> Claim:
+        return Claim(
+            self.alpha,
+            label=self.label,
+            cohort=self.cohort,
+            risk=self.risk.name,
+            control=self.control,
+        )
+
+    def members(self, record: Record) -> Array | None:
+        return members_of(record, self.label, self.cohort)
+
+
+Hypotheses: TypeAlias = tuple[Hypothesis, ...]  # The main promise, and then each further claim.
+
+
+def with_alpha(hypotheses: Hypotheses, alpha: float) -> Hypotheses:
+    """The same, with this alpha for the main promise."""
+    return replace(hypotheses[0], alpha=alpha), *hypotheses[1:]
+
+
+def are_marginal(hypotheses: Hypotheses) -> bool:
+    return all(hypothesis.control == "marginal" for hypothesis in hypotheses)

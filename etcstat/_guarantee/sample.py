@@ -1,4 +1,4 @@
-"""Some rows of a record, served in the form that the kernels read."""
+"""Some rows of a record: where a rule stops them, and blocks of them for the kernels."""
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -9,17 +9,17 @@ import numpy as np
 
 from etcstat._base.arrays import CHUNK_CELLS, Array, unreachable_as_nan
 from etcstat._base.checks import RiskName
+from etcstat._base.jit import kernel
 from etcstat._data.record import Record, lengths_of, replaced, select_rows
-from etcstat._guarantee import kernels
-from etcstat._guarantee.claims import members_of
-from etcstat._guarantee.columns import spread_over
 from etcstat._guarantee.losses import losses_of
-from etcstat._guarantee.promise import Claim
+from etcstat._guarantee.risks import Hypothesis
 from etcstat._learned.scorer import Scorer
 
 Result = TypeVar("Result")
 
 CELLS_WORTH_A_THREAD = 500_000
+
+UNITS = 2.0**24  # Every sum of losses is a whole number of 1 / UNITS, and so exact.
 
 
 class Block(NamedTuple):
@@ -45,6 +45,7 @@ class Sample:
     record: Record
     rows: Array
     workers: int = 1
+    scorer: Scorer | None = None  # If its scores have taken the place of the confidence.
 
     @classmethod
     def of(cls, record: Record, workers: int = 1) -> "Sample":
@@ -54,17 +55,18 @@ class Sample:
         return len(self.rows)
 
     def part(self, chosen: Array | slice) -> "Sample":
-        return Sample(self.record, self.rows[chosen], self.workers)
+        return Sample(self.record, self.rows[chosen], self.workers, self.scorer)
 
-    def covered_by(self, claim: Claim) -> "Sample":
-        members = members_of(self.record, claim)
+    def covered_by(self, hypothesis: Hypothesis) -> "Sample":
+        members = hypothesis.members(self.record)
         return self if members is None else self.part(members[self.rows])
 
     def scored_by(self, scorer: Scorer | None) -> "Sample":
         """The same rows, with the score that a rule's thresholds apply to as their confidence."""
         if scorer is None:
             return self
-        return replace(self, record=replaced(self.record, confidence=scorer.scores(self.record)))
+        scored = replaced(self.record, confidence=scorer.scores(self.record))
+        return replace(self, record=scored, scorer=scorer)
 
     def blocks(self, risk: RiskName) -> Iterator[Block]:
         size = max(1, CHUNK_CELLS // self.record.n_steps)
@@ -89,7 +91,7 @@ class Sample:
         record, times = self.record, lengths_of(self.record, self.rows)
         reachable = unreachable_as_nan(spread_over(thresholds, record.n_steps))
         self.in_parts(
-            lambda part: kernels.shorten(record.confidence, self.rows[part], reachable, times[part])
+            lambda part: shorten(record.confidence, self.rows[part], reachable, times[part])
         )
         return times
 
@@ -129,4 +131,22 @@ def exactly_summable(losses: Array) -> Array:
     """
     if losses.dtype.kind != "f":
         return losses
-    return (np.ceil(losses * kernels.UNITS) / kernels.UNITS).astype(np.float32)
+    return (np.ceil(losses * UNITS) / UNITS).astype(np.float32)
+
+
+def spread_over(thresholds: Array, width: int) -> Array:
+    """A threshold for each of `width` steps. The last one serves for all later steps."""
+    return thresholds[..., np.minimum(np.arange(width), thresholds.shape[-1] - 1)]
+
+
+@kernel
+def shorten(confidence: Array, rows: Array, thresholds: Array, times: Array) -> None:
+    """Lower `times`, which holds the lengths of these `rows`, to their halt times from 1.
+
+    `confidence` is (n, T). `thresholds`, (T,), has NaN for infinity, since nothing reaches NaN.
+    """
+    for i, row in enumerate(rows):
+        length = time = times[i]
+        for step in range(length - 1):  # No early exit, so it vectorises.
+            time = min(time, step + 1 if confidence[row, step] >= thresholds[step] else length)
+        times[i] = time

@@ -2,40 +2,46 @@
 
 import numpy as np
 
+from etcstat._base.arrays import Array
 from etcstat._data.record import Groups, Record
 from etcstat._data.repeats import share_rows
 from etcstat._guarantee.sample import Sample
 
 
-def independent_rows(
-    record: Record, rng: np.random.Generator, workers: int = 1, *, paper: bool = False
-) -> Sample:
-    """All rows, or one drawn from each group.
+class Splitter:
+    """Draws one row from each group, and the screening rows from those."""
 
-    A drawn row keeps its group's position, so that what was drawn cannot move it across the split.
-    The paper's split treats all positions alike, and takes the rows in their own order.
-    """
-    if record.groups is None:
-        return Sample.of(record, workers)
-    rows = Groups(record.groups).draw_one_each(rng)
-    return Sample(record, np.sort(rows) if paper else rows, workers)
+    def independent_rows(self, record: Record, rng: np.random.Generator, workers: int) -> Sample:
+        """All rows, or one drawn from each group."""
+        if record.groups is None:
+            return Sample.of(record, workers)
+        return Sample(record, self._draw(Groups(record.groups), rng), workers)
+
+    def split(self, sample: Sample, size: int, rng: np.random.Generator) -> tuple[Sample, Sample]:
+        """`size` screening rows, and the test rows."""
+        screens = np.zeros(len(sample), bool)
+        if size > 0:
+            screens[self._choose(len(sample), size, rng)] = True
+        return sample.part(np.flatnonzero(screens)), sample.part(np.flatnonzero(~screens))
+
+    def _draw(self, groups: Groups, rng: np.random.Generator) -> Array:
+        """A row keeps its group's position, so that the draw cannot move it across the split."""
+        return groups.draw_one_each(rng)
+
+    def _choose(self, n: int, size: int, rng: np.random.Generator) -> Array:
+        """One from each of `size` consecutive blocks."""
+        edges = np.arange(size + 1) * n // size
+        return rng.integers(edges[:-1], edges[1:])
 
 
-def split(
-    sample: Sample, size: int, rng: np.random.Generator, *, paper: bool = False
-) -> tuple[Sample, Sample]:
-    """`size` screening rows, and the test rows.
+class PaperSplitter(Splitter):
+    """That of method="paper", whose rule for a seed must never change."""
 
-    One row is drawn from each of `size` consecutive blocks, so both parts span the whole of any
-    order that the rows have. The paper draws from all rows at once.
-    """
-    screens = np.zeros(len(sample), bool)
-    if paper:
-        screens[rng.choice(len(sample), size, replace=False, shuffle=False)] = True
-    elif size > 0:
-        edges = np.arange(size + 1) * len(sample) // size
-        screens[rng.integers(edges[:-1], edges[1:])] = True
-    return sample.part(np.flatnonzero(screens)), sample.part(np.flatnonzero(~screens))
+    def _draw(self, groups: Groups, rng: np.random.Generator) -> Array:
+        return np.sort(groups.draw_one_each(rng))
+
+    def _choose(self, n: int, size: int, rng: np.random.Generator) -> Array:
+        return rng.choice(n, size, replace=False, shuffle=False)
 
 
 def check_disjoint(screening: Record, traces: Record) -> None:

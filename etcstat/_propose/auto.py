@@ -4,15 +4,16 @@ docs/earliness.md explains each stage.
 """
 
 import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from etcstat._base.arrays import Array
-from etcstat._guarantee.claims import Check, are_marginal
-from etcstat._guarantee.procedure import Plan
-from etcstat._guarantee.proposals import Brief, Ladder, Screening
-from etcstat._propose.binned import Binned
+from etcstat._guarantee.risks import Hypotheses, are_marginal, risk_of
+from etcstat._guarantee.screening import Ladder, Method, Screening
 from etcstat._propose.ladders import Candidates, ladder
+from etcstat._propose.outlook import Binned
 
 CONDITIONAL_SHARE, MARGINAL_SHARE = 0.28, 0.22  # Of the rows, for screening.
 ROWS_PER_ROOT = 10  # A marginal ladder learns little from more than this many times sqrt(n).
@@ -22,37 +23,77 @@ MAX_SCREENING_ROWS = 6_000
 # a rule without a loss. With few, none can be spared to screen. With very many, screening is cheap.
 SINGLE_SHARES = ((2.5, 1.0), (10, 0.6), (1000, 0.3), (math.inf, 0.0))
 
-
-def plan(n: int, checks: tuple[Check, ...], grid: Array | None) -> Plan:
-    if not are_marginal(checks):
-        return Plan(propose, min(round(CONDITIONAL_SHARE * n), MAX_SCREENING_ROWS), grid=grid)
-    plenty = n * math.log1p(-checks[0].claim.alpha) / math.log(checks[0].test.delta)
-    single_share = next(share for limit, share in SINGLE_SHARES if plenty < limit)
-    size = min(MARGINAL_SHARE * n, ROWS_PER_ROOT * math.sqrt(n), MAX_SCREENING_ROWS)
-    return Plan(propose, round(size), single_share, grid)
+WORTH_NAMING = 0.1  # The least share of the whole cost that an option must save in addition.
+MORE_ROWS = 4
 
 
-def propose(screening: Screening, brief: Brief) -> list[Ladder]:
-    if (found := _candidates(screening, brief)) is None:
+def n_screening(n: int, hypotheses: Hypotheses, delta: float) -> int:
+    if not are_marginal(hypotheses):
+        return min(round(CONDITIONAL_SHARE * n), MAX_SCREENING_ROWS)
+    return round(min(MARGINAL_SHARE * n, ROWS_PER_ROOT * math.sqrt(n), MAX_SCREENING_ROWS))
+
+
+def single_share(n: int, hypotheses: Hypotheses, delta: float) -> float:
+    if not are_marginal(hypotheses):
+        return 0.0
+    plenty = n * math.log1p(-hypotheses[0].alpha) / math.log(delta)
+    return next(share for limit, share in SINGLE_SHARES if plenty < limit)
+
+
+def propose(screening: Screening) -> list[Ladder]:
+    if (found := _candidates(screening)) is None:
         return []
     binned, candidates = found
     thresholds = binned.thresholds(candidates.cuts)
-    if brief.open_ended and are_marginal(brief.checks):
+    if screening.open_ended and are_marginal(screening.hypotheses):
         thresholds[:, -1] = thresholds[:, -2]  # For sequences longer than any screening row.
     is_new = np.append(True, (thresholds[1:] != thresholds[:-1]).any(axis=1))[: len(thresholds)]
     return [Ladder(thresholds[is_new])]
 
 
-def expected_cost(screening: Screening, brief: Brief) -> float:
+AUTO = Method(
+    name="auto",
+    propose=propose,
+    n_screening=n_screening,
+    single_share=single_share,
+    most_rows=MAX_SCREENING_ROWS,
+)
+
+
+def expected_cost(screening: Screening) -> float:
     """The share of the cost that the certified rule would likely spend."""
-    found = _candidates(screening, brief)
+    found = _candidates(screening)
     return 1.0 if found is None else found[1].expected_cost()
 
 
-def _candidates(screening: Screening, brief: Brief) -> tuple[Binned, Candidates] | None:
-    record = screening.record(MAX_SCREENING_ROWS)
-    if record.n_steps == 1:
+def alternatives(screening: Screening, spent: float) -> dict[str, float]:
+    """The options that would likely spend clearly less than `spent`, in words, cheapest first."""
+    costs = {name: expected_cost(other) for name, other in _other_options(screening)}
+    ordered = sorted(costs.items(), key=lambda item: item[1])
+    return {name: cost for name, cost in ordered if cost < spent - WORTH_NAMING}
+
+
+def _other_options(screening: Screening) -> Iterator[tuple[str, Screening]]:
+    main, *others = screening.hypotheses
+
+    def with_main(**changes: Any) -> Screening:
+        return replace(screening, hypotheses=(replace(main, **changes), *others))
+
+    if main.control == "conditional":
+        yield "marginal control", with_main(control="marginal")
+    if main.risk.name == "gap":
+        net = risk_of(screening.record, "net")
+        yield 'risk="net"', with_main(risk=net, test=net.test())
+    if (alpha := 2 * main.alpha) < 1:
+        yield f"alpha={alpha:g}", with_main(alpha=alpha)
+    if others:
+        yield "the main promise alone", replace(screening, hypotheses=(main,))
+    yield f"{MORE_ROWS} times the data", replace(screening, n_test=MORE_ROWS * screening.n_test)
+
+
+def _candidates(screening: Screening) -> tuple[Binned, Candidates] | None:
+    if len(screening.record) == 0 or screening.record.n_steps == 1:
         return None
     with np.errstate(under="ignore"):
-        binned = Binned.of(record, brief.grid)
-        return binned, ladder(record, binned, brief)
+        binned = Binned.of(screening.record, screening.grid)
+        return binned, ladder(screening, binned)

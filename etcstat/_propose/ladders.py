@@ -1,4 +1,4 @@
-"""From priced cuts to an ordered list of candidates, safest first."""
+"""Price each claim's losses, find the cuts that are worth it, and order them safest first."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,11 +7,20 @@ import numpy as np
 from scipy import special
 
 from etcstat._base.arrays import Array
-from etcstat._data.record import Record
-from etcstat._guarantee.proposals import Brief
-from etcstat._propose.binned import NEVER, Binned
-from etcstat._propose.outlook import Outlook
-from etcstat._propose.pricing import priced_cuts
+from etcstat._guarantee.screening import Screening
+from etcstat._propose import kernels
+from etcstat._propose.outlook import NEVER, Binned, Outlook
+
+# The moves of the search for each price, in doublings. One price can be bisected. Several depend on
+# each other, so they close in more slowly.
+MOVES_OF_ONE = [4.5 * 0.5**turn for turn in range(6)]
+MOVES_OF_SEVERAL = [3 * 0.7**turn for turn in range(10)]
+FIRST_PRICE, HIGHEST_PRICE = 1 / 16, 1e15  # For losses of alpha, and for a whole loss.
+DOUBT = 0.7  # Cuts that gain within the price of this many losses of the best are as good.
+# A step borrows up to this share of the next one's evidence, and less where steps are still few.
+CARRY, CARRY_STEPS = 0.5, 5
+
+_WHOLE_VECTOR = np.zeros((1, 2), np.int64)
 
 # Marginal control: these multiples of the balancing price, and so many rungs between their cuts.
 MARGINAL_FACTORS = 2 ** np.array([6, 3.5, 1.8, 0.8, 0.3, -0.1, -0.6, -1.5, -3, -6])
@@ -42,17 +51,15 @@ class Candidates(NamedTuple):
         return float(1 + reached @ np.diff(self.spent, prepend=1))
 
 
-def ladder(record: Record, binned: Binned, brief: Brief) -> Candidates:
+def ladder(screening: Screening, binned: Binned) -> Candidates:
     def outlooks(smoothing: float) -> list[Outlook]:
-        return [
-            Outlook.of(record, binned, check, brief.n_test, smoothing) for check in brief.checks
-        ]
+        return [Outlook.of(screening, binned, one, smoothing) for one in screening.hypotheses]
 
     smooth = outlooks(1)
     if not any(outlook.conditional for outlook in smooth):
-        return _rungs(priced_cuts(binned, smooth, MARGINAL_FACTORS), smooth)
+        return _rungs(_priced_cuts(binned, smooth, MARGINAL_FACTORS), smooth)
 
-    vectors = np.repeat(priced_cuts(binned, smooth, CONDITIONAL_FACTORS), len(SAFETIES), axis=0)
+    vectors = np.repeat(_priced_cuts(binned, smooth, CONDITIONAL_FACTORS), len(SAFETIES), axis=0)
     for outlook in smooth:
         if outlook.conditional:
             outlook.raise_until_safe(vectors, np.resize(SAFETIES, len(vectors)))
@@ -120,3 +127,35 @@ def _ever_cheaper(safety: Array, spent: Array) -> Array:
             kept.append(index)
             last = cost
     return np.array(kept, np.intp)
+
+
+def _priced_cuts(binned: Binned, outlooks: Sequence[Outlook], factors: Array) -> Array:
+    """The best cuts at each multiple of the prices that give every claim an even chance to pass."""
+    steps = np.arange(1, len(binned.bins) + 1)
+    carry = CARRY * steps / (steps + CARRY_STEPS)
+
+    def cheapest(prices: list[float], multiples: Sequence[float]) -> Array:
+        penalties, mean_price = _penalties(outlooks, prices)
+        vectors = np.empty((len(multiples), len(steps)), np.uint8)
+        for index, multiple in enumerate(multiples):
+            arrays, doubt = (binned.bins, penalties, binned.savings), DOUBT * multiple * mean_price
+            kernels.cheapest_cuts(*arrays, carry, multiple, max(doubt, 1e-9), NEVER, vectors[index])
+        return vectors
+
+    prices = [min(FIRST_PRICE / outlook.forecast.alpha, HIGHEST_PRICE) for outlook in outlooks]
+    for move in MOVES_OF_ONE if len(outlooks) == 1 else MOVES_OF_SEVERAL:
+        cuts = cheapest(prices, [1.0])
+        for index, outlook in enumerate(outlooks):
+            is_safe = outlook.score(cuts, _WHOLE_VECTOR)[1, 0] >= 0
+            prices[index] *= 2 ** (-move if is_safe else move)
+    return binned.snapped(cheapest(prices, factors.tolist()))
+
+
+def _penalties(outlooks: Sequence[Outlook], prices: list[float]) -> tuple[Array, float]:
+    """What a stop in each cell pays for all claims, and what one loss of a mean row pays."""
+    main, *others = outlooks
+    penalties, mean_price = np.float32(prices[0]) * main.losses, prices[0] * main.typical_loss
+    for outlook, price in zip(others, prices[1:], strict=True):
+        penalties[:, outlook.rows] += np.float32(price) * outlook.losses
+        mean_price += price * outlook.typical_loss * outlook.bins.shape[1] / main.bins.shape[1]
+    return penalties, mean_price

@@ -1,17 +1,15 @@
 """The default proposer on a fitted score, with the plain confidence as its rival."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from etcstat._base.arrays import Array
-from etcstat._data.record import Record, replaced
-from etcstat._guarantee.claims import Check, are_marginal, members_of
+from etcstat._data.record import replaced
 from etcstat._guarantee.losses import losses_of
-from etcstat._guarantee.procedure import Plan
-from etcstat._guarantee.proposals import Brief, Proposal, Screening
-from etcstat._guarantee.sample import Sample
+from etcstat._guarantee.risks import Hypotheses, Hypothesis, are_marginal
+from etcstat._guarantee.screening import Ladder, Screening
 from etcstat._learned.fit import Aim, fit_scorer
 from etcstat._propose import auto
 
@@ -34,50 +32,57 @@ class Leaning(NamedTuple):
 OVERALL, WITH_SUBSETS = Leaning(1.5, 0.5, 0.95), Leaning(0.15, 0.05, 0.85)
 
 
-def plan(n: int, checks: tuple[Check, ...], grid: Array | None) -> Plan:
-    default = auto.plan(n, checks, grid)
-    if _has_subsets(checks) or not are_marginal(checks):
-        return replace(default, propose=propose)
-    n_screening = min(round(MARGINAL_SHARE * n), auto.MAX_SCREENING_ROWS)
-    share = default.single_share
-    return Plan(propose, n_screening, share if share == 1 else share * SINGLE_FACTOR)
+def n_screening(n: int, hypotheses: Hypotheses, delta: float) -> int:
+    if _has_subsets(hypotheses) or not are_marginal(hypotheses):
+        return auto.n_screening(n, hypotheses, delta)
+    return min(round(MARGINAL_SHARE * n), auto.MAX_SCREENING_ROWS)
 
 
-def propose(screening: Screening, brief: Brief) -> list[Proposal]:
-    record = screening.record(auto.MAX_SCREENING_ROWS)
+def single_share(n: int, hypotheses: Hypotheses, delta: float) -> float:
+    share = auto.single_share(n, hypotheses, delta)
+    return share if share == 1 or _has_subsets(hypotheses) else share * SINGLE_FACTOR
+
+
+def propose(screening: Screening) -> Sequence[Ladder]:
+    if len(record := screening.record) == 0:
+        return []
     with np.errstate(under="ignore"):
-        fit = fit_scorer(record, [_aim(record, check, brief.n_test) for check in brief.checks])
+        fit = fit_scorer(record, [_aim(screening, one) for one in screening.hypotheses])
     if fit is None:
-        return list(auto.propose(screening, brief))
-    rescored = Screening(Sample.of(replaced(record, confidence=fit.out_of_fold)))
-    share = _learned_share(screening, rescored, brief)
-    learned = [p._replace(scorer=fit.scorer) for p in _lists(rescored, brief, share)]
-    return [*learned, *_lists(screening, brief, 1 - share)]
+        return auto.propose(screening)
+    rescored = replace(screening, record=replaced(record, confidence=fit.out_of_fold))
+    share = _learned_share(screening, rescored)
+    learned = [ladder._replace(scorer=fit.scorer) for ladder in _lists(rescored, share)]
+    return [*learned, *_lists(screening, 1 - share)]
 
 
-def _learned_share(plain: Screening, rescored: Screening, brief: Brief) -> float:
+LEARNED = replace(
+    auto.AUTO, name="learned", propose=propose, n_screening=n_screening, single_share=single_share
+)
+
+
+def _learned_share(plain: Screening, rescored: Screening) -> float:
     """More for the list that is forecast to be cheaper, but always some for the other."""
-    before, after = (max(auto.expected_cost(rows, brief), 1e-9) for rows in (plain, rescored))
-    even, least, most = WITH_SUBSETS if _has_subsets(brief.checks) else OVERALL
+    before, after = (max(auto.expected_cost(rows), 1e-9) for rows in (plain, rescored))
+    even, least, most = WITH_SUBSETS if _has_subsets(plain.hypotheses) else OVERALL
     share = float(np.clip(even + SHARE_PER_GAIN * np.log(before / after), least, most))
     return round(share * 20) / 20  # Few distinct levels, since each needs its own critical counts.
 
 
-def _has_subsets(checks: tuple[Check, ...]) -> bool:
-    return any(check.claim.label is not None or check.claim.cohort is not None for check in checks)
+def _has_subsets(hypotheses: Hypotheses) -> bool:
+    return any(one.label is not None or one.cohort is not None for one in hypotheses)
 
 
-def _aim(record: Record, check: Check, n_test: int) -> Aim:
-    members = members_of(record, check.claim)
+def _aim(screening: Screening, hypothesis: Hypothesis) -> Aim:
+    record, members = screening.record, hypothesis.members(screening.record)
     members = np.ones(len(record), bool) if members is None else members
     # The fewer test rows a claim has, the further below alpha its risk must be to pass.
-    alpha, n_members = check.claim.alpha, max(n_test * members.mean(), 1)
-    margin = check.test.sigmas * np.sqrt((1 - alpha) / (alpha * n_members))
-    return Aim(losses_of(record, check.risk.name), members, alpha * max(1 - margin, 0.1))
+    alpha, n_members = hypothesis.alpha, max(screening.n_test * members.mean(), 1)
+    margin = hypothesis.test.sigmas(screening.level) * np.sqrt((1 - alpha) / (alpha * n_members))
+    return Aim(losses_of(record, hypothesis.risk.name), members, alpha * max(1 - margin, 0.1))
 
 
-def _lists(screening: Screening, brief: Brief, share: float) -> list[Proposal]:
+def _lists(screening: Screening, share: float) -> list[Ladder]:
     """The default's lists for this share of the level."""
-    checks = tuple(check.at_level(share * check.test.delta) for check in brief.checks)
-    proposals = auto.propose(screening, replace(brief, checks=checks))
-    return [proposal._replace(share=share * proposal.share) for proposal in proposals]
+    ladders = auto.propose(replace(screening, level=share * screening.level))
+    return [ladder._replace(share=share * ladder.share) for ladder in ladders]

@@ -1,1 +1,1 @@
-"""The sentences that results print."""
+"""The sentences that results print. They are given plain facts, and compute nothing."""

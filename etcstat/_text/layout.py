@@ -2,7 +2,7 @@
 
 import math
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import fields, is_dataclass
 from typing import Any
 
@@ -36,8 +36,8 @@ def plural(count: float, noun: str) -> str:
 
 
 def public_fields(result: Any, *, without: tuple[str, ...] = ()) -> dict[str, Any]:
-    """The public fields of a dataclass, as strict JSON can hold them."""
-    names = (field.name for field in fields(result) if not field.name.startswith("_"))
+    """The fields of a dataclass, as strict JSON can hold them."""
+    names = (field.name for field in fields(result))
     return {name: jsonable(getattr(result, name)) for name in names if name not in without}
 
 
@@ -53,3 +53,9 @@ def jsonable(value: Any) -> Any:
     if isinstance(value, float):
         return None if math.isnan(value) else encode_float(value)
     return value
+
+
+def table(columns: Mapping[str, Sequence[str]]) -> str:
+    cells = [[name, *values] for name, values in columns.items()]
+    padded = [[cell.rjust(max(map(len, column)) + 2) for cell in column] for column in cells]
+    return "\n".join(map("".join, zip(*padded, strict=True)))

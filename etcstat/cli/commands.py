@@ -13,7 +13,7 @@ import numpy as np
 import etcstat
 from etcstat._base.checks import Control, check_workers
 from etcstat._base.files import check_destination
-from etcstat._guarantee.claims import classes_of
+from etcstat._guarantee.promise import classes_of
 from etcstat.cli.claims import name_in
 from etcstat.tradeoff import check_budget
 

@@ -136,7 +136,7 @@ def unconditional(
     """
     alpha, delta = as_shares(alpha, "alpha"), as_shares(delta, "delta")
     sums = signed_sums(losses, gains, n, alpha=alpha, delta=delta)
-    return UnconditionalTest.pvalues_at(sums, alpha, delta)[()]
+    return UnconditionalTest().pvalues(sums, alpha, delta)[()]
 
 
 def trinomial(losses: ArrayLike, gains: ArrayLike, n: ArrayLike, alpha: ArrayLike) -> Any:

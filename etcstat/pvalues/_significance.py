@@ -1,8 +1,6 @@
-"""Tests of the hypothesis that a risk exceeds alpha, on arrays of counts."""
+"""Tests of the hypothesis that a risk exceeds alpha, on arrays of sums."""
 
 from abc import ABC, abstractmethod
-from bisect import bisect_left
-from dataclasses import dataclass
 from typing import ClassVar, TypeAlias
 
 import numpy as np
@@ -20,169 +18,131 @@ from etcstat.pvalues._inversion import binomial_bound, least_passing
 from etcstat.pvalues._sums import Sums
 from etcstat.pvalues._trinomial import trinomial_pvalues
 
-Levels: TypeAlias = Array | float
+Shares: TypeAlias = Array | float
 
 
-@dataclass(frozen=True)
 class RiskTest(ABC):
-    """A test at level `delta`.
+    """A test that passes where its p-value is at most `level`. All arguments broadcast.
 
-    Its p-value is 1 without halts, never rises with alpha, and never falls when a whole loss is
+    Its p-value is 1 without sequences, never rises with alpha, and never falls when a whole loss is
     raised to 1, as it is for a missing label.
     """
 
     name: ClassVar[str]
     uses_squares: ClassVar[bool] = False  # Whether it gains from a small variance.
-    alpha: float
-    delta: float
 
-    @classmethod
     @abstractmethod
-    def pvalues_at(cls, sums: Sums, alpha: Levels, delta: Levels) -> Array:
-        """The p-values of the tests of this kind at these levels. Everything broadcasts."""
+    def pvalues(self, sums: Sums, alpha: Shares, level: Shares) -> Array: ...
 
-    @classmethod
-    def passes_at(cls, sums: Sums, alpha: Levels, delta: Levels) -> Array:
-        return cls.pvalues_at(sums, alpha, delta) <= delta
+    def passes(self, sums: Sums, alpha: Shares, level: Shares) -> Array:
+        return self.pvalues(sums, alpha, level) <= level
 
-    @classmethod
-    def upper_bound_at(cls, sums: Sums, delta: Levels) -> Array:
+    def passes_cached(self, sums: Sums, alpha: float, level: float) -> Array:
+        """The same, for an alpha and a level that will be asked about again and again."""
+        return self.passes(sums, alpha, level)
+
+    def upper_bound(self, sums: Sums, level: Shares) -> Array:
+        """The least alpha that would pass: 1 if none would, and 0 if all would."""
         return least_passing(
-            lambda alpha, delta, *sums: cls.passes_at(Sums(*sums), alpha, delta), delta, *sums
+            lambda alpha, level, *fields: self.passes(Sums(*fields), alpha, level), level, *sums
         )
 
-    @property
-    @abstractmethod
-    def sigmas(self) -> float:
-        """Roughly how many standard errors below alpha a mean loss must be. For proposers only."""
+    def sigmas(self, level: float) -> float:
+        """Roughly how many standard errors below alpha a mean loss must be. For forecasts only."""
+        return float(-special.ndtri(level))
 
-    def pvalues(self, sums: Sums) -> Array:
-        return self.pvalues_at(sums, self.alpha, self.delta)
-
-    def passes(self, sums: Sums) -> Array:
-        """Where the p-value is at most delta."""
-        return self.passes_at(sums, self.alpha, self.delta)
-
-    def upper_bound(self, sums: Sums) -> Array:
-        """The least alpha that would pass at this delta: 1 if none would, and 0 if all would."""
-        return self.upper_bound_at(sums, self.delta)
-
-    def fewest_halts(self) -> int:
-        """The fewest halts that pass without a loss or a gain."""
-        return bisect_left(range(2**53), True, key=lambda halts: self._passes_once(halts, 0, 0))
-
-    def most_losses(self, halts: int, gains: int) -> int:
-        """The most losses that pass beside these counts; -1 if not even none does."""
-        possible = range(halts - gains + 1)
-        return bisect_left(possible, True, key=lambda k: not self._passes_once(halts, k, gains)) - 1
-
-    def _passes_once(self, *counts: int) -> bool:
-        sums = Sums.of_whole_losses(*np.array(counts, float)[:, None])
-        return bool(self.passes_at(sums, self.alpha, self.delta)[0])
+    def passes_counts(
+        self, n: int, losses: Array | int, gains: Array | int, alpha: float, level: float
+    ) -> Array:
+        counts = np.array(np.broadcast_arrays(n, losses, gains), float)
+        return self.passes(Sums.of_whole_losses(*counts), alpha, level)
 
 
 class BinomialTest(RiskTest):
     name = "binomial"
 
-    @classmethod
-    def pvalues_at(cls, sums: Sums, alpha: Levels, delta: Levels) -> Array:
+    def pvalues(self, sums: Sums, alpha: Shares, level: Shares) -> Array:
         return binomial_cdf(sums.loss_sum, sums.n, alpha)
 
-    @classmethod
-    def upper_bound_at(cls, sums: Sums, delta: Levels) -> Array:
-        return binomial_bound(sums.loss_sum, sums.n, delta)
+    def passes_cached(self, sums: Sums, alpha: float, level: float) -> Array:
+        return sums.loss_sum <= cached_critical_counts(sums.n, alpha, level)
 
-    def passes(self, sums: Sums) -> Array:
-        return sums.loss_sum <= cached_critical_counts(sums.n, self.alpha, self.delta)
-
-    @property
-    def sigmas(self) -> float:
-        return float(-special.ndtri(self.delta))
+    def upper_bound(self, sums: Sums, level: Shares) -> Array:
+        return binomial_bound(sums.loss_sum, sums.n, level)
 
 
 class HoeffdingBentkusTest(RiskTest):
     name = "hoeffding-bentkus"
 
-    @classmethod
-    def pvalues_at(cls, sums: Sums, alpha: Levels, delta: Levels) -> Array:
+    def pvalues(self, sums: Sums, alpha: Shares, level: Shares) -> Array:
         return hoeffding_bentkus_pvalues(sums.loss_sum, sums.n, alpha)
 
-    def passes(self, sums: Sums) -> Array:
-        by_bentkus = sums.loss_sum <= cached_critical_counts(sums.n, self.alpha, self.delta / np.e)
-        return by_bentkus | (hoeffding_pvalues(sums.loss_sum, sums.n, self.alpha) <= self.delta)
+    def passes_cached(self, sums: Sums, alpha: float, level: float) -> Array:
+        by_bentkus = sums.loss_sum <= cached_critical_counts(sums.n, alpha, level / np.e)
+        return by_bentkus | (hoeffding_pvalues(sums.loss_sum, sums.n, alpha) <= level)
 
-    @property
-    def sigmas(self) -> float:
-        return float(-special.ndtri(self.delta / np.e))
+    def sigmas(self, level: float) -> float:
+        return super().sigmas(level / np.e)
 
 
 class UnconditionalTest(RiskTest):
     name = "unconditional"
 
-    @classmethod
-    def pvalues_at(cls, sums: Sums, alpha: Levels, delta: Levels) -> Array:
+    def pvalues(self, sums: Sums, alpha: Shares, level: Shares, *, roughly: bool = False) -> Array:
         from etcstat.pvalues._unconditional import unconditional_pvalues  # It loads Numba.
 
-        return unconditional_pvalues(sums.loss_sum, sums.gain_sum, sums.n, alpha, delta)
-
-    @classmethod
-    def passes_at(cls, sums: Sums, alpha: Levels, delta: Levels) -> Array:
-        from etcstat.pvalues._unconditional import unconditional_pvalues
-
         n, losses, gains, _ = sums
-        return unconditional_pvalues(losses, gains, n, alpha, delta, roughly=True) <= delta
+        return unconditional_pvalues(losses, gains, n, alpha, level, roughly=roughly)
 
-    @property
-    def sigmas(self) -> float:
-        return float(-special.ndtri(self.delta))
+    def passes(self, sums: Sums, alpha: Shares, level: Shares) -> Array:
+        return self.pvalues(sums, alpha, level, roughly=True) <= level
 
 
 class TrinomialTest(RiskTest):
     name = "trinomial"
 
-    @classmethod
-    def pvalues_at(cls, sums: Sums, alpha: Levels, delta: Levels) -> Array:
+    def pvalues(self, sums: Sums, alpha: Shares, level: Shares) -> Array:
         return trinomial_pvalues(sums.loss_sum, sums.gain_sum, sums.n, alpha)
 
-    @classmethod
-    def passes_at(cls, sums: Sums, alpha: Levels, delta: Levels) -> Array:
-        return trinomial_pvalues(sums.loss_sum, sums.gain_sum, sums.n, alpha, delta) <= delta
+    def passes(self, sums: Sums, alpha: Shares, level: Shares) -> Array:
+        return trinomial_pvalues(sums.loss_sum, sums.gain_sum, sums.n, alpha, level) <= level
 
-    @property
-    def sigmas(self) -> float:
-        return float(-special.ndtri(self.delta / 2))
+    def sigmas(self, level: float) -> float:
+        return super().sigmas(level / 2)
 
 
 class BettingTest(RiskTest):
     name = "betting"
 
-    @classmethod
-    def pvalues_at(cls, sums: Sums, alpha: Levels, delta: Levels) -> Array:
+    def pvalues(self, sums: Sums, alpha: Shares, level: Shares) -> Array:
         return betting_pvalues(*np.broadcast_arrays(sums.loss_sum, sums.gain_sum, sums.n, alpha))
 
-    @property
-    def sigmas(self) -> float:
+    def sigmas(self, level: float) -> float:
         # About a third of the bets are near enough to the best one to share its winnings.
-        return float(np.sqrt(2 * np.log(3 / self.delta)))
+        return float(np.sqrt(2 * np.log(3 / level)))
 
 
 class AdaptiveTest(RiskTest):
     name = "adaptive"
     uses_squares = True
-    signed: ClassVar[bool] = False
 
-    @classmethod
-    def pvalues_at(cls, sums: Sums, alpha: Levels, delta: Levels) -> Array:
-        return adaptive_pvalues(sums, alpha, signed=cls.signed)
+    def __init__(self, *, signed: bool) -> None:
+        self.signed = signed
 
-    @classmethod
-    def passes_at(cls, sums: Sums, alpha: Levels, delta: Levels) -> Array:
-        return adaptive_passes(sums, alpha, delta, signed=cls.signed)
+    def pvalues(self, sums: Sums, alpha: Shares, level: Shares) -> Array:
+        return adaptive_pvalues(sums, alpha, signed=self.signed)
 
-    @property
-    def sigmas(self) -> float:
-        return float(np.sqrt(2 * np.log(3 / (self.delta * bets_share(self.signed)))))
+    def passes(self, sums: Sums, alpha: Shares, level: Shares) -> Array:
+        return adaptive_passes(sums, alpha, level, signed=self.signed)
+
+    def sigmas(self, level: float) -> float:
+        return BettingTest().sigmas(level * bets_share(self.signed))
 
 
-class SignedAdaptiveTest(AdaptiveTest):
-    signed = True
+def valid_tests(*, signed: bool, whole: bool) -> tuple[RiskTest, ...]:
+    """The tests for losses in [0, 1], or [-1, 1], or for the whole numbers there. Best first."""
+    if signed and whole:
+        return UnconditionalTest(), TrinomialTest(), BettingTest()
+    if signed:
+        return (AdaptiveTest(signed=True),)
+    return BinomialTest() if whole else AdaptiveTest(signed=False), HoeffdingBentkusTest()

@@ -1,11 +1,23 @@
 """Claims and costs in words."""
 
 from etcstat._guarantee.promise import Claim
-from etcstat._guarantee.risks import RISKS, Risk
+from etcstat._guarantee.risks import LABELS, Risk
 from etcstat._guarantee.sample import Costs
 
 # A last step that costs this share of the whole is most likely a cascade's largest model.
 RIVAL_SHARE = 0.25
+
+# With {alpha} for a plain number, and {percent} for the same times 100.
+_BOUNDS = {
+    "gap": "at most {percent}% lose an answer that the full input gets right",
+    "net": "the net drop in accuracy from the full input's is at most {percent} points",
+    "disagreement": "at most {percent}% get an answer that disagrees with the full input's",
+    "custom": "the mean of your loss is at most {alpha}",
+}
+_FRACTIONAL_BOUNDS = _BOUNDS | {
+    "gap": "the mean shortfall in quality from the full input's is at most {alpha}",
+    "net": "the net drop in mean quality from the full input's is at most {alpha}",
+}
 
 
 def members_in_words(claim: Claim) -> str:
@@ -15,7 +27,7 @@ def members_in_words(claim: Claim) -> str:
 
 
 def risk_in_words(claim: Claim) -> str:
-    return "risk" if claim.risk is None else RISKS[claim.risk].label
+    return "risk" if claim.risk is None else LABELS[claim.risk]
 
 
 def claim_in_brief(claim: Claim) -> str:
@@ -31,7 +43,8 @@ def capitalised(text: str) -> str:
 
 
 def claim_in_words(claim: Claim, risk: Risk, *, open_ended: bool) -> str:
-    bound = risk.claim.format(alpha=f"{claim.alpha:.10g}", percent=f"{100 * claim.alpha:.10g}")
+    template = (_BOUNDS if risk.whole else _FRACTIONAL_BOUNDS)[risk.name]
+    bound = template.format(alpha=f"{claim.alpha:.10g}", percent=f"{100 * claim.alpha:.10g}")
     if claim.control == "marginal":
         return f"Among all sequences{members_in_words(claim)}, {bound}."
     stopped = "cut short" if open_ended else "stopped"

@@ -2,9 +2,8 @@
 
 from etcstat._base.arrays import Array
 from etcstat._base.checks import check_type, warn
-from etcstat._guarantee.claims import members_of
 from etcstat._guarantee.losses import resolve_risk
-from etcstat._guarantee.promise import Promise
+from etcstat._guarantee.risks import Hypotheses
 from etcstat.rule import StoppingRule, thresholds_for
 from etcstat.traces import Traces
 
@@ -41,7 +40,7 @@ def check_promise_fits(rule: StoppingRule, traces: Traces) -> None:
         )
 
 
-def check_screening(screening: Traces, traces: Traces, promise: Promise) -> None:
+def check_screening(screening: Traces, traces: Traces, hypotheses: Hypotheses) -> None:
     check_type(screening, "screening", Traces)
     if screening.lengths is None and traces.lengths is None and screening.n_steps != traces.n_steps:
         raise ValueError(
@@ -52,9 +51,9 @@ def check_screening(screening: Traces, traces: Traces, promise: Promise) -> None
         raise ValueError("screening has groups, but traces has none. Pass groups= to both.")
     _check_same_names(screening, "screening", traces)
     try:
-        for claim in promise.claims:
-            resolve_risk(screening, claim.risk)
-            members_of(screening, claim)
+        for hypothesis in hypotheses:
+            resolve_risk(screening, hypothesis.risk.name)
+            hypothesis.members(screening)
     except ValueError as error:
         raise ValueError(
             f"screening must be recorded like traces. For screening: {error}"

@@ -2,19 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from etcstat._base.arrays import Array, within
 from etcstat._base.spacing import clear_of_unseen
 from etcstat._data.record import Record, lengths_of
-from etcstat._guarantee.claims import Check, are_marginal
-from etcstat._guarantee.columns import promised_columns, share_read, width_for
-from etcstat._guarantee.counting import count_each
-from etcstat._guarantee.edge import rough_bounds
+from etcstat._guarantee.counting import promised_columns, share_read
 from etcstat._guarantee.losses import losses_at
-from etcstat._guarantee.proposals import Brief, Ladder, Proposal, Proposer, Screening, Suffixes
+from etcstat._guarantee.risks import Hypotheses, are_marginal, with_alpha
 from etcstat._guarantee.sample import Sample
+from etcstat._guarantee.screening import Ladder, Method, Proposal, Screening, Suffixes, nothing
+from etcstat._guarantee.walk import rough_bounds
 from etcstat.pvalues._sums import Sums
 
 # Points may lie about as close in cost as the test rows can tell costs apart.
@@ -28,43 +28,65 @@ CLAIM_SLACK = 1.1  # A forecast a little above a claim's alpha may still pass.
 SINGLE_SCREENING_SHARE, SINGLE_ROWS = 0.1, 1000
 
 
-def rows_to_screen_single(n: int) -> int:
-    """Single thresholds need screening rows only to learn the scale of the scores."""
+def frontier_method(method: Method) -> Method:
+    """The same method, proposing the points of a frontier in place of lists for one alpha."""
+    return replace(
+        method,
+        propose=partial(_propose_points, method),
+        n_screening=method.n_screening if method.propose else _few_rows,
+        most_rows=MOST_ROWS,
+        condense=method.condense if method.propose else None,
+    )
+
+
+def fixed_steps_method(*, open_ended: bool) -> Method:
+    """The frontier's rival. Only unequal lengths need screening rows."""
+    size = _few_rows if open_ended else nothing
+    return Method(name="fixed", propose=_fixed_steps, n_screening=size, most_rows=SINGLE_ROWS)
+
+
+def _few_rows(n: int, hypotheses: Hypotheses, delta: float) -> int:
+    """Enough to learn the scale of the scores, or the usual lengths."""
     return min(round(SINGLE_SCREENING_SHARE * n), SINGLE_ROWS)
 
 
-def propose_points(propose: Proposer | None, screening: Screening, brief: Brief) -> list[Ladder]:
-    """Ladders that hold the candidates. Without `propose`, they are single thresholds."""
-    record = screening.record(MOST_ROWS)
-    if record.n_steps == 1:
+def _propose_points(method: Method, screening: Screening) -> list[Ladder]:
+    """Ladders that hold the candidates. If the method has no proposer, single thresholds."""
+    record, grid = screening.record, screening.grid
+    if len(record) == 0 or record.n_steps == 1:
         return []
-    n_points = int(np.clip(POINTS_PER_ROOT * np.sqrt(brief.n_test), FEWEST_POINTS, MOST_POINTS))
-    if propose is None:
-        return [Ladder(_single_thresholds(record, brief.grid, n_points))]
-    main, *others = (check.at_level(check.test.delta / n_points) for check in brief.checks)
-    brief = replace(brief, checks=(main, *others))
+    n_points = int(np.clip(POINTS_PER_ROOT * np.sqrt(screening.n_test), FEWEST_POINTS, MOST_POINTS))
+    if method.propose is None:
+        return [Ladder(_single_thresholds(record, grid, n_points))]
+    screening = replace(screening, level=screening.level / n_points)
+    fewer = screening.at_most(method.most_rows)
     pool: list[Ladder] = []
-    for alpha in _alphas_to_aim_at(record, main, brief.n_test):
-        aimed = replace(brief, checks=(main.at_alpha(alpha), *others))
-        pool += map(_as_ladder, propose(screening, aimed))
-    if are_marginal(brief.checks):
-        pool.append(Ladder(_single_thresholds(record, brief.grid, n_points)))
-    return _best_of(list(_merged(pool)), Sample.of(record), brief, n_points)
+    for alpha in _alphas_to_aim_at(screening):
+        aimed = replace(fewer, hypotheses=with_alpha(screening.hypotheses, alpha))
+        pool += map(_as_ladder, method.propose(aimed))
+    if are_marginal(screening.hypotheses):
+        pool.append(Ladder(_single_thresholds(record, grid, n_points)))
+    return _best_of(list(_merged(pool)), screening, n_points)
 
 
-def fixed_steps(lengths: Array) -> Ladder:
+def _fixed_steps(screening: Screening) -> list[Ladder]:
     """Rules that stop every sequence at one step, at even distances in the steps read."""
-    read = np.bincount(lengths - 1)[:0:-1].cumsum()[::-1].cumsum()
-    firsts = np.arange(len(read))
+    record = screening.record
+    lengths = np.array([record.n_steps]) if record.lengths is None else record.lengths
+    if len(lengths) == 0:
+        return []
+    n_going_on = np.bincount(lengths - 1)[:0:-1].cumsum()[::-1]  # Past each step.
+    read, firsts = n_going_on.cumsum(), np.arange(len(n_going_on))
     if len(read) > MOST_FIXED_STEPS:
         firsts = np.unique(np.searchsorted(read, np.linspace(0, read[-1], MOST_FIXED_STEPS)))
-    return Ladder(np.where(np.arange(lengths.max()) >= firsts[:, None], -np.inf, np.inf))
+    return [Ladder(np.where(np.arange(lengths.max()) >= firsts[:, None], -np.inf, np.inf))]
 
 
-def _alphas_to_aim_at(record: Record, main: Check, n_test: int) -> list[float]:
+def _alphas_to_aim_at(screening: Screening) -> list[float]:
     """From a little above what a rule without a loss could promise to near the boldest's risk."""
-    boldest = losses_at(record, main.risk.name, np.ones(len(record), int)).mean(dtype=np.float64)
-    low = min(ABOVE_LOSSLESS * -np.log(main.test.delta) / max(n_test, 1), 0.5)
+    record, risk = screening.record, screening.hypotheses[0].risk.name
+    boldest = losses_at(record, risk, np.ones(len(record), int)).mean(dtype=np.float64)
+    low = min(ABOVE_LOSSLESS * -np.log(screening.level) / max(screening.n_test, 1), 0.5)
     high = max(min(BELOW_BOLDEST * boldest, HIGHEST_AIM), low)
     count = min(1 + round(np.log(high / low) / np.log(ALPHA_RATIO)), MOST_ALPHAS)
     return list(map(float, np.geomspace(low, high, count)))
@@ -86,9 +108,9 @@ def _single_thresholds(record: Record, grid: Array | None, count: int) -> Array:
 def _as_ladder(proposal: Proposal) -> Ladder:
     if not isinstance(proposal, Suffixes):
         return proposal
-    starts = np.arange(proposal.first, proposal.last - 1, -1)
-    starts = starts[::-1][:: max(len(starts) // MOST_SUFFIXES, 1), None]
-    is_kept = np.arange(len(proposal.thresholds)) >= starts
+    stride = max(proposal.n_candidates // MOST_SUFFIXES, 1)
+    starts = np.arange(proposal.last, proposal.first + 1, stride)
+    is_kept = np.arange(len(proposal.thresholds)) >= starts[:, None]
     return Ladder(np.where(is_kept, proposal.thresholds, np.inf), scorer=proposal.scorer)
 
 
@@ -103,10 +125,10 @@ def _merged(pool: Sequence[Ladder]) -> Iterator[Ladder]:
         yield Ladder(np.array(list(rows.values())), scorer=ladders[0].scorer)
 
 
-def _best_of(pool: Sequence[Ladder], sample: Sample, brief: Brief, count: int) -> list[Ladder]:
+def _best_of(pool: Sequence[Ladder], screening: Screening, count: int) -> list[Ladder]:
     if not pool:
         return []
-    alphas, costs = np.concatenate([_forecast(ladder, sample, brief) for ladder in pool], axis=1)
+    alphas, costs = np.concatenate([_forecast(ladder, screening) for ladder in pool], axis=1)
     # Ties are kept: of several without a loss, the cheapest is the likeliest to be overfitted.
     order = np.lexsort((-costs, alphas))
     order = order[(alphas[order] < 1) & (costs[order] < 1)]
@@ -122,21 +144,21 @@ def _best_of(pool: Sequence[Ladder], sample: Sample, brief: Brief, count: int) -
     ]
 
 
-def _forecast(ladder: Ladder, sample: Sample, brief: Brief) -> Array:
+def _forecast(ladder: Ladder, screening: Screening) -> Array:
     """Each candidate's likely alpha, which is 1 if it would likely fail a claim, and its cost."""
-    sample, ratio = sample.scored_by(ladder.scorer), brief.n_test / len(sample)
-    n_steps, alphas, costs = ladder.thresholds.shape[1], [], []
-    width = width_for(n_steps, sample.record.n_steps, open_ended=brief.open_ended)
-    for thresholds, tallies in count_each(sample, brief.checks, ladder.thresholds, width):
+    sample, hypotheses = Sample.of(screening.record).scored_by(ladder.scorer), screening.hypotheses
+    ratio, alphas, costs = screening.n_test / len(sample), [], []
+    for thresholds, all_sums in ladder.counted(sample, hypotheses, screening.open_ended):
         worst = []
-        for check, counts in zip(brief.checks, tallies, strict=True):
-            bounds = rough_bounds(Sums(*(ratio * sums for sums in counts)), check.test.sigmas)
-            promised = promised_columns(thresholds, check.claim.control, width)
+        for hypothesis, sums in zip(hypotheses, all_sums, strict=True):
+            on_test = Sums(*(ratio * field for field in sums))
+            bounds = rough_bounds(on_test, hypothesis.test.sigmas(screening.level))
+            promised = promised_columns(thresholds, hypothesis.control, sums.n.shape[1])
             worst.append(bounds.max(axis=1, where=promised, initial=0))
-        for check, bound in zip(brief.checks[1:], worst[1:], strict=True):
-            worst[0][bound > CLAIM_SLACK * check.claim.alpha] = 1
+        for hypothesis, bound in zip(hypotheses[1:], worst[1:], strict=True):
+            worst[0][bound > CLAIM_SLACK * hypothesis.alpha] = 1
         alphas.append(worst[0])
-        costs.append(_costs(sample, thresholds, tallies[0].n))
+        costs.append(_costs(sample, thresholds, all_sums[0].n))
     return np.array([np.concatenate(alphas), np.concatenate(costs)])
 
 

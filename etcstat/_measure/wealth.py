@@ -8,18 +8,20 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from etcstat._base import files
 from etcstat._base.arrays import Array
+from etcstat._base.checks import check_count
 from etcstat._data.record import Groups, Record, lengths_of
 from etcstat._guarantee.losses import losses_at
-from etcstat._guarantee.outcomes import membership
 from etcstat._guarantee.promise import Claim
 from etcstat._guarantee.risks import risk_of
 from etcstat._guarantee.sample import Sample
 from etcstat._learned.scorer import Scorer
+from etcstat._measure.estimates import membership
 
 BETS = 0.9 / 2 ** np.arange(16)  # Shares of the largest bet that cannot go bankrupt.
 
@@ -52,7 +54,7 @@ class Audit:
         risk = risk_of(self.record, claim.risk)
         members, unsure = membership(self.record, claim)
         losses = losses_at(self.record, risk.name, self.halt_times, best_case=True)
-        payoffs = (losses.astype(np.float64) - claim.alpha) / (claim.alpha - risk.range.lowest)
+        payoffs = (losses.astype(np.float64) - claim.alpha) / (claim.alpha - risk.lowest)
         return payoffs * members + np.minimum(payoffs, 0) * unsure, int(members.sum())
 
     def log_growth(self, payoffs: Array, first_columns: Array, width: int) -> Array:
@@ -191,3 +193,76 @@ class Ledger:
 def _first_largest(values: Array) -> int:
     """Columns that have seen the same sequences tie, up to rounding."""
     return int(np.argmax(values >= values.max() - 1e-9))
+
+
+def ledger_to_dict(ledger: Ledger, *, plain: bool, past_last: int) -> dict[str, Any]:
+    """The evidence, as a monitor file holds it. A `plain` one has room for only one claim.
+
+    `past_last` is the step after the last at which the rule has a threshold that can stop early.
+    """
+    alarm = ledger.alarm
+    document: dict[str, Any] = {
+        "n_sequences": ledger.n_sequences,
+        "n_unlabelled": ledger.n_unlabelled,
+    }
+    if plain:
+        document["alarm_column"] = None if alarm is None else _column(alarm, past_last)
+        document["log_wealth"] = ledger.accounts[0].log_wealth.ravel().tolist()
+        return document
+    document["alarm"] = None if alarm is None else alarm._asdict()
+    document["accounts"] = [
+        {
+            "n_members": accounts.n_members,
+            "n_later": accounts.n_later,
+            "log_wealth": accounts.log_wealth.ravel().tolist(),
+        }
+        for accounts in ledger.accounts
+    ]
+    return document
+
+
+def ledger_from_dict(
+    document: dict[str, Any], fresh: Ledger, *, plain: bool, past_last: int, open_ended: bool
+) -> Ledger:
+    """The saved state of a monitor that began as `fresh`. `files.reading` words any damage."""
+    n_sequences = check_count(document["n_sequences"], "n_sequences", least=0)
+    if plain:
+        saved = [{"n_members": n_sequences, "n_later": 0, "log_wealth": document["log_wealth"]}]
+    elif len(saved := document["accounts"]) != len(fresh.accounts):
+        raise ValueError(f"accounts must have {len(fresh.accounts)} entries, one for each claim.")
+    pairs = zip(fresh.accounts, saved, strict=True)
+    accounts = tuple(_restored(one, fields, open_ended) for one, fields in pairs)
+    n_unlabelled = check_count(document.get("n_unlabelled", 0), "n_unlabelled", least=0)
+    ledger = Ledger(accounts, n_sequences, n_unlabelled)
+
+    name = "alarm_column" if plain else "alarm"
+    if (raised := document[name]) is None:
+        return ledger
+    for claim, one in enumerate(accounts):
+        for step in *one.steps, None:
+            alarm = Alarm(claim, step)
+            written = _column(alarm, past_last) if plain else alarm._asdict()
+            if type(raised) is type(written) and raised == written:
+                return replace(ledger, alarm=alarm)
+    raise ValueError(f"{name} is {raised!r:.60}, which this monitor does not watch.")
+
+
+def _column(alarm: Alarm, past_last: int) -> int:
+    """Version 1 counts steps from 0, and puts the overall risk after the last that is watched."""
+    return (alarm.step or past_last) - 1
+
+
+def _restored(fresh: Accounts, fields: dict[str, Any], open_ended: bool) -> Accounts:
+    n_later = check_count(fields["n_later"], "n_later", least=0)
+    if n_later and not (open_ended and fresh.own_steps):
+        raise ValueError(f"n_later is {n_later}, but this monitor has no later steps.")
+    log_wealth = np.array(files.decode_floats(fields["log_wealth"], "log_wealth"))
+    size = fresh.log_wealth.size + len(BETS) * n_later
+    if log_wealth.size != size or not np.isfinite(log_wealth).all():
+        raise ValueError(f"log_wealth must hold {size} finite numbers.")
+    return replace(
+        fresh,
+        n_later=n_later,
+        log_wealth=log_wealth.reshape(len(BETS), -1),
+        n_members=check_count(fields["n_members"], "n_members", least=0),
+    )

@@ -1,0 +1,158 @@
+"""The border between the guarantee and a proposer: what goes out, and what may come back."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from etcstat._base.arrays import Array
+from etcstat._base.checks import PValue, RiskName
+from etcstat._data.record import (
+    Record,
+    evenly_spaced,
+    first_steps,
+    lengths_of,
+    replaced,
+    select_rows,
+)
+from etcstat._guarantee.counting import Counted, count_each, count_suffixes, width_for
+from etcstat._guarantee.risks import Hypotheses
+from etcstat._guarantee.sample import Block, Sample
+from etcstat._guarantee.split import Splitter
+from etcstat._learned.scorer import Scorer
+
+Condenser: TypeAlias = Callable[[Array, Block], Block]  # It gets the grid too.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Screening:
+    """All that a proposer is given. It holds copies of screening rows, and no way to other rows."""
+
+    record: Record  # As many of the rows as the method asks for.
+    condensed: Block | None  # All of them, by columns, if the method says how to make them small.
+    hypotheses: Hypotheses
+    level: float  # What the proposer's lists share.
+    n_test: int
+    open_ended: bool
+    grid: Array | None
+
+    def at_most(self, n_rows: int) -> "Screening":
+        rows = evenly_spaced(len(self.record), n_rows)
+        return replace(self, record=select_rows(self.record, rows))
+
+
+class Ladder(NamedTuple):
+    """A list of candidates, one in each row of `thresholds`, and its share of the level."""
+
+    thresholds: Array
+    share: float = 1.0
+    scorer: Scorer | None = None  # What the thresholds apply to, if not the confidence.
+
+    @property
+    def n_candidates(self) -> int:
+        return len(self.thresholds)
+
+    def counted(
+        self, tested: Sample, hypotheses: Hypotheses, open_ended: bool
+    ) -> Iterator[Counted]:
+        width = width_for(self.thresholds.shape[1], tested.record.n_steps, open_ended=open_ended)
+        return count_each(tested, hypotheses, self.thresholds, width)
+
+
+class Suffixes(NamedTuple):
+    """A list of `thresholds` with inf before each index from `first` down to `last`."""
+
+    thresholds: Array
+    first: int
+    last: int
+    share: float = 1.0
+    scorer: Scorer | None = None
+
+    @property
+    def starts(self) -> range:
+        return range(self.first, self.last - 1, -1)
+
+    @property
+    def n_candidates(self) -> int:
+        return len(self.starts)
+
+    def counted(
+        self, tested: Sample, hypotheses: Hypotheses, open_ended: bool
+    ) -> Iterator[Counted]:
+        return count_suffixes(tested, hypotheses, self.thresholds, self.starts)
+
+
+Proposal: TypeAlias = Ladder | Suffixes
+
+
+def nothing(*options: object) -> int:
+    return 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Method:
+    """How candidates come about. Sizes and shares depend only on n, the claims and delta."""
+
+    name: str
+    propose: Callable[[Screening], Sequence[Proposal]] | None = None
+    n_screening: Callable[[int, Hypotheses, float], int] = nothing
+    # Of delta, for one threshold at all steps, which all rows test. It has all without `propose`.
+    single_share: Callable[[int, Hypotheses, float], float] = nothing
+    most_rows: int = 0  # That are copied into `Screening.record`.
+    condense: Condenser | None = None
+    splitter: Splitter = field(default_factory=Splitter)
+    grid: Array | None = None  # Unless the user gives one.
+    pvalues: tuple[PValue, ...] = ()  # The tests that it prefers, unless the user names one.
+
+
+def copied(screened: Sample, most_rows: int) -> Record:
+    """Up to `most_rows` of the rows, without a trace of any other."""
+    record = select_rows(screened.record, screened.rows[evenly_spaced(len(screened), most_rows)])
+    if record.unlabelled is not None and not record.unlabelled.any():
+        record = replaced(record, unlabelled=None)
+    return record if record.cost is None else replaced(record, cost=record.cost.copy())
+
+
+def cropped(screened: Sample) -> Sample:
+    """Without the steps past the longest of these rows, whose number a test row may have set."""
+    if screened.record.lengths is None:
+        return screened
+    longest = int(lengths_of(screened.record, screened.rows).max(initial=1))
+    return replace(screened, record=first_steps(screened.record, longest))
+
+
+def condensed(screened: Sample, risk: RiskName, condense: Callable[[Block], Block]) -> Block:
+    """All rows, condensed block by block, so that a full copy of them never exists."""
+    first = condense(next(screened.part(slice(1)).blocks(risk)))
+    stack = Block(*(np.empty((len(screened), *a.shape[1:]), a.dtype, order="F") for a in first))
+
+    def fill(part: slice) -> None:
+        start = part.start
+        for block in map(condense, screened.part(part).blocks(risk)):
+            for whole, piece in zip(stack, block, strict=True):
+                whole[start : start + len(piece)] = piece
+            start += len(block.lengths)
+
+    screened.in_parts(fill)
+    return stack
+
+
+def vetted(proposals: Sequence[Proposal], n_steps: int | None) -> Iterator[Proposal]:
+    """Copies whose shares sum to at most 1, and which mean to a rule what they mean to counting.
+
+    `n_steps` is the length of every sequence, or None if the rule is to be open-ended.
+    """
+    usable = [proposal for proposal in proposals if 0 < proposal.share < np.inf]
+    total = max(1.0, sum(proposal.share for proposal in usable))
+    for proposal in usable:
+        thresholds = np.array(proposal.thresholds, np.float64)
+        thresholds[np.isnan(thresholds)] = np.inf
+        width, share = thresholds.shape[-1], proposal.share / total
+        assert width == (n_steps or max(width, 1)), "A candidate has the wrong number of steps."
+        if isinstance(proposal, Suffixes):
+            thresholds[-1] = np.inf  # Their last column counts no halts, so it must cause none.
+            first, last = min(proposal.first, width - 2), max(proposal.last, 0)
+            yield Suffixes(thresholds, first, last, share, proposal.scorer)
+        else:
+            yield Ladder(thresholds, share, proposal.scorer)

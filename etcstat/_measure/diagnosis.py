@@ -1,0 +1,337 @@
+"""What else the data show of a calibration: what limits it, and signs that it will mislead.
+
+All of this changes a certificate's words, and never its rule.
+"""
+
+import math
+from bisect import bisect_left
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from etcstat._base.arrays import Array, at_last_step
+from etcstat._base.checks import RiskName, warn
+from etcstat._data.names import blank_of
+from etcstat._data.record import Record, lengths_of, select_rows
+from etcstat._guarantee.counting import Counted, promised_columns
+from etcstat._guarantee.losses import losses_of
+from etcstat._guarantee.promise import Claim, classes_of
+from etcstat._guarantee.risks import Hypotheses, Hypothesis
+from etcstat._guarantee.sample import Costs
+from etcstat._guarantee.walk import Walk
+from etcstat._learned.scorer import can_be_class
+from etcstat._propose.auto import alternatives
+from etcstat.pvalues._binomial import binomial_cdf
+from etcstat.pvalues._sums import Sums
+
+SAVES_LITTLE = 0.8  # Above this share of the cost, the certificate looks for what would save more.
+GROWTHS = 1.05 ** np.arange(1, 96)  # Up to a hundred times the rows.
+NEGLECT_FACTOR = 3  # A class's risk must be this many times alpha to be worth a word,
+NEGLECT_FALSE_ALARMS = 0.001  # and too high to be chance.
+
+INSPECTED_ROWS, INSPECTED_STEPS = 1000, 8
+FALSE_ALARM_RATE = 1e-7
+WRONG_WAY_SIGMAS = 4.0
+
+
+_MAX_COUNTED_CLASS = 2**16
+
+
+class Tested(NamedTuple):
+    """One claim of one candidate, at the steps where it was tested."""
+
+    hypothesis: Hypothesis
+    level: float
+    steps: Array
+    sums: Sums
+
+    @property
+    def pvalues(self) -> Array:
+        return self.hypothesis.test.pvalues(self.sums, self.hypothesis.alpha, self.level)
+
+
+def claims_tested(walk: Walk, candidate: Counted | None) -> list[Tested]:
+    if candidate is None:
+        return []
+    thresholds, claims = candidate.thresholds[0], []
+    for hypothesis, sums in zip(walk.hypotheses, candidate.sums, strict=True):
+        width = sums.n.shape[1]
+        promised = promised_columns(thresholds, hypothesis.control, width)
+        steps = np.flatnonzero(promised) + 1 + max(len(thresholds) - width, 0)
+        claims.append(Tested(hypothesis, walk.level, steps, sums.at((0, promised))))
+    return claims
+
+
+class Neglect(NamedTuple):
+    """A class whose risk on the test rows lies far above alpha."""
+
+    label: Any
+    n_rows: int
+    risk: float
+
+
+class Limit(NamedTuple):
+    """The test of a candidate that had the largest p-value."""
+
+    number: int  # Of its claim, where 0 is the main promise.
+    claim: Claim
+    step: int | None  # None for the overall risk.
+    halts: int
+    losses: float
+    gains: float
+    halts_needed: int | None  # If these are too few even without a loss.
+    losses_allowed: int | None  # For whole losses.
+    upper_bound: float | None  # For others.
+
+
+class Shortfall(NamedTuple):
+    """A claim with too few test rows for any rule to pass."""
+
+    claim: Claim
+    had: int
+    needed: int
+    n_to_record: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Notes:
+    """What a certificate's sentences need beside its public fields. It holds no row."""
+
+    hypotheses: Hypotheses
+    level: float
+    alpha_is_found: bool
+    passed: Sequence[Tested]
+    failed: Sequence[Tested]
+    members: tuple[int, ...]  # For each claim, the test rows that it covers.
+    rows_per_test_row: float  # Of the sequences, or groups, that the test rows were split from.
+    costs: Costs | None
+    graded: bool  # Whether answers have a fractional quality.
+    backwards: bool  # Whether higher scores seem to be the less sure.
+    wants_advice: bool
+    alternatives: Mapping[str, float]  # What other options would likely spend.
+    rival: float | None  # What the best rule of the other kind, learned or plain, would spend.
+    neglect: Neglect | None
+
+    def shortfall(self) -> Shortfall | None:
+        for hypothesis, had in zip(self.hypotheses, self.members, strict=True):
+            if had < (needed := _fewest_halts(hypothesis, self.level)):
+                more = math.ceil((needed - had) * self.rows_per_test_row)
+                return Shortfall(hypothesis.claim, had, needed, more)
+        return None
+
+    def rows_wanted(self, number: int) -> float | None:
+        """How many more of this claim's rows, if like these, would let the failed candidate pass.
+
+        It is inf if no likely number would, and None if there is nothing to judge by.
+        """
+        hypothesis, level, _, sums = self.failed[number]
+        if self.members[number] == 0 or not sums.n.all():
+            return None
+        n, losses, gains, squares = (field * GROWTHS[:, None] for field in sums)
+        grown = Sums(np.floor(n), losses, gains, squares)
+        if hypothesis.risk.whole:
+            grown = Sums.of_whole_losses(grown.n, np.floor(losses), np.floor(gains))
+        enough = hypothesis.test.passes(grown, hypothesis.alpha, level).all(axis=1)
+        if not enough.any():
+            return math.inf
+        had = self.members[number] * self.rows_per_test_row
+        return math.ceil(had * (GROWTHS[enough.argmax()] - 1))
+
+
+def limit_of(claims: Sequence[Tested]) -> Limit:
+    pvalues = [claim.pvalues for claim in claims]
+    number = int(np.argmax([values.max() for values in pvalues]))
+    column = int(pvalues[number].argmax())
+    hypothesis, level, steps, sums = claims[number]
+    halts, losses, gains = int(sums.n[column]), sums.loss_sum[column], sums.gain_sum[column]
+    needed, allowed, bound = _fewest_halts(hypothesis, level), None, None
+    if hypothesis.risk.whole:
+        allowed = _most_losses(hypothesis, level, halts, int(gains))
+        too_few = allowed < 0
+    else:
+        bound = float(hypothesis.test.upper_bound(sums.at([column]), level)[0])
+        too_few = halts < needed
+    return Limit(
+        number=number,
+        claim=hypothesis.claim,
+        step=None if column == len(steps) - 1 else int(steps[column]),
+        halts=halts,
+        losses=losses,
+        gains=gains,
+        halts_needed=needed if too_few else None,
+        losses_allowed=allowed,
+        upper_bound=bound,
+    )
+
+
+def _fewest_halts(hypothesis: Hypothesis, level: float) -> int:
+    """That pass without a loss or a gain."""
+
+    def passes(halts: int) -> bool:
+        return bool(hypothesis.test.passes_counts(halts, 0, 0, hypothesis.alpha, level))
+
+    return bisect_left(range(2**53), True, key=passes)
+
+
+def _most_losses(hypothesis: Hypothesis, level: float, halts: int, gains: int) -> int:
+    """That pass beside these counts; -1 if not even none does."""
+
+    def fails(losses: int) -> bool:
+        return not hypothesis.test.passes_counts(halts, losses, gains, hypothesis.alpha, level)
+
+    return bisect_left(range(halts - gains + 1), True, key=fails) - 1
+
+
+def notes_on(walk: Walk, n_independent: int, *, backwards: bool, on_frontier: bool) -> Notes:
+    tested, screening = walk.tested, walk.screening
+    # A frontier's careful points are meant to save little.
+    wants_advice = walk.spent == 1 if on_frontier else walk.spent > SAVES_LITTLE
+    # The forecasts are of the default's rules. The paper's screening holds no rows for them.
+    other_options = {}
+    if wants_advice and screening is not None and len(screening.record) > 0:
+        other_options = alternatives(screening, walk.spent)
+    return Notes(
+        hypotheses=walk.hypotheses,
+        level=walk.level,
+        alpha_is_found=walk.alpha_is_found,
+        passed=claims_tested(walk, walk.last_passed),
+        failed=claims_tested(walk, walk.first_failed),
+        members=tuple(len(tested.covered_by(hypothesis)) for hypothesis in walk.hypotheses),
+        rows_per_test_row=n_independent / max(len(tested), 1),
+        costs=None if tested.record.cost is None else tested.costs(walk.halt_times),
+        graded=not tested.record.binary and tested.record.quality is not None,
+        backwards=backwards,
+        wants_advice=wants_advice,
+        alternatives=other_options,
+        rival=_rival_cost(walk),
+        neglect=_neglected_class(walk),
+    )
+
+
+def rivals_of(walk: Walk) -> tuple[Walk, ...]:
+    """The lists that this one was chosen over. A frontier's points each have their own alpha."""
+    return () if walk.alpha_is_found else walk.others
+
+
+def _rival_cost(walk: Walk) -> float | None:
+    """What the best passed rule of the other kind, learned or plain, spends on the test rows."""
+    spent = [
+        rival.spent
+        for rival in rivals_of(walk)
+        if rival.last_passed is not None and (rival.scorer is None) != (walk.scorer is None)
+    ]
+    return min(spent, default=None)
+
+
+def _neglected_class(walk: Walk) -> Neglect | None:
+    """The class that a rule which tells classes apart treats worst, if it all but gives it up."""
+    tested, (main, *further) = walk.tested, walk.hypotheses
+    classes = classes_of(tested.record)
+    if walk.scorer is None or not walk.scorer.classes or classes is None:
+        return None
+    losses, times = [], walk.halt_times
+    for block in tested.blocks(main.risk.name):
+        here, times = np.split(times, [len(block.lengths)])
+        losses.append(block.losses[np.arange(len(here)), here - 1])
+    unlabelled = tested.record.unlabelled
+    known = slice(None) if unlabelled is None else ~unlabelled[tested.rows]
+    names, codes, sizes = np.unique(
+        classes[tested.rows][known], return_inverse=True, return_counts=True
+    )
+    totals = np.bincount(codes, np.concatenate(losses)[known], len(names))
+    claimed = {claim.label for claim in further if claim.cohort is None}
+    for index in np.argsort(-totals / sizes, kind="stable"):
+        (label,), size, total = names[[index]].tolist(), int(sizes[index]), float(totals[index])
+        if total < NEGLECT_FACTOR * main.alpha * size:
+            break
+        chance = binomial_cdf(size - int(total), size, 1 - main.alpha)
+        is_clear = chance * len(names) < NEGLECT_FALSE_ALARMS
+        if is_clear and can_be_class(label) and label not in claimed:
+            return Neglect(label, size, total / size)
+    return None
+
+
+def warn_if_off_the_papers_grid(record: Record) -> None:
+    first_steps = record.confidence[:INSPECTED_ROWS, 0]  # No padding, and enough to show the scale.
+    if first_steps.min() < 0 or first_steps.max() > 1.001:
+        warn(
+            'method="paper" tries thresholds from 0 to 1, but confidence goes outside that '
+            'range, so the rule may stop late. Pass grid=, or use method="auto".'
+        )
+
+
+def warn_if_ordered(record: Record, risk: RiskName) -> None:
+    """Warn if neighbouring rows have like losses or labels far more often than by chance."""
+    rows = _spread_rows(record)
+    totals = losses_of(rows, risk).sum(axis=1)
+    middle = np.median(totals)
+    signs = {"losses": totals > middle if (totals > middle).any() else totals < middle}
+    if rows.labels is not None:
+        signs["labels"] = rows.labels == rows.labels[0]
+    for name, marked in signs.items():
+        if _is_clustered(marked):
+            warn(
+                f"The rows of traces are plainly ordered: neighbours have like {name}. With a "
+                'fixed seed, the split of method="paper" is then not random, and the promise can '
+                'fail. Shuffle the rows, pass seed=None, or use method="auto".'
+            )
+            return
+
+
+def score_runs_backwards(record: Record, risk: RiskName) -> bool:
+    """Whether, within a step, the rows with the higher scores clearly lose more."""
+    rows = _spread_rows(record)
+    lengths = lengths_of(rows)
+    n_steps = max(int(np.median(lengths)) - 1, 1)
+    steps = np.arange(0, n_steps, -(-n_steps // INSPECTED_STEPS))
+    usable = steps[:, None] < lengths - 1  # (steps, rows), because long rows sum faster.
+    n_usable = usable.sum(axis=1, keepdims=True)
+    if not n_usable.all():
+        return False
+    scores = np.where(usable, rows.confidence.T[steps], np.nan)
+    middle = np.take_along_axis(np.sort(scores), n_usable // 2, axis=1)
+    sides = (scores > middle).astype(float) - (scores < middle)
+    losses = (losses_of(rows, risk).T[steps] > 0).astype(float)
+    sides, losses = (usable * (a - a.sum(axis=1)[:, None] / n_usable) for a in (sides, losses))
+    by_row = (sides * losses).sum(axis=0)  # Rows are independent, and their steps are not.
+    return bool(by_row.sum() > WRONG_WAY_SIGMAS * np.sqrt((by_row**2).sum()) + 1e-9)
+
+
+def _spread_rows(record: Record) -> Record:
+    return select_rows(record, slice(None, None, -(-len(record) // INSPECTED_ROWS)))
+
+
+def _is_clustered(marked: Array) -> bool:
+    rarer = marked if marked.mean() < 0.5 else ~marked
+    count, pairs = int(rarer.sum()), int((rarer[1:] & rarer[:-1]).sum())
+    return bool(binomial_cdf(count - pairs, count, 1 - rarer.mean()) < FALSE_ALARM_RATE)
+
+
+class AnswerSummary(NamedTuple):
+    n_classes: int | None  # Among the full-input answers and the labels; None without answers.
+    accuracy: float | None  # Among labelled rows, or the mean final quality; None without either.
+
+
+def summarise_answers(record: Record) -> AnswerSummary:
+    n_classes = accuracy = None
+    if record.predictions is not None:
+        final = at_last_step(record.predictions, record.lengths)
+        classes = _distinct(final)
+        if record.labels is not None:
+            known = slice(None) if record.unlabelled is None else ~record.unlabelled
+            if len(labels := record.labels[known]):
+                classes |= _distinct(labels)
+                accuracy = int(np.count_nonzero(final[known] == labels)) / len(labels)
+        n_classes = len(classes)
+    if record.quality is not None:
+        accuracy = float(at_last_step(record.quality, record.lengths).mean(dtype=np.float64))
+    return AnswerSummary(n_classes, accuracy)
+
+
+def _distinct(classes: Array) -> set[object]:
+    if classes.dtype.kind in "biu" and classes.min() >= 0 and classes.max() < _MAX_COUNTED_CLASS:
+        return set(np.flatnonzero(np.bincount(classes.astype(np.intp, copy=False))).tolist())
+    values = classes if classes.dtype.kind in "UO" else np.unique(classes)
+    return set(values.tolist()) - {blank_of(classes)}

@@ -1,0 +1,250 @@
+"""What one rule does to the rows of a record: its risk with an interval, overall and in parts."""
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from etcstat._base.arrays import Array
+from etcstat._base.checks import RiskName
+from etcstat._data.names import is_missing
+from etcstat._data.record import Groups, Record, lengths_of, replaced
+from etcstat._guarantee.losses import losses_at
+from etcstat._guarantee.promise import Claim, members_of
+from etcstat._guarantee.risks import Risk, risk_of
+from etcstat._guarantee.sample import Sample
+from etcstat._learned.scorer import Scorer
+from etcstat.pvalues._betting import adaptive_passes
+from etcstat.pvalues._inversion import GUESS_ERROR, binomial_bound, least_passing
+from etcstat.pvalues._sums import Sums
+
+TOLERANCE = 3 * GUESS_ERROR  # A good guess then needs no search.
+
+# Smaller classes are not searched for an excess. They could hardly show one, and with open answers
+# thousands of them would drown the evidence about the rest.
+FEWEST_SEARCHED = 10
+
+
+class Interval(NamedTuple):
+    """The ends of a confidence interval: two numbers, or two arrays with one for each step."""
+
+    low: Any
+    high: Any
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A rule's mean loss among some sequences.
+
+    Attributes
+    ----------
+    risk : float
+        NaN if there is no such sequence.
+    interval : Interval
+        For this figure on its own.
+    n_sequences : int
+    step : int or None
+        If given, they are only those cut short by this step, the worst of a conditional claim.
+    """
+
+    risk: float
+    interval: Interval
+    n_sequences: int
+    step: int | None = None
+
+
+NO_ESTIMATE = Estimate(math.nan, Interval(math.nan, math.nan), 0)
+
+
+def interval_of(sums: Sums, risk: Risk, level: float) -> Interval:
+    """The two-sided interval for a mean loss. NaN where there is no sequence."""
+    if not risk.whole:
+        return _of_bounded_losses(sums, level, signed=risk.signed)
+    if not risk.signed:
+        return clopper_pearson(sums.loss_sum, sums.n, level)
+    # Each of the two exact intervals may miss half as often.
+    lost = clopper_pearson(sums.loss_sum, sums.n, (1 + level) / 2)
+    gained = clopper_pearson(sums.gain_sum, sums.n, (1 + level) / 2)
+    return Interval(lost.low - gained.high, lost.high - gained.low)
+
+
+def clopper_pearson(k: Any, n: Any, level: float) -> Interval:
+    """The exact interval for a share: the binomial bounds on it and on the rest."""
+    k, n = np.broadcast_arrays(k, n)
+    rest, high = binomial_bound(np.array([np.maximum(n - k, 0), k]), n, (1 - level) / 2, TOLERANCE)
+    return _where_defined(1 - rest, high, n)
+
+
+def _of_bounded_losses(sums: Sums, level: float, *, signed: bool) -> Interval:
+    """For losses L in [0, 1], or in [-1, 1] if `signed`: adaptive bounds on L and its mirror."""
+    n, losses, gains, squares = sums
+    if signed:
+        mirror, lowest, centre = Sums(n, gains, losses, squares), -1.0, 0.0
+    else:
+        rest = np.maximum(n - losses, 0)
+        mirror, lowest, centre = Sums(n, rest, gains, rest - losses + squares), 0.0, 0.5
+
+    def passes(place: Array, *fields: Array) -> Array:
+        alpha = lowest + place * (1 - lowest)
+        return adaptive_passes(Sums(*fields), alpha, (1 - level) / 2, signed=signed)
+
+    both = np.stack([np.broadcast_arrays(*mirror), np.broadcast_arrays(*sums)], axis=1)
+    of_mirror, high = lowest + least_passing(passes, *both, tolerance=1e-7) * (1 - lowest)
+    return _where_defined(2 * centre - of_mirror, high, n)
+
+
+def _where_defined(low: Array, high: Array, n: Any) -> Interval:
+    return Interval(np.where(n > 0, low, np.nan)[()], np.where(n > 0, high, np.nan)[()])
+
+
+def group_weights(record: Record) -> Array | None:
+    """Weights under which each group counts as one sequence."""
+    return None if record.groups is None else Groups(record.groups).weights()
+
+
+def membership(record: Record, claim: Claim) -> tuple[Array, Array]:
+    """Masks of the rows that a claim covers, and of the unlabelled rows that it may cover."""
+    nobody = np.zeros(len(record), bool)
+    if claim.label is None or record.unlabelled is None:
+        members = members_of(record, claim.label, claim.cohort)
+        return ~nobody if members is None else members, nobody
+    labelled = members_of(replaced(record, unlabelled=None), claim.label, claim.cohort)
+    in_cohort, _ = membership(record, Claim(claim.alpha, cohort=claim.cohort))
+    return labelled & ~record.unlabelled, in_cohort & record.unlabelled
+
+
+def tally(places: Array, width: int, losses: Array, weights: Array | None) -> Sums:
+    """The weighted sums over the rows at each of `width` places."""
+    with np.errstate(under="ignore"):
+        fields = [np.maximum(losses, 0), np.maximum(-losses, 0), losses**2]
+        weighted = fields if weights is None else [field * weights for field in fields]
+    return Sums(*(np.bincount(places, values, width) for values in (weights, *weighted)))
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """Arrays with an entry for each row. Totals are laid out as `counting` has them."""
+
+    record: Record
+    halt_times: Array
+    first_columns: Array  # The first column that covers the row.
+    weights: Array | None
+
+    @classmethod
+    def of(cls, record: Record, thresholds: Array, scorer: Scorer | None) -> "Outcomes":
+        times = Sample.of(record).scored_by(scorer).halt_times(thresholds)
+        columns = np.where(times < lengths_of(record), times, record.n_steps) - 1
+        return cls(record, times, columns, group_weights(record))
+
+    def losses(self, risk: RiskName, *, best_case: bool = False) -> Array:
+        losses = losses_at(self.record, risk, self.halt_times, best_case=best_case)
+        return losses.astype(np.float64)
+
+    def sums(self, losses: Array, rows: Array | slice = slice(None)) -> Sums:
+        """The totals over these rows in each column."""
+        weights = None if self.weights is None else self.weights[rows]
+        by_step = tally(self.first_columns[rows], self.record.n_steps, losses[rows], weights)
+        return Sums(*(field.cumsum() for field in by_step))
+
+    def n_rows(self, rows: Array | slice = slice(None)) -> Array:
+        """How many of these rows each column covers, whatever their weights."""
+        return np.bincount(self.first_columns[rows], None, self.record.n_steps).cumsum()
+
+    def mean(self, values: Array, rows: Array | slice = slice(None)) -> float:
+        if self.weights is None:
+            return float(values[rows].mean(dtype=np.float64))
+        return float(np.average(values[rows], weights=self.weights[rows]))
+
+
+def mean_loss(sums: Sums) -> Any:
+    """The accumulated risk, with NaN where there is nothing to average."""
+    return ratio(sums.loss_sum - sums.gain_sum, sums.n)
+
+
+def ratio(totals: Array, counts: Array) -> Any:
+    return np.divide(totals, counts, out=np.full(np.shape(totals), np.nan), where=counts > 0)
+
+
+class Totals(NamedTuple):
+    """What the estimates by step are made from."""
+
+    sums: Sums
+    n_rows: Array
+    kind: Risk
+
+    def overall(self, level: float) -> Estimate:
+        return self._at(len(self.n_rows) - 1, level)
+
+    def largest(self, level: float) -> Estimate:
+        return self._at(int(np.nan_to_num(mean_loss(self.sums), nan=-np.inf).argmax()), level)
+
+    def _at(self, column: int, level: float) -> Estimate:
+        if not self.n_rows[column]:
+            return NO_ESTIMATE
+        sums = self.sums.at(column)
+        interval = Interval(*map(float, interval_of(sums, self.kind, level)))
+        step = None if column == len(self.n_rows) - 1 else column + 1
+        return Estimate(float(mean_loss(sums)), interval, int(self.n_rows[column]), step)
+
+
+def totals_of(outcomes: Outcomes, claim: Claim) -> Totals | str:
+    """The totals over the rows known to belong to a claim, or why the traces cannot give them."""
+    try:
+        risk = risk_of(outcomes.record, claim.risk)
+        members, _ = membership(outcomes.record, claim)
+    except ValueError as error:
+        return str(error)
+    sums = outcomes.sums(outcomes.losses(risk.name), members)
+    return Totals(sums, outcomes.n_rows(members), risk)
+
+
+class Excess(NamedTuple):
+    """The classes or cohorts whose risk is clearly above alpha."""
+
+    worst: Any
+    estimate: Estimate  # Its interval allows for the search.
+    n_above: int
+    n_searched: int
+
+
+@dataclass(frozen=True)
+class Breakdown:
+    """The losses by class or by cohort. Nothing is computed until it is asked for."""
+
+    names: Array  # For each row.
+    losses: Array
+    weights: Array | None
+    kind: Risk
+    level: float
+
+    def estimates(self) -> dict[Any, Estimate]:
+        names, sizes, sums = self._totals
+        lows, highs = interval_of(sums, self.kind, self.level)
+        rows = zip(*(a.tolist() for a in (names, mean_loss(sums), lows, highs, sizes)), strict=True)
+        return {name: Estimate(risk, Interval(low, high), n) for name, risk, low, high, n in rows}
+
+    def excess(self, alpha: float, without: Collection[Any]) -> Excess | None:
+        """By Bonferroni's bound, one is found falsely with a chance of at most (1 - level) / 2."""
+        names, sizes, sums = self._totals
+        searched = (sizes >= FEWEST_SEARCHED) & np.array([n not in without for n in names], bool)
+        suspects = np.flatnonzero(searched & (mean_loss(sums) > alpha))
+        if not len(suspects):
+            return None
+        n_searched, sums = int(searched.sum()), sums.at(suspects)
+        lows, highs = interval_of(sums, self.kind, 1 - (1 - self.level) / n_searched)
+        if not (n_above := int((lows > alpha).sum())):
+            return None
+        worst = int(np.where(lows > alpha, mean_loss(sums), -np.inf).argmax())
+        interval = Interval(float(lows[worst]), float(highs[worst]))
+        estimate = Estimate(float(mean_loss(sums)[worst]), interval, int(sizes[suspects[worst]]))
+        return Excess(names.tolist()[suspects[worst]], estimate, n_above, n_searched)
+
+    @cached_property
+    def _totals(self) -> tuple[Array, Array, Sums]:
+        known = ~is_missing(self.names)
+        names, codes, sizes = np.unique(self.names[known], return_inverse=True, return_counts=True)
+        weights = None if self.weights is None else self.weights[known]
+        return names, sizes, tally(codes, len(names), self.losses[known], weights)

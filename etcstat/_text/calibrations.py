@@ -1,0 +1,265 @@
+"""A certificate and a frontier in words."""
+
+import math
+
+from etcstat._guarantee.promise import Claim, Promise
+from etcstat._guarantee.risks import LABELS, Hypotheses, Risk
+from etcstat._learned.scorer import Scorer
+from etcstat._measure.diagnosis import Limit, Notes, Shortfall
+from etcstat._text.layout import plural, report
+from etcstat._text.promises import (
+    capitalised,
+    claim_in_brief,
+    claim_in_words,
+    members_in_words,
+    risk_in_words,
+)
+
+BACKWARDS = (
+    "The confidence seems to run the wrong way: higher scores lose more often. It must be higher "
+    "where the model is surer, so for an entropy or a variance, pass its negative."
+)
+
+_FEATURES = {
+    "level": "the confidence",
+    "trend": "its recent course",
+    "held": "how long the answer has held",
+    "predicted": "the predicted class",
+}
+
+
+def title(n_steps: int, *, open_ended: bool) -> str:
+    return (
+        f"Stopping rule for sequences of {'any length' if open_ended else plural(n_steps, 'step')}"
+    )
+
+
+def promised(hypotheses: Hypotheses, *, open_ended: bool) -> dict[str, str]:
+    main, *others = (claim_in_words(h.claim, h.risk, open_ended=open_ended) for h in hypotheses)
+    if hypotheses[0].control == "marginal":
+        main += " Those that stop first may fare worse."
+    return {"Promise": main} | {f"Claim {number}": text for number, text in enumerate(others, 1)}
+
+
+def holds(promise: Promise) -> str:
+    chance = _probability(promise.delta)
+    together = "all together, " if promise.also else ""
+    if promise.grouped:
+        return (
+            f"{together}with probability {chance} over the draw of the calibration groups and of "
+            "one sequence from each, for a random sequence of a new group drawn like them."
+        )
+    return (
+        f"{together}with probability {chance} over the draw of the calibration data, for future "
+        "sequences drawn like them."
+    )
+
+
+def one_of_several(promise: Promise) -> str | None:
+    if (n_points := promise.one_of) == 1:
+        return None
+    return (
+        f"This rule is one of {n_points} on a frontier. That probability (delta = "
+        f"{promise.delta:g}) is for all of them at once, so any may be picked after looking."
+    )
+
+
+def assumes(risk: Risk) -> str | None:
+    if risk.name != "custom":
+        return None
+    return (
+        f"that your loss is always {risk.values}, and 0 at a sequence's last step, also "
+        "for sequences not seen."
+    )
+
+
+def data(
+    promise: Promise, n_sequences: int, n_screening: int, n_test: int, test: str, seed: int | None
+) -> str:
+    supplied = plural(n_sequences, "sequence")
+    if promise.grouped:
+        supplied += f", of which one from each of {plural(n_screening + n_test, 'group')}"
+    uses = "all to test rules"
+    if n_screening:
+        uses = f"{n_screening:,} to propose rules, {n_test:,} to test them"
+    seeded = "" if seed is None else f", seed {seed}"
+    return f"{supplied}: {uses} ({test} test{seeded})."
+
+
+def read(
+    n_classes: int | None, accuracy: float | None, n_unlabelled: int, notes: Notes
+) -> str | None:
+    facts = []
+    if n_classes is not None:
+        facts.append(plural(n_classes, "class"))
+    if accuracy is not None and notes.graded:
+        facts.append(f"a mean full-input quality of {accuracy:.3f}")
+    elif accuracy is not None:
+        facts.append(f"a full-input accuracy of {accuracy:.1%}")
+    if not facts:
+        return None
+    if not n_unlabelled:
+        return f"{', and '.join(facts)}."
+    return (
+        f"{', and '.join(facts)}. The label is missing for "
+        f"{plural(n_unlabelled, 'sequence')}. Those are left out of the accuracy, and "
+        "any change of their answer counts as a loss, which can only make the rule more careful."
+    )
+
+
+def steps(names: tuple[float, ...] | None) -> str | None:
+    if names is None:
+        return None
+    pairs = [f"{step} = {name}" for step, name in enumerate(names, start=1)]
+    shown = pairs if len(pairs) <= 12 else [*pairs[:6], "...", pairs[-1]]
+    return f"are positions; the data names them {', '.join(shown)}."
+
+
+def stops(first_step: int | None, time_used: float, cost_used: float, notes: Notes) -> str:
+    if first_step is None:
+        return "never early: no rule that does could be certified. Reading everything is safe."
+    if time_used == 1:
+        return f"from step {first_step} on, but at thresholds that no test sequence reached."
+    cost = f" ({cost_used:.0%} of the cost)" if notes.costs else ""
+    return f"from step {first_step} on, and reads {time_used:.0%} of the input on average{cost}."
+
+
+def uses(scorer: Scorer | None, method: str, notes: Notes) -> str | None:
+    if method != "learned":
+        return None if scorer is None else _learned_score(scorer)
+    if scorer is not None:
+        text, rival = f"{_learned_score(scorer)} Learning won", "plain"
+    else:
+        text, rival = "only the latest confidence. Learning did not win", "learned"
+    if notes.rival is not None:
+        return f"{text}: the best {rival} rule that passed would {_spend(notes.rival, notes)}."
+    return f"{text}." if scorer is not None else f"{text}: no learned rule was certified."
+
+
+def neglects(notes: Notes) -> str | None:
+    if (neglect := notes.neglect) is None:
+        return None
+    return (
+        f"class {neglect.label!r}: among its {plural(neglect.n_rows, 'test sequence')}, the "
+        f"{LABELS[notes.hypotheses[0].risk.name]} is {neglect.risk:.2g}. A promise about all "
+        "sequences lets a learned rule give up on a rare class. To protect it, pass "
+        f"also=[etcstat.Claim(alpha, label={neglect.label!r})] with the alpha that it can bear."
+    )
+
+
+def edge(limit: Limit) -> str:
+    """Why a point of a frontier has the alpha that it has."""
+    return (
+        f"Its alpha is the least that passes {_place(limit)}, with a mean loss of "
+        f"{(limit.losses - limit.gains) / limit.halts:.3g} in {_among(limit)}."
+    )
+
+
+def all_passed(nearest: Limit | None) -> str:
+    text = "Every candidate passed."
+    return text if nearest is None else f"{text} Nearest to failing was {_claim_name(nearest)}."
+
+
+def failure(limit: Limit, promise: Promise, n_lists: int, notes: Notes) -> str:
+    which = f" {_claim_name(limit)}" if promise.also else ""
+    order = "next" if notes.passed else "first"
+    text = f"The {order} candidate failed{which} {_place(limit)}: {_counts(limit)}."
+    if n_lists > 1 and (share := notes.level / promise.delta) < 1 - 1e-9:
+        text += f" Its list, one of {n_lists}, had {share:.0%} of delta."
+    return text
+
+
+def rows_wanted(more: float, claim: Claim, promise: Promise) -> str:
+    rows = f"{_unit(promise)}s{members_in_words(claim)}"
+    if more == math.inf:
+        return f"At that rate of loss, even a hundred times the {rows} would not let it pass."
+    return f"At that rate of loss, about {more:,} more {rows} would let it pass."
+
+
+def advice(shortfall: Shortfall | None, promise: Promise, method: str, notes: Notes) -> str:
+    unit = _unit(promise)
+    if shortfall is not None:
+        claim, had, needed, more = shortfall
+        return (
+            f"Record about {plural(more, f'more {unit}')}{members_in_words(claim)}: at this alpha "
+            f"and delta a rule needs at least {needed:,} to test it, and had {had:,}. A larger "
+            "alpha or delta needs fewer."
+        )
+    afterwards = f"After a change, calibrate on fresh {unit}s, or add up the deltas of your tries."
+    if notes.alternatives:
+        (first, least), *others = notes.alternatives.items()
+        rest = "".join(f"; {option}, {spent:.0%}" for option, spent in others)
+        return (
+            f"Judging by the screening rows, {first} would likely {_spend(least, notes)}{rest}. "
+            f"{afterwards}"
+        )
+    other = {"paper": ', method="auto"', "given": ", safer candidates first"}.get(method, "")
+    return (
+        f"More {unit}s{other}, a larger alpha, or a confidence that better tells safe stops from "
+        f"unsafe ones would help. {afterwards}"
+    )
+
+
+def frontier(promise: Promise, n_points: int, n_test: int) -> str:
+    main = promise.claims[0]
+    lines = {
+        "Promise": f"{capitalised(main.control)} control of the {risk_in_words(main)}, for each "
+        "rule at its own alpha.",
+        **{
+            f"Claim {number}": f"{capitalised(claim_in_brief(claim))}, for every rule."
+            for number, claim in enumerate(promise.also, start=1)
+        },
+        "Holds": f"for all rules at once with probability {_probability(promise.delta)}, so pick "
+        "any after looking.",
+        "Cost": f"is an estimate from {plural(n_test, f'test {_unit(promise)}')}. The last column "
+        "is that of stopping every sequence at one step, under the same promise.",
+    }
+    return report(f"Frontier of {plural(n_points, 'rule')}", lines)
+
+
+def _probability(delta: float) -> str:
+    return f"{100 * (1 - delta):.12g}%" if delta > 1e-9 else f"1 - {delta:g}"
+
+
+def _learned_score(scorer: Scorer) -> str:
+    *others, last = [_FEATURES[name] for name in scorer.uses] or ["the step"]
+    listed = f"{', '.join(others)} and {last}" if others else last
+    call = "confidence, prediction" if scorer.needs_predictions else "confidence"
+    return f"a score learned from {listed}. Live, call should_stop({call}) on a rule.stream()."
+
+
+def _spend(share: float, notes: Notes) -> str:
+    return f"spend {share:.0%} of the cost" if notes.costs else f"read {share:.0%} of the input"
+
+
+def _unit(promise: Promise) -> str:
+    return "group" if promise.grouped else "sequence"
+
+
+def _claim_name(limit: Limit) -> str:
+    if limit.number == 0:
+        return "the main promise"
+    members = members_in_words(limit.claim)
+    return f"claim {limit.number}" + (f" (sequences{members})" if members else "")
+
+
+def _place(limit: Limit) -> str:
+    return "over all sequences" if limit.step is None else f"at step {limit.step}"
+
+
+def _among(limit: Limit) -> str:
+    return plural(limit.halts, "sequence" if limit.step is None else "halt")
+
+
+def _counts(limit: Limit) -> str:
+    among = _among(limit)
+    if limit.halts_needed is not None:
+        return f"only {among}, where {limit.halts_needed:,} are needed even without a loss"
+    if limit.upper_bound is not None:
+        mean = (limit.losses - limit.gains) / limit.halts
+        return (
+            f"a mean loss of {mean:.3g} in {among}, which vouches only for {limit.upper_bound:.3g}"
+        )
+    gained = f" and {plural(limit.gains, 'gain')}" if limit.gains else ""
+    lost = plural(limit.losses, "loss")
+    return f"{lost}{gained} in {among}, where {limit.losses_allowed:,} would have passed"

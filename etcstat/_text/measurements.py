@@ -1,0 +1,203 @@
+"""An evaluation, a study of coverage and a monitor in words."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from etcstat._base.arrays import Array
+from etcstat._base.checks import RiskName
+from etcstat._guarantee.promise import Claim, Promise
+from etcstat._guarantee.risks import LABELS
+from etcstat._guarantee.sample import Costs
+from etcstat._measure.estimates import Estimate, Excess, Interval
+from etcstat._measure.wealth import Alarm, Ledger
+from etcstat._text.layout import plural, report
+from etcstat._text.promises import (
+    capitalised,
+    claim_in_brief,
+    costs_in_words,
+    members_in_words,
+    risk_in_words,
+)
+
+MOST_STEPS_LISTED = 5
+
+
+def evaluation_title(n_sequences: int, n_groups: int | None) -> str:
+    groups = f" in {plural(n_groups, 'group')}, which weigh alike" if n_groups else ""
+    return f"Evaluation on {plural(n_sequences, 'sequence')}{groups}"
+
+
+def spending(time_used: float, cost_used: float, costs: Costs | None) -> dict[str, str | None]:
+    whole = "the total" if costs else "all steps together, where long sequences weigh more"
+    return {
+        "Time used": f"{time_used:.1%} of the input.",
+        "Cost used": None if np.isclose(cost_used, time_used) else f"{cost_used:.1%} of {whole}.",
+        "Cost": costs_in_words(costs) if costs else None,
+    }
+
+
+def accuracy(early: float | None, full: float | None, *, graded: bool) -> dict[str, str]:
+    if full is None:
+        return {}
+    label, form = ("Quality", ".3f") if graded else ("Accuracy", ".1%")
+    return {label: f"{early:{form}} stopping early, {full:{form}} reading all."}
+
+
+def overall_risk(risk: RiskName, estimate: Estimate, level: float) -> dict[str, str]:
+    return {LABELS[risk].capitalize(): f"{_figure(estimate, level)} over all sequences."}
+
+
+def earliest(risk_by_share: Mapping[float, float], *, unequal_lengths: bool) -> str:
+    risks = (f"{risk:.3f} on the first {share:.0%}" for share, risk in risk_by_share.items())
+    order = ", counting those cut short first" if unequal_lengths else ""
+    return f"{' and '.join(risks)} to stop{order}."
+
+
+def worst_step(estimate: Estimate, level: float) -> str:
+    among = "over all sequences" if estimate.step is None else _among(estimate, "")
+    return f"{_figure(estimate, level, 'pointwise ')} {among}."
+
+
+def measured_claim(claim: Claim, estimate: Estimate, level: float) -> str:
+    members = members_in_words(claim)
+    if not estimate.n_sequences:
+        return f"Not measured. There is no sequence{members}."
+    figure = _figure(estimate, level, "pointwise " if claim.control == "conditional" else "")
+    return (
+        f"{risk_in_words(claim).capitalize()} {figure} {_among(estimate, members)}, against "
+        f"a promised {claim.alpha:g}."
+    )
+
+
+def worst_member(excess: Excess | None, field: str, alpha: float, level: float) -> str | None:
+    """Of the classes or the cohorts, as the `field` of a claim names them."""
+    if excess is None:
+        return None
+    noun = "class" if field == "label" else field
+    others = f", as for {excess.n_above - 1:,} more" if excess.n_above > 1 else ""
+    return (
+        f"{_figure(excess.estimate, level, 'simultaneous ')} "
+        f"{_among(excess.estimate, f' of {noun} {excess.worst!r:.60}')}. That is clearly above "
+        f"{alpha:g}{others}, allowing for a search of {plural(excess.n_searched, noun)}. The "
+        f"promise covers a {noun} only if you calibrate with "
+        f"also=[etcstat.Claim(alpha, {field}=...)]."
+    )
+
+
+def unlabelled(count: int, risk: RiskName, best_case: float | None, worst: float) -> str | None:
+    if not count:
+        return None
+    text = (
+        f"missing for {plural(count, 'sequence')}. Those are left out of the accuracy and of the "
+        "figures for a class."
+    )
+    if best_case is None:
+        return text
+    return (
+        f"{text} The other figures count each change of their answer as a loss, and so are upper "
+        f"bounds: with their labels, the {LABELS[risk]} over all sequences would be "
+        f"{best_case:.3f} to {worst:.3f}."
+    )
+
+
+def _figure(estimate: Estimate, level: float, kind: str = "") -> str:
+    low, high = estimate.interval
+    return f"{estimate.risk:.3f} ({kind}{100 * level:g}% interval {low:.3f} to {high:.3f})"
+
+
+def _among(estimate: Estimate, members: str) -> str:
+    if estimate.step is None:
+        return f"among the {plural(estimate.n_sequences, 'sequence')}{members}"
+    return f"among the {plural(estimate.n_sequences, 'halt')}{members} by step {estimate.step}"
+
+
+def study_title(trials: int, n: int, promise: Promise) -> str:
+    unit = plural(n, "group" if promise.grouped else "sequence")
+    return f"Coverage of {plural(trials, 'calibration')} on {unit} each"
+
+
+def studied(promise: Promise, *, own_alphas: bool) -> str:
+    further = f", with {plural(len(promise.also), 'further claim')}" if promise.also else ""
+    return (
+        f"{capitalised(_in_brief(promise, own_alphas)[0])}{further}, broken in at most "
+        f"{100 * promise.delta:.10g}% of calibrations."
+    )
+
+
+def violations(count: int, rate: float, interval: Interval) -> str:
+    return f"{count:,}, or {rate:.2%} (95% interval {interval.low:.2%} to {interval.high:.2%})."
+
+
+def violations_by_claim(counts: Array, promise: Promise, *, own_alphas: bool) -> dict[str, str]:
+    if not promise.also:
+        return {}
+    pairs = zip(_in_brief(promise, own_alphas), counts, strict=True)
+    return {
+        f"Claim {index}" if index else "Main": f"{count:,} broke {claim}."
+        for index, (claim, count) in enumerate(pairs)
+    }
+
+
+def violations_by_step(counts: Array) -> str | None:
+    steps = np.flatnonzero(counts) + 1
+    commonest = sorted(steps, key=lambda step: -counts[step - 1])[:MOST_STEPS_LISTED]
+    listed = ", ".join(f"{step} ({counts[step - 1]:,})" for step in sorted(commonest))
+    n_hidden = len(steps) - len(commonest)
+    more = f", and {n_hidden} more" if n_hidden else ""
+    return f"{listed}{more}." if listed else None
+
+
+def unlabelled_population(count: int) -> str | None:
+    if not count:
+        return None
+    return (
+        f"{count:,} are missing from the population, so its true risks are unknown. Each counts "
+        "as the worst that it could be, which can overstate the violations."
+    )
+
+
+def _in_brief(promise: Promise, own_alphas: bool) -> list[str]:
+    main, *others = promise.claims
+    own = f"{main.control} control of the {risk_in_words(main)} at each rule's own alpha"
+    return [own if own_alphas else claim_in_brief(main), *map(claim_in_brief, others)]
+
+
+def monitor(ledger: Ledger, claims: Sequence[Claim], level: float, *, open_ended: bool) -> str:
+    main, *others = (capitalised(claim_in_brief(claim)) for claim in claims)
+    further = f", and {plural(len(others), 'further claim')}" if others else ""
+    lines = {
+        "Watches": f"{main}{further}, with a {100 * level:.10g}% chance of ever raising a false "
+        "alarm.",
+        **{
+            f"Claim {number}": f"{text}: {ledger.accounts[number].n_members:,} audited."
+            for number, text in enumerate(others, start=1)
+        },
+        "Labels": _missing_labels(ledger.n_unlabelled, claims),
+        "Evidence": f"{ledger.total:.3g}, where {1 / level:g} raises the alarm.",
+        "Alarm": _alarm(ledger.alarm, claims, open_ended) if ledger.alarm else "Not raised.",
+    }
+    return report(f"Monitor after {plural(ledger.n_sequences, 'audited sequence')}", lines)
+
+
+def _missing_labels(count: int, claims: Sequence[Claim]) -> str | None:
+    has_classes = any(claim.label is not None for claim in claims)
+    if not count or not (has_classes or any(claim.risk != "disagreement" for claim in claims)):
+        return None
+    in_classes = " Each also counts in favour of every claim about a class." if has_classes else ""
+    return (
+        f"missing for {plural(count, 'sequence')}. Each counts as the best that it could be, which "
+        f"can delay or prevent the alarm.{in_classes}"
+    )
+
+
+def _alarm(alarm: Alarm, claims: Sequence[Claim], open_ended: bool) -> str:
+    claim = claims[alarm.claim]
+    members, stopped = members_in_words(claim), "cut short" if open_ended else "stopped"
+    among = f"those{members} {stopped} by step {alarm.step}"
+    which = f" for claim {alarm.claim}" if alarm.claim else ""
+    return (
+        f"RAISED{which}: the {risk_in_words(claim)} among "
+        f"{f'all sequences{members}' if alarm.step is None else among} exceeds {claim.alpha:g}. "
+        "Calibrate again on recent sequences."
+    )
