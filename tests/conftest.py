@@ -1,10 +1,9 @@
-from pathlib import Path
-
 import matplotlib
 import pytest
 from hypothesis import HealthCheck, settings
 
 import etcstat
+from tests.helpers import SHARED
 
 matplotlib.use("Agg")
 settings.register_profile(
@@ -20,7 +19,7 @@ def fashion():
 
 @pytest.fixture(scope="session")
 def reference_folder():
-    folder = Path(__file__).parents[2] / "shared" / "traces"
+    folder = SHARED / "traces"
     if not (folder / "expected.json").exists():
         pytest.skip("needs the reference traces in ../shared/traces, which are not redistributed")
     return folder

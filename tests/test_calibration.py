@@ -1,18 +1,16 @@
-import dataclasses
-import json
-
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from etcstat import StoppingRule, Traces, calibrate, certify, pvalues, synthetic
+from etcstat import StoppingRule, Traces, calibrate, certify, synthetic
 from etcstat._data.record import replaced
 from etcstat._guarantee import procedure
 from etcstat._guarantee.sample import Sample
 from etcstat._propose import BY_NAME
 from tests import naive
+from tests.helpers import words
 from tests.strategies import samples
 
 INF = np.inf
@@ -21,10 +19,6 @@ CONTROLS, METHODS = ["conditional", "marginal"], ["auto", "paper"]
 
 def flawless(n, n_steps=3):
     return Traces.from_losses(np.full((n, n_steps), 0.5), np.zeros((n, n_steps), bool))
-
-
-def words(result):
-    return " ".join(str(result).split())
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -105,45 +99,6 @@ def test_test_rows_never_shape_the_candidates(fashion, method, ragged, monkeypat
         losses[is_test], lengths[is_test], cost[is_test] = False, 28, np.arange(28) ** 3
     assert len(sequences[0]) > 5
     assert_array_equal(*sequences)
-
-
-def test_the_certificate_in_words_and_data(fashion):
-    certificate = calibrate(fashion, alpha=0.1, method="paper")
-    failed, text = certificate.first_failed, words(certificate)
-    assert_array_equal(failed.pvalues, pvalues.binomial(failed.losses, failed.halts, 0.1))
-    worst = failed.pvalues.argmax()
-    allowed = pvalues.critical_count(failed.halts[worst], 0.1, 0.01)
-    assert f"at step {failed.steps[worst]}" in text
-    assert f"{failed.halts[worst]:,} halts, where {allowed:,} would" in text
-    assert "10,000 sequences: 5,000 to propose rules, 5,000 to test" in text
-    assert f"from step {certificate.rule.first_step} on" in text
-    document = json.loads(json.dumps(certificate.to_dict(), allow_nan=False))
-    assert StoppingRule.from_dict(document["rule"]) == certificate.rule
-    with pytest.raises(dataclasses.FrozenInstanceError):
-        certificate.n_test = 1
-    with pytest.raises(ValueError, match="read-only"):
-        failed.halts[0] = 1
-
-
-@pytest.mark.parametrize(
-    ("name", "options", "test", "phrase"),
-    [
-        ("no_slack", {}, "binomial", "lose an answer"),
-        ("no_slack", {"pvalue": "hoeffding-bentkus"}, "hoeffding-bentkus", "lose an answer"),
-        ("no_slack", {"risk": "disagreement"}, "binomial", "disagrees"),
-        ("no_slack_net", {"risk": "net"}, "unconditional", "net drop"),
-        ("no_slack_net", {"risk": "net", "method": "paper"}, "trinomial", "net drop"),
-        ("no_slack_net", {"risk": "net", "pvalue": "betting"}, "betting", "net drop"),
-        ("no_slack_two_point", {}, "adaptive", "in [0, 1], and 0 at a sequence's last"),
-        ("grouped", {}, "binomial", "a random sequence of a new group"),
-        ("unequal_lengths", {}, "binomial", "cut short"),
-    ],
-)
-def test_the_certificate_names_its_promise(name, options, test, phrase):
-    certificate = calibrate(synthetic.by_name(name), alpha=0.2, **options)
-    assert certificate.stops_early
-    assert certificate.test == test
-    assert phrase in words(certificate)
 
 
 def test_the_net_drop_gives_credit_for_gains():

@@ -1,14 +1,13 @@
 """The docs' examples run and print what the docs show, and their links and names are real."""
 
 import re
-from pathlib import Path
 
 import pytest
 from matplotlib import pyplot
 
 import etcstat
+from tests.helpers import ROOT
 
-ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 

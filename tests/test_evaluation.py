@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 from etcstat import Claim, Promise, StoppingRule, Traces, calibrate, evaluate
+from tests.helpers import words
 
 # The rule stops these rows at steps 2, 2, 3 and 4. The first loses and the third gains.
 RULE = StoppingRule([np.inf, 0.5, 0.5, 0.5])
@@ -72,10 +73,6 @@ def one_decision(labels, lost, **options):
     """Traces whose last answer is right, and whose first is wrong where `lost`."""
     predictions = np.c_[np.where(lost, -5, labels), labels]
     return Traces(np.ones(predictions.shape), predictions, labels, **options)
-
-
-def words(result):
-    return " ".join(str(result).split())
 
 
 def test_each_claim_is_reported():

@@ -1,13 +1,12 @@
 """Files from every released format version still open, whole. Never rewrite the samples."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 
 from etcstat import Monitor, Promise, StoppingRule, Traces
+from tests.helpers import SAMPLES
 
-V1 = Path(__file__).parent / "samples" / "v1"
+V1 = SAMPLES / "v1"
 RULE = StoppingRule(
     [np.inf, 0.7, -np.inf],
     open_ended=True,

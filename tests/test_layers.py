@@ -3,11 +3,12 @@
 import ast
 from collections import Counter
 from graphlib import TopologicalSorter
-from pathlib import Path
 
 import pytest
 
-PACKAGE = Path(__file__).parents[1] / "etcstat"
+from tests.helpers import ROOT
+
+PACKAGE = ROOT / "etcstat"
 SOURCES = sorted(PACKAGE.rglob("*.py"))
 TOP = "the modules at the top"
 LAYERS = [

@@ -1,17 +1,16 @@
 import copy
 import json
 from itertools import product
-from pathlib import Path
 
 import numpy as np
 import pytest
 from scipy import stats
 
 from etcstat import Claim, Monitor, Promise, StoppingRule, Traces, calibrate, synthetic
+from tests.helpers import SAMPLES, words
 
 RULE = StoppingRule([0.5] * 4)
 OPEN_ENDED = StoppingRule([0.5], open_ended=True)
-SAMPLES = Path(__file__).parent / "samples"
 
 
 def audit(halts, losses, risk="gap", **options):
@@ -124,7 +123,7 @@ def test_the_alarm_names_the_claim():
     assert monitor.e_value == pytest.approx(1)
     assert monitor.update(traces)
     assert monitor.alarm_claim == promise.also[1]
-    text = " ".join(str(monitor).split())
+    text = words(monitor)
     assert "RAISED for claim 2: the gap among all sequences in cohort 'rare' exceeds 0.2" in text
     assert "cohort 'rare': 200 audited" in text
     assert not Monitor(rule, also=()).update(traces)

@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from etcstat import Monitor, StoppingRule, Traces, calibrate, check_coverage, evaluate, plot
 from etcstat.cli import main
 from etcstat.scores import vote_lead
+from tests.helpers import words
 
 ALPHA = 0.02
 COST = np.array([1, 3, 7, 15, 31])
@@ -89,7 +90,7 @@ def test_evaluation(certificate):
     assert result.full_accuracy - result.early_accuracy == pytest.approx(losses.mean())
     assert result.risk_interval.low < result.risk < result.risk_interval.high
     assert result.mean_cost == pytest.approx(COST[halts - 1].mean())
-    assert f"{result.mean_cost / 16:.0%} of the last step's own" in " ".join(str(result).split())
+    assert f"{result.mean_cost / 16:.0%} of the last step's own" in words(result)
 
 
 def test_the_laboratory_measures_the_signed_loss():

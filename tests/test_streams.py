@@ -5,7 +5,6 @@ import json
 import pickle
 import re
 from enum import Enum, IntEnum
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,15 +14,15 @@ from numpy.testing import assert_array_equal
 
 from etcstat import Claim, Promise, StoppingRule, Traces
 from etcstat._learned.scorer import Features, Scorer, Stage, feature_sizes
+from tests.helpers import ROOT, SAMPLES
 from tests.strategies import generators
 
 INF = np.inf
-SAMPLES = Path(__file__).parent / "samples"
 CONFIDENCES = [-INF, 0.1, 0.5, 0.7, 0.9, INF]
 
 
 def load_port():
-    page = (Path(__file__).parents[1] / "docs" / "live.md").read_text()
+    page = (ROOT / "docs" / "live.md").read_text()
     namespace = {"np": np}
     for block in re.findall(r"```python\n(def .*?)```", page, re.DOTALL):
         exec(block, namespace)

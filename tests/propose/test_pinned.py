@@ -4,15 +4,15 @@ The thresholds in samples/paper.json are in hundredths, with null for infinity. 
 """
 
 import json
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import etcstat
 from etcstat import Traces
+from tests.helpers import SAMPLES
 
-PINNED = json.loads((Path(__file__).parent / "samples" / "paper.json").read_text())
+PINNED = json.loads((SAMPLES / "paper.json").read_text())
 
 
 def variant(name, fashion):

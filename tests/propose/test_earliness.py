@@ -7,16 +7,13 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from etcstat import Claim, Traces, calibrate, check_coverage, evaluate, synthetic
+from tests.helpers import words
 
 WAYS = [
     {"control": "conditional"},
     {"control": "marginal"},
     {"control": "marginal", "method": "single"},
 ]
-
-
-def words(result):
-    return " ".join(str(result).split())
 
 
 def time_used(population, **options):

@@ -1,4 +1,4 @@
-"""method="learned" is valid and learns what there is to learn, and every tool takes its rules."""
+"""method="learned" learns what there is to learn, and every tool takes its rules."""
 
 import json
 from dataclasses import replace
@@ -11,10 +11,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import minimize
 
 import etcstat
-from etcstat import Claim, StoppingRule, Traces, calibrate, check_coverage, evaluate
+from etcstat import Claim, StoppingRule, Traces, calibrate, evaluate
 from etcstat._guarantee import procedure
 from etcstat._learned.fit import Aim, Fold, against_going_on, fit_folds, fit_scorer
 from etcstat.cli import main
+from tests.helpers import fitted, nothing_to_learn, words
 from tests.strategies import generators
 
 N_STEPS = 6
@@ -40,49 +41,9 @@ def rare_fault(n, seed=0):
     return Traces(confidence, answers, np.where(is_fault, "fault", "calm"))
 
 
-def nothing_to_learn(n=20_000):
-    """Every stop at step 1 has a risk just above 0.1, under 32 classes that mean nothing."""
-    rng = np.random.default_rng(0)
-    quality = np.column_stack([rng.random(n) > 0.115, np.ones(n, bool)])
-    return Traces.from_quality(
-        rng.random((n, 2)), quality, predictions=rng.integers(32, size=(n, 1)).repeat(2, axis=1)
-    )
-
-
-def fitted(traces):
-    return fit_scorer(traces, [Aim(traces.losses(), np.ones(len(traces), bool), 0.1)])
-
-
-def words(certificate):
-    return " ".join(str(certificate).split())
-
-
 @pytest.fixture(scope="module")
 def certificate():
     return calibrate(class_tells(2000), alpha=0.05, method="learned")
-
-
-@pytest.mark.parametrize("control", ["conditional", "marginal"])
-def test_coverage_with_nothing_to_learn_and_much_to_overfit(control):
-    options = {"n": 1500, "alpha": 0.1, "delta": 0.05, "trials": 60, "control": control}
-    assert not check_coverage(nothing_to_learn(), method="learned", **options).refuted
-
-
-def test_the_laboratory_refutes_a_score_fitted_on_the_test_rows():
-    population = nothing_to_learn()
-
-    def check(rows_to_fit):
-        def calibrator(traces):
-            scorer = fitted(rows_to_fit(traces)).scorer
-            cut = np.median(scorer.scores(rows_to_fit(traces))[:, 0])
-            rule = StoppingRule([cut, np.inf], scorer=scorer)
-            return etcstat.certify([rule], traces, alpha=0.1, delta=0.05)
-
-        options = {"n": 500, "alpha": 0.1, "delta": 0.05, "trials": 60}
-        return check_coverage(population, calibrator=calibrator, **options)
-
-    assert not check(lambda traces: population[:500]).refuted
-    assert check(lambda traces: traces).refuted
 
 
 def test_the_test_rows_do_not_shape_the_lists(monkeypatch):

@@ -7,7 +7,6 @@ import lzma
 import re
 import sys
 import zipfile
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -15,8 +14,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from etcstat import Traces
+from tests.helpers import SAMPLES
 
-SAMPLE = Path(__file__).parent / "samples" / "traces.csv"
+SAMPLE = SAMPLES / "traces.csv"
 FRAME, EXPECTED = pd.read_csv(SAMPLE), Traces.load(SAMPLE)
 
 

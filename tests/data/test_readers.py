@@ -4,7 +4,6 @@ import csv
 import json
 import re
 import warnings
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -17,8 +16,8 @@ from etcstat._data.names import is_missing
 from etcstat._data.readers import read_text
 from etcstat._data.roles import Roles
 from etcstat._data.tables import assemble
+from tests.helpers import SAMPLES
 
-SAMPLES = Path(__file__).parent / "samples"
 CSV = (SAMPLES / "traces.csv").read_text(encoding="utf-8")
 JSONL = (SAMPLES / "traces.jsonl").read_text(encoding="utf-8")
 HEADER, BODY = CSV.split("\n", 1)

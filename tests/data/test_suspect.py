@@ -8,7 +8,6 @@ import enum
 import json
 import tracemalloc
 import uuid
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -18,13 +17,14 @@ from numpy.testing import assert_array_equal
 
 from etcstat import Traces, datasets
 from etcstat._data.census import ClassCensus
+from tests.helpers import SHARED
 
 FASHION = datasets.fashion_mnist()[:1000]
 C, P, Y = FASHION.confidence, FASHION.predictions.astype(int), FASHION.labels.astype(int)
 NAMES = np.array(["cat", "dog", "fox", "owl", "bat", "rat", "hen", "cow", "pig", "ant"])
 SOME = np.arange(1000) % 5 == 0
 SHORT = np.random.default_rng(0).random((1000, 2))
-SHARED = sorted((Path(__file__).parents[2] / "shared").glob("*/*.npz"))
+SHARED_FILES = sorted(SHARED.glob("*/*.npz"))
 
 
 def warning_of(make, *arguments, **options):
@@ -302,9 +302,9 @@ def test_the_census_stays_small_and_quiet_on_open_answers():
     assert len(census.labels) + len(census.answers) <= 1000
 
 
-@pytest.mark.skipif(not SHARED, reason="the recorded traces are not part of the project")
+@pytest.mark.skipif(not SHARED_FILES, reason="the recorded traces are not part of the project")
 def test_recorded_traces_are_quiet():
-    for path in SHARED:
+    for path in SHARED_FILES:
         with np.load(path) as file:
             if "confidence" in file:
                 assert len(Traces.load(path)) == len(file["confidence"])

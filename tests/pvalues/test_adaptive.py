@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import special, stats
 
-from etcstat import check_coverage, pvalues, synthetic
+from etcstat import pvalues, synthetic
 from etcstat.pvalues._betting import bets_for
 
 
@@ -67,16 +67,6 @@ def test_is_valid_by_exact_enumeration_without_slack(low, middle, n, alpha):
     order = np.argsort(found)
     assert chances[found < 1].sum() > 0
     assert (chances[order].cumsum() <= found[order] * (1 + 1e-9)).all()
-
-
-@pytest.mark.parametrize("control", ["conditional", "marginal"])
-@pytest.mark.parametrize(
-    ("name", "risk", "alpha"), [("no_slack_quality", "net", 0.01), ("no_slack_steady", None, 0.1)]
-)
-def test_calibration_keeps_its_promise_without_slack(name, risk, alpha, control):
-    options = {"alpha": alpha, "delta": 0.3, "risk": risk, "control": control}
-    result = check_coverage(synthetic.by_name(name, alpha=alpha), n=150, trials=150, **options)
-    assert result.pvalue > 1e-6
 
 
 def test_the_rare_total_losses_refute_a_t_test():

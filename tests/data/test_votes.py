@@ -1,7 +1,6 @@
 """Sampled answers: the traces, and the same leader and lead in live code."""
 
 from fractions import Fraction
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,8 +11,9 @@ from numpy.testing import assert_array_equal
 
 from etcstat import Traces
 from etcstat.scores import vote_lead
+from tests.helpers import SHARED
 
-JOBS = Path(__file__).parents[2] / "shared" / "jobs"
+JOBS = SHARED / "jobs"
 
 
 def obvious_lead(answers):

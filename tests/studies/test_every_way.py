@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import etcstat
-from etcstat import Traces, check_coverage, pvalues, synthetic
+from etcstat import Traces, calibrate, check_coverage, pvalues, synthetic
 from tests.strategies import generators
 
 FALSE_ALARM = 1e-6
@@ -155,3 +155,36 @@ def test_exact_violation_probability_on_a_tiny_population(control, method):
     assert 0 < violated <= delta
     if control == "marginal":
         assert violated == pytest.approx(stats.binom.cdf(1, 9, 1 / 3))
+
+
+@pytest.mark.parametrize("control", ["conditional", "marginal"])
+@pytest.mark.parametrize("risk", ["gap", "net"])
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_labels_that_are_missing_adversarially(risk, control):
+    """Only the rows that lose go unlabelled. Dropping them, or trusting them, would certify all."""
+    population = synthetic.by_name("no_slack_net" if risk == "net" else "no_slack", alpha=0.2)
+    promise = {"alpha": 0.2, "delta": 0.1, "control": control, "risk": risk}
+
+    def study(handle):
+        def calibrator(traces):
+            return calibrate(handle(traces, traces.losses()[:, [0, 8]].any(axis=1)), **promise)
+
+        return check_coverage(population, n=300, trials=100, calibrator=calibrator, **promise)
+
+    def hide(traces, loses):
+        hidden = Traces(traces.confidence, traces.predictions, np.where(loses, None, traces.labels))
+        assert hidden.unlabelled.sum() == loses.sum()
+        return hidden
+
+    assert not study(hide).refuted
+    assert study(lambda traces, loses: traces[~loses]).refuted
+
+
+@pytest.mark.parametrize("control", ["conditional", "marginal"])
+@pytest.mark.parametrize(
+    ("name", "risk", "alpha"), [("no_slack_quality", "net", 0.01), ("no_slack_steady", None, 0.1)]
+)
+def test_calibration_keeps_its_promise_without_slack(name, risk, alpha, control):
+    options = {"alpha": alpha, "delta": 0.3, "risk": risk, "control": control}
+    result = check_coverage(synthetic.by_name(name, alpha=alpha), n=150, trials=150, **options)
+    assert result.pvalue > 1e-6

@@ -2,7 +2,6 @@
 
 import io
 import zipfile
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,8 +10,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from etcstat import Traces, synthetic
+from tests.helpers import SAMPLES
 
-V2 = Path(__file__).parent / "samples" / "v2"
+V2 = SAMPLES / "v2"
 PLAIN = {"confidence": np.ones((2, 3)), "predictions": np.ones((2, 3), int), "labels": np.ones(2)}
 
 

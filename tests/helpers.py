@@ -1,0 +1,49 @@
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from etcstat import Traces
+from etcstat._learned.fit import Aim, fit_scorer
+from etcstat._propose import BY_NAME
+
+ROOT = Path(__file__).parents[1]
+SAMPLES = ROOT / "tests" / "samples"
+SHARED = ROOT.parent / "shared"  # Real data that is not redistributed. Tests skip without it.
+
+
+def words(result):
+    """What a result prints, on one line."""
+    return " ".join(str(result).split())
+
+
+def propose_with(monkeypatch, proposer, single_share=0.0):
+    method = replace(
+        BY_NAME["auto"],
+        propose=proposer,
+        n_screening=lambda n, *_: n // 4,
+        single_share=lambda *_: single_share,
+    )
+    monkeypatch.setitem(BY_NAME, "auto", method)
+
+
+def stop_at(*steps, n_steps=10):
+    return np.array([np.where(np.arange(1, n_steps + 1) < step, np.inf, -np.inf) for step in steps])
+
+
+def nothing_to_learn(n=20_000):
+    """Every stop at step 1 has a risk just above 0.1, under 32 classes that mean nothing."""
+    rng = np.random.default_rng(0)
+    quality = np.column_stack([rng.random(n) > 0.115, np.ones(n, bool)])
+    return Traces.from_quality(
+        rng.random((n, 2)), quality, predictions=rng.integers(32, size=(n, 1)).repeat(2, axis=1)
+    )
+
+
+def fitted(traces):
+    return fit_scorer(traces, [Aim(traces.losses(), np.ones(len(traces), bool), 0.1)])
+
+
+def one_decision(losses, **options):
+    losses = np.c_[losses, np.zeros(len(losses))].astype(bool)
+    return Traces.from_losses(np.full(losses.shape, 0.5), losses, **options)

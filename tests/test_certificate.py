@@ -1,0 +1,117 @@
+"""What a certificate says of the data that it read."""
+
+import dataclasses
+import inspect
+import json
+import pickle
+import re
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from etcstat import (
+    Claim,
+    StoppingRule,
+    Traces,
+    calibrate,
+    certify,
+    evaluate,
+    frontier,
+    pvalues,
+    synthetic,
+)
+from tests.helpers import one_decision, words
+
+
+def test_too_few_groups_ask_for_more_groups():
+    text = words(calibrate(one_decision(np.zeros(400), groups=[*range(40)] * 10), alpha=0.1))
+    assert "more groups" in text
+    assert "more sequences" not in text.lower()
+    assert "over the draw of the calibration groups and of one sequence from each" in text
+
+
+def test_the_certificate_shows_what_was_read(fashion):
+    certificate = calibrate(fashion, alpha=0.1)
+    accuracy = np.mean(fashion.predictions[:, -1] == fashion.labels)
+    assert (certificate.n_classes, certificate.full_accuracy) == (10, accuracy)
+    assert f"10 classes, and a full-input accuracy of {accuracy:.1%}" in words(certificate)
+
+
+def test_a_score_that_runs_the_wrong_way_is_named(fashion):
+    backwards = fashion[:500].with_confidence(-fashion.confidence[:500])
+    assert "wrong way" in words(calibrate(backwards, alpha=0.05))
+    for name in synthetic.NAMES:
+        assert (
+            "wrong way" not in words(calibrate(synthetic.by_name(name), alpha=0.1))
+            or name == "rare_early_halts"
+        )
+
+
+def test_a_cascade_is_set_against_its_largest_model():
+    traces = Traces.from_losses(np.ones((100, 2)), np.zeros((100, 2), bool), cost=[2, 10])
+    certificate = certify([[0, 0]], traces, alpha=0.1)
+    assert certificate.mean_cost == evaluate(certificate.rule, traces).mean_cost == 2
+    assert "against 10 for all steps. That is 25% of the last step's own cost, 8" in words(
+        certificate
+    )
+
+
+def test_the_certificate_counts_missing_labels(fashion):
+    labels = np.where(np.arange(1000) < 30, None, fashion.labels[:1000])
+    traces = Traces(fashion.confidence[:1000], fashion.predictions[:1000], labels)
+    certificate = calibrate(traces, alpha=0.1)
+    assert certificate.n_unlabelled == 30
+    assert "missing for 30 sequences" in words(certificate)
+
+
+def test_the_certificate_in_words_and_data(fashion):
+    certificate = calibrate(fashion, alpha=0.1, method="paper")
+    failed, text = certificate.first_failed, words(certificate)
+    assert_array_equal(failed.pvalues, pvalues.binomial(failed.losses, failed.halts, 0.1))
+    worst = failed.pvalues.argmax()
+    allowed = pvalues.critical_count(failed.halts[worst], 0.1, 0.01)
+    assert f"at step {failed.steps[worst]}" in text
+    assert f"{failed.halts[worst]:,} halts, where {allowed:,} would" in text
+    assert "10,000 sequences: 5,000 to propose rules, 5,000 to test" in text
+    assert f"from step {certificate.rule.first_step} on" in text
+    document = json.loads(json.dumps(certificate.to_dict(), allow_nan=False))
+    assert StoppingRule.from_dict(document["rule"]) == certificate.rule
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        certificate.n_test = 1
+    with pytest.raises(ValueError, match="read-only"):
+        failed.halts[0] = 1
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "test", "phrase"),
+    [
+        ("no_slack", {}, "binomial", "lose an answer"),
+        ("no_slack", {"pvalue": "hoeffding-bentkus"}, "hoeffding-bentkus", "lose an answer"),
+        ("no_slack", {"risk": "disagreement"}, "binomial", "disagrees"),
+        ("no_slack_net", {"risk": "net"}, "unconditional", "net drop"),
+        ("no_slack_net", {"risk": "net", "method": "paper"}, "trinomial", "net drop"),
+        ("no_slack_net", {"risk": "net", "pvalue": "betting"}, "betting", "net drop"),
+        ("no_slack_two_point", {}, "adaptive", "in [0, 1], and 0 at a sequence's last"),
+        ("grouped", {}, "binomial", "a random sequence of a new group"),
+        ("unequal_lengths", {}, "binomial", "cut short"),
+    ],
+)
+def test_the_certificate_names_its_promise(name, options, test, phrase):
+    certificate = calibrate(synthetic.by_name(name), alpha=0.2, **options)
+    assert certificate.stops_early
+    assert certificate.test == test
+    assert phrase in words(certificate)
+
+
+def test_results_turn_into_plain_dictionaries_with_their_documented_fields(fashion):
+    certificate = calibrate(fashion[:3000], alpha=0.1, method="learned", also=[Claim(0.3, label=6)])
+    evaluation = evaluate(certificate.rule, fashion[3000:])
+    for result in certificate, certificate.last_passed, evaluation, frontier(fashion[:500]):
+        fields = dataclasses.asdict(result)
+        json.dumps(fields, default=np.ndarray.tolist)
+        attributes = inspect.getdoc(result).split("Attributes\n----------\n")[1].split("\n\n")[0]
+        documented = re.findall(r"^(\w[\w, ]*?)(?: : .*)?$", attributes, re.M)
+        names = set(", ".join(documented).split(", "))
+        assert names <= fields.keys() <= names | {"level"}
+        assert str(dataclasses.replace(result)) == str(pickle.loads(pickle.dumps(result)))
