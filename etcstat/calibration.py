@@ -95,8 +95,9 @@ def calibrate(
         The name of a test in `etcstat.pvalues`, such as "hoeffding-bentkus".
         By default, the one that suits the values that the loss can take.
     seed : int, Generator or None, default 0
-        For the split, and the draw from each group. None draws a seed, which the certificate
-        records. Keeping the best of several seeds voids the guarantee.
+        For the split, and the draw from each group. Except for "paper", these also depend on the
+        confidences, so other rows or another score get another split. None draws a seed, which
+        the certificate records. Keeping the best of several seeds voids the guarantee.
     workers : int, default 1
         Threads for large inputs, or -1 for one on each core. It never changes the result.
 
@@ -308,8 +309,11 @@ def procedure_for(
 
 
 def warn_if_split_is_fixed(procedure: Procedure, walk: Walk, traces: Traces) -> None:
-    if walk.n_screening and procedure.screening_rows is None and procedure.method.name == "paper":
-        warn_if_ordered(traces, procedure.hypotheses[0].risk.name)
+    was_split = procedure.screening_rows is None and any(
+        w.n_screening for w in (walk, *walk.others)
+    )
+    if was_split and procedure.method.splitter.is_fixed(traces):
+        warn_if_ordered(walk.tested, procedure.hypotheses[0].risk.name)
 
 
 def seeded(seed: Seed) -> tuple[int | None, np.random.Generator]:

@@ -82,6 +82,7 @@ def test_test_rows_never_shape_the_candidates(fashion, method, ragged, monkeypat
 
     walk = procedure.walk
     monkeypatch.setattr(procedure, "walk", record)
+    monkeypatch.setattr("etcstat._guarantee.split.digest", lambda _: 0)  # One split for both.
     rng, n = np.random.default_rng(0), 2000
     size = {"auto": 560, "paper": 1000}[method]
     rows = Sample.of(fashion[:n])

@@ -54,6 +54,7 @@ def test_the_test_rows_do_not_shape_the_candidates(monkeypatch):
         return screening, ladders
 
     monkeypatch.setattr(Procedure, "_propose", spy)
+    monkeypatch.setattr("etcstat._guarantee.split.digest", lambda _: 0)  # One split for both.
     for options in {}, {"control": "marginal"}, {"control": "marginal", "method": "single"}:
         frontier(TRACES, **options)
         (candidates, test_rows), confidence = seen.pop(), TRACES.confidence.copy()

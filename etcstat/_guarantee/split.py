@@ -1,11 +1,20 @@
-"""Which rows count, and which of those screen. Only positions and the seed decide."""
+"""Which rows count, and which of those screen. docs/guarantee.md has the proof.
+
+The split is uniform. Any other can make the screening rows resemble the test rows more than chance
+would, and a proposer that fits the one then fits the other. But a fixed seed would always pick the
+same positions, which is not random if the rows are sorted. So the seed is mixed with a digest of
+the confidences, which is the same for every order of the rows.
+"""
 
 import numpy as np
 
 from etcstat._base.arrays import Array
-from etcstat._data.record import Groups, Record
-from etcstat._data.repeats import share_rows
+from etcstat._data.record import Groups, Record, evenly_spaced, select_rows
+from etcstat._data.repeats import fingerprints, share_rows
 from etcstat._guarantee.sample import Sample
+
+# With fewer distinct rows than this among those inspected, the digest takes too few values.
+FEWEST_DISTINCT, INSPECTED_ROWS = 10, 1000
 
 
 class Splitter:
@@ -15,33 +24,52 @@ class Splitter:
         """All rows, or one drawn from each group."""
         if record.groups is None:
             return Sample.of(record, workers)
-        return Sample(record, self._draw(Groups(record.groups), rng), workers)
+        rows = Groups(record.groups).draw_one_each(self._generator(record, rng))
+        return Sample(record, self._in_order(rows), workers)
 
     def split(self, sample: Sample, size: int, rng: np.random.Generator) -> tuple[Sample, Sample]:
         """`size` screening rows, and the test rows."""
-        screens = np.zeros(len(sample), bool)
-        if size > 0:
-            screens[self._choose(len(sample), size, rng)] = True
+        screens, rng = np.zeros(len(sample), bool), self._generator(sample.record, rng)
+        screens[rng.choice(len(sample), size, replace=False, shuffle=False)] = True
         return sample.part(np.flatnonzero(screens)), sample.part(np.flatnonzero(~screens))
 
-    def _draw(self, groups: Groups, rng: np.random.Generator) -> Array:
-        """A row keeps its group's position, so that the draw cannot move it across the split."""
-        return groups.draw_one_each(rng)
+    def is_fixed(self, record: Record) -> bool:
+        """Whether one seed picks the same few sets of positions from all records like this one."""
+        inspected = select_rows(record, evenly_spaced(len(record), INSPECTED_ROWS))
+        return len(np.unique(_row_hashes(inspected))) < FEWEST_DISTINCT
 
-    def _choose(self, n: int, size: int, rng: np.random.Generator) -> Array:
-        """One from each of `size` consecutive blocks."""
-        edges = np.arange(size + 1) * n // size
-        return rng.integers(edges[:-1], edges[1:])
+    def _generator(self, record: Record, rng: np.random.Generator) -> np.random.Generator:
+        return np.random.default_rng([int(rng.integers(2**63)), digest(record)])
+
+    def _in_order(self, drawn: Array) -> Array:
+        return drawn  # By group, so that what was drawn cannot move a row across the split.
 
 
 class PaperSplitter(Splitter):
-    """That of method="paper", whose rule for a seed must never change."""
+    """That of method="paper", whose rule for a seed must never change: the seed alone decides."""
 
-    def _draw(self, groups: Groups, rng: np.random.Generator) -> Array:
-        return np.sort(groups.draw_one_each(rng))
+    def is_fixed(self, record: Record) -> bool:
+        return True
 
-    def _choose(self, n: int, size: int, rng: np.random.Generator) -> Array:
-        return rng.choice(n, size, replace=False, shuffle=False)
+    def _generator(self, record: Record, rng: np.random.Generator) -> np.random.Generator:
+        return rng
+
+    def _in_order(self, drawn: Array) -> Array:
+        return np.sort(drawn)
+
+
+def digest(record: Record) -> int:
+    """It leaves out labels and losses, so that the split stays put while they arrive."""
+    return int(_row_hashes(record).sum())
+
+
+def _row_hashes(record: Record) -> Array:
+    """Of each row's confidence at the first, middle and last step that could cut it short."""
+    if record.lengths is None:
+        last = max(record.n_steps - 2, 0)
+        return fingerprints(record.confidence[:, [0, last // 2, last]])
+    steps = np.maximum(record.lengths[:, None] - 2, 0) * np.arange(3) // 2
+    return fingerprints(np.take_along_axis(record.confidence, steps, axis=1))
 
 
 def check_disjoint(screening: Record, traces: Record) -> None:

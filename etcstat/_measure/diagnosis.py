@@ -14,12 +14,12 @@ import numpy as np
 from etcstat._base.arrays import Array, at_last_step
 from etcstat._base.checks import RiskName, warn
 from etcstat._data.names import blank_of
-from etcstat._data.record import Record, lengths_of, select_rows
+from etcstat._data.record import Record, evenly_spaced, lengths_of, select_rows
 from etcstat._guarantee.counting import Counted, promised_columns
 from etcstat._guarantee.losses import losses_of
 from etcstat._guarantee.promise import Claim, classes_of
 from etcstat._guarantee.risks import Hypotheses, Hypothesis
-from etcstat._guarantee.sample import Costs
+from etcstat._guarantee.sample import Costs, Sample
 from etcstat._guarantee.walk import Walk
 from etcstat._learned.scorer import can_be_class
 from etcstat._propose.auto import alternatives
@@ -262,9 +262,9 @@ def warn_if_off_the_papers_grid(record: Record) -> None:
         )
 
 
-def warn_if_ordered(record: Record, risk: RiskName) -> None:
+def warn_if_ordered(tested: Sample, risk: RiskName) -> None:
     """Warn if neighbouring rows have like losses or labels far more often than by chance."""
-    rows = _spread_rows(record)
+    rows = select_rows(tested.record, tested.rows[evenly_spaced(len(tested), INSPECTED_ROWS)])
     totals = losses_of(rows, risk).sum(axis=1)
     middle = np.median(totals)
     signs = {"losses": totals > middle if (totals > middle).any() else totals < middle}
@@ -274,15 +274,15 @@ def warn_if_ordered(record: Record, risk: RiskName) -> None:
         if _is_clustered(marked):
             warn(
                 f"The rows of traces are plainly ordered: neighbours have like {name}. With a "
-                'fixed seed, the split of method="paper" is then not random, and the promise can '
-                'fail. Shuffle the rows, pass seed=None, or use method="auto".'
+                'fixed seed, and method="paper" or confidences that hardly vary, the split is then '
+                "not random, and the promise can fail. Pass seed=None."
             )
             return
 
 
 def score_runs_backwards(record: Record, risk: RiskName) -> bool:
     """Whether, within a step, the rows with the higher scores clearly lose more."""
-    rows = _spread_rows(record)
+    rows = select_rows(record, slice(None, None, -(-len(record) // INSPECTED_ROWS)))
     lengths = lengths_of(rows)
     n_steps = max(int(np.median(lengths)) - 1, 1)
     steps = np.arange(0, n_steps, -(-n_steps // INSPECTED_STEPS))
@@ -297,10 +297,6 @@ def score_runs_backwards(record: Record, risk: RiskName) -> bool:
     sides, losses = (usable * (a - a.sum(axis=1)[:, None] / n_usable) for a in (sides, losses))
     by_row = (sides * losses).sum(axis=0)  # Rows are independent, and their steps are not.
     return bool(by_row.sum() > WRONG_WAY_SIGMAS * np.sqrt((by_row**2).sum()) + 1e-9)
-
-
-def _spread_rows(record: Record) -> Record:
-    return select_rows(record, slice(None, None, -(-len(record) // INSPECTED_ROWS)))
 
 
 def _is_clustered(marked: Array) -> bool:

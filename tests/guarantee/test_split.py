@@ -1,25 +1,65 @@
 """The split, its seed, and the warning of ordered rows."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
 from hypothesis import given
-from hypothesis import strategies as st
+from scipy import stats
 
-from etcstat import calibrate
+from etcstat import Traces, calibrate
 from etcstat._guarantee.sample import Sample
-from etcstat._guarantee.split import Splitter
+from etcstat._guarantee.split import Splitter, digest
 from tests.helpers import one_decision, words
-from tests.strategies import generators
+from tests.strategies import generators, samples
 
 
-@given(st.integers(1, 200), st.floats(0, 1), generators)
-def test_every_stretch_of_rows_gives_its_share_to_screening(n, share, rng):
-    size = round(share * n)
-    screened, tested = Splitter().split(Sample.of(one_decision(np.zeros(n))), size, rng)
-    assert sorted([*screened.rows, *tested.rows]) == list(range(n))
-    so_far = np.isin(np.arange(n), screened.rows).cumsum()
-    assert so_far[-1] == size
-    assert abs(so_far - np.arange(1, n + 1) * size / n).max() < 2
+def screening_rows(traces, size=50, seed=0):
+    screened, tested = Splitter().split(Sample.of(traces), size, np.random.default_rng(seed))
+    assert sorted([*screened.rows, *tested.rows]) == list(range(len(traces)))
+    return screened.rows.tolist()
+
+
+def test_every_subset_is_equally_likely_for_one_seed(fashion):
+    subsets = Counter(tuple(screening_rows(fashion[at : at + 5], 2)) for at in range(0, 5000, 5))
+    assert len(subsets) == 10
+    assert stats.chisquare(list(subsets.values())).pvalue > 0.001
+
+
+@given(samples(), generators)
+def test_the_digest_is_the_same_for_every_order(sample, rng):
+    traces = sample.record
+    assert digest(traces[rng.permutation(len(traces))]) == digest(traces)
+
+
+def test_the_split_stays_put_while_labels_arrive_and_files_change_hands(fashion):
+    confidence, predictions = fashion.confidence[:500].astype(np.float32), fashion.predictions[:500]
+    lengths = 10 + np.arange(500) % 19
+    is_unread = np.arange(28) >= lengths[:, None] - 1
+    expected = screening_rows(Traces(confidence, predictions, lengths=lengths))
+    for same in (
+        Traces(confidence, predictions, fashion.labels[:500], lengths=lengths),
+        Traces(confidence.astype(str).astype(float), predictions, lengths=lengths),
+        Traces(np.where(is_unread, 0.5, confidence), predictions, lengths=lengths),
+    ):
+        assert screening_rows(same) == expected
+    assert screening_rows(Traces(confidence**2, predictions, lengths=lengths)) != expected
+
+
+def test_ordered_rows_are_warned_of_if_the_confidence_is_constant():
+    losses = np.arange(400) < 40
+    with pytest.warns(UserWarning, match="plainly ordered.*seed=None"):
+        calibrate(one_decision(losses), alpha=0.1)
+    calibrate(one_decision(losses), alpha=0.1, seed=None)
+    calibrate(one_decision(losses), alpha=0.1, control="marginal", method="single")
+    calibrate(one_decision(np.random.default_rng(0).permutation(losses)), alpha=0.1)
+
+
+def test_like_rows_within_groups_are_no_order(fashion):
+    rows = np.arange(600).repeat(5)
+    part = fashion[rows]
+    traces = Traces(part.confidence, part.predictions, part.labels, groups=rows)
+    assert calibrate(traces, alpha=0.1, method="paper").n_test == 300
 
 
 @pytest.mark.parametrize("order", ["losses", "labels"])

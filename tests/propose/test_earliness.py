@@ -83,7 +83,10 @@ def test_scores_that_differ_by_float32_rounding_are_tied(way, alpha):
 def test_a_fine_score_near_1_is_not_tied(fashion):
     squeezed = fashion.with_confidence(1 - 1e-8 * (1 - fashion.confidence.astype(float)))
     for way in WAYS:
-        plain, fine = (calibrate(t, alpha=0.1, **way).time_used for t in (fashion, squeezed))
+        plain, fine = (
+            calibrate(t[1500:], alpha=0.1, screening=t[:1500], **way).time_used
+            for t in (fashion, squeezed)
+        )
         assert fine == pytest.approx(plain, rel=0.01)
 
 

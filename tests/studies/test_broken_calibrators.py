@@ -163,6 +163,7 @@ def test_each_other_way_with_a_test_at_too_high_an_alpha(way, monkeypatch):
 
 
 @pytest.mark.parametrize(("name", "n"), [("unequal_lengths", 1000), ("grouped", 200)])
+@pytest.mark.filterwarnings("ignore:The rows of traces are plainly ordered")
 def test_ignoring_lengths_or_groups(name, n):
     def by_plain_rows(traces):
         rows = Traces.from_losses(traces.confidence, traces.losses() == 1)
