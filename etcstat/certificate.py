@@ -193,6 +193,8 @@ class Certificate:
         rule, promise, notes = self.rule, self.promise, vars(self)["_notes"]
         is_random = self.n_screening > 0 or self.n_lists > 1 or promise.grouped
         sizes = self.n_sequences, self.n_screening, self.n_test
+        limit, asks_for_rows = self._limit(notes)
+        has_more_to_try = notes.wants_advice and (rule.n_steps > 1 or rule.open_ended)
         lines = {
             **words.promised(notes.hypotheses, open_ended=rule.open_ended),
             "Holds": words.holds(promise),
@@ -206,25 +208,26 @@ class Certificate:
             "Cost": costs_in_words(notes.costs) if notes.costs else None,
             "Uses": words.uses(rule.scorer, self.method, notes),
             "Neglects": words.neglects(notes),
-            "Limit": self._limit(notes),
+            "Limit": limit,
             "Warning": words.BACKWARDS if notes.backwards else None,
             "Advice": self._advice(notes) if notes.wants_advice else None,
+            "Again": words.second_look(promise) if asks_for_rows or has_more_to_try else None,
         }
         return report(words.title(rule.n_steps, open_ended=rule.open_ended), lines)
 
-    def _limit(self, notes: Notes) -> str:
-        """What kept the rule from stopping earlier."""
+    def _limit(self, notes: Notes) -> tuple[str, bool]:
+        """What kept the rule from stopping earlier, and whether that asks for more rows."""
         if notes.failed:
             limit = limit_of(notes.failed)
             text = words.failure(limit, self.promise, self.n_lists, notes)
-            if self.promise.also and (more := notes.rows_wanted(limit.number)) is not None:
-                text += " " + words.rows_wanted(more, limit.claim, self.promise)
-            return text
+            if not self.promise.also or (more := notes.rows_wanted(limit.number)) is None:
+                return text, False
+            return f"{text} {words.rows_wanted(more, limit.claim, self.promise)}", more < np.inf
         if not notes.passed:
-            return "There was no candidate to test."
+            return "There was no candidate to test.", False
         if notes.alpha_is_found:
-            return words.edge(limit_of(notes.passed[:1]))
-        return words.all_passed(limit_of(notes.passed) if self.promise.also else None)
+            return words.edge(limit_of(notes.passed[:1])), False
+        return words.all_passed(limit_of(notes.passed) if self.promise.also else None), False
 
     def _advice(self, notes: Notes) -> str:
         if self.rule.n_steps == 1 and not self.rule.open_ended:

@@ -115,3 +115,14 @@ def test_results_turn_into_plain_dictionaries_with_their_documented_fields(fashi
         names = set(", ".join(documented).split(", "))
         assert names <= fields.keys() <= names | {"level"}
         assert str(dataclasses.replace(result)) == str(pickle.loads(pickle.dumps(result)))
+
+
+def test_asking_for_more_says_what_a_second_look_costs(fashion):
+    for asks in (
+        calibrate(fashion, alpha=0.1, also=[Claim(0.02, label=7)]),
+        calibrate(fashion[:20], alpha=0.1),
+    ):
+        assert "more sequences" in words(asks)
+        assert "makes delta 0.02 in all" in words(asks)
+        assert "delta / (k (k + 1))" in words(asks)
+    assert "Again" not in words(calibrate(fashion, alpha=0.1))

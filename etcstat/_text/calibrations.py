@@ -185,18 +185,22 @@ def advice(shortfall: Shortfall | None, promise: Promise, method: str, notes: No
             f"and delta a rule needs at least {needed:,} to test it, and had {had:,}. A larger "
             "alpha or delta needs fewer."
         )
-    afterwards = f"After a change, calibrate on fresh {unit}s, or add up the deltas of your tries."
     if notes.alternatives:
         (first, least), *others = notes.alternatives.items()
         rest = "".join(f"; {option}, {spent:.0%}" for option, spent in others)
-        return (
-            f"Judging by the screening rows, {first} would likely {_spend(least, notes)}{rest}. "
-            f"{afterwards}"
-        )
+        return f"Judging by the screening rows, {first} would likely {_spend(least, notes)}{rest}."
     other = {"paper": ', method="auto"', "given": ", safer candidates first"}.get(method, "")
     return (
         f"More {unit}s{other}, a larger alpha, or a confidence that better tells safe stops from "
-        f"unsafe ones would help. {afterwards}"
+        "unsafe ones would help."
+    )
+
+
+def second_look(promise: Promise) -> str:
+    return (
+        "Each calibration is a chance of a false promise, so a second like this makes delta "
+        f"{min(2 * promise.delta, 1):g} in all. To keep one delta for any number of looks, give "
+        f"the k-th delta / (k (k + 1)), on fresh {_unit(promise)}s or at sizes fixed beforehand."
     )
 
 
