@@ -1,15 +1,18 @@
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 
-from etcstat import Traces
+from etcstat import Traces, check_coverage
+from etcstat._guarantee import walk
 from etcstat._learned.fit import Aim, fit_scorer
 from etcstat._propose import BY_NAME
 
 ROOT = Path(__file__).parents[1]
 SAMPLES = ROOT / "tests" / "samples"
 SHARED = ROOT.parent / "shared"  # Real data that is not redistributed. Tests skip without it.
+FALSE_ALARM = 1e-6
 
 
 def words(result):
@@ -47,3 +50,17 @@ def fitted(traces):
 def one_decision(losses, **options):
     losses = np.c_[losses, np.zeros(len(losses))].astype(bool)
     return Traces.from_losses(np.full(losses.shape, 0.5), losses, **options)
+
+
+def covered(population, **study):
+    """A study that finds no fault, and that does find one once the tests allow four times alpha."""
+    result, sound = check_coverage(population, **study), walk.fails_claim
+    assert result.pvalue > FALSE_ALARM
+
+    def lenient(hypothesis, *given):
+        return sound(replace(hypothesis, alpha=min(4 * hypothesis.alpha, 0.99)), *given)
+
+    with patch.object(walk, "fails_claim", lenient):
+        broken = check_coverage(population, **study | {"trials": min(study["trials"], 100)})
+    assert broken.refuted, f"The study cannot fail: {broken.violation_rate:.0%} violations."
+    return result

@@ -16,9 +16,9 @@ from scipy import stats
 
 import etcstat
 from etcstat import Traces, calibrate, check_coverage, pvalues, synthetic
+from tests.helpers import FALSE_ALARM, covered
 from tests.strategies import generators
 
-FALSE_ALARM = 1e-6
 CONTROLS, METHODS = ["conditional", "marginal"], ["auto", "paper"]
 WAYS = [*product(CONTROLS, METHODS), ("marginal", "single")]
 # Rules must save something too: one that never stops keeps every promise.
@@ -30,16 +30,41 @@ MOST_TIME = {
 }
 
 
+NAMES = [*synthetic.NAMES, "two_steps", "long_tailed_lengths"]
+
+
+def strained(name, control):
+    """The population, and an alpha at which a bad rule is there to be returned."""
+    population = synthetic.by_name(name, alpha=0.2)
+    if name == "long_tailed_lengths":  # Without its first steps, at which every stop is safe.
+        long = population[population.lengths > 4]
+        arrays = long.confidence[:, 4:], long.predictions[:, 4:], long.labels
+        return Traces(*arrays, lengths=long.lengths - 4), 0.2
+    has_slack = name == "non_monotone" or (name, control) == ("unequal_lengths", "marginal")
+    return population, 0.1 if has_slack else 0.2
+
+
 @pytest.mark.parametrize(("control", "method"), WAYS)
-@pytest.mark.parametrize("name", [*synthetic.NAMES, "two_steps", "long_tailed_lengths"])
+@pytest.mark.parametrize("name", NAMES)
 def test_named_populations(name, control, method):
     is_net = name in ("no_slack_net", "no_slack_quality")
     options = {"control": control, "method": method, "risk": "net" if is_net else None}
-    population = synthetic.by_name(name, alpha=0.2)
-    result = check_coverage(population, n=200, alpha=0.2, delta=0.2, trials=300, **options)
-    assert result.pvalue > FALSE_ALARM
-    if not name.startswith("no_slack") and name != "grouped":  # There, no early stop is safe.
-        assert result.time_used < MOST_TIME.get(name, 0.55)
+    population, alpha = strained(name, control)
+    study = {"n": 200, "alpha": alpha, "delta": 0.2, "trials": 300} | options
+    is_paper = (control, method) == ("conditional", "paper")
+    if is_paper and name in ("rare_early_halts", "long_tailed_lengths"):
+        # Its walk ends for want of halts, whatever alpha is. See test_skipping_empty_steps.
+        assert check_coverage(population, **study).pvalue > FALSE_ALARM
+    else:
+        covered(population, **study | ({"delta": 0.02} if name == "unequal_lengths" else {}))
+
+
+@pytest.mark.parametrize(("control", "method"), WAYS)
+@pytest.mark.parametrize("name", [n for n in NAMES if "no_slack" not in n and n != "grouped"])
+def test_rules_save_something_where_that_is_safe(name, control, method):
+    study = {"n": 200, "alpha": 0.2, "delta": 0.2, "control": control, "method": method}
+    result = check_coverage(synthetic.by_name(name, alpha=0.2), trials=100, **study)
+    assert result.time_used < MOST_TIME.get(name, 0.55)
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -62,22 +87,20 @@ def test_options(variant, control, method):
             "screening": {"screening": synthetic.no_slack(0.1, size=100)},
             "ten rows": {"n": 10},
         }[variant]
-    result = check_coverage(population, trials=400, **options)
-    assert result.pvalue > FALSE_ALARM
-    assert result.time_used < 1
+    assert covered(population, trials=400, **options).time_used < 1
 
 
 @pytest.mark.parametrize("control", CONTROLS)
 def test_certify(control):
     options = {"alpha": 0.2, "delta": 0.2, "control": control}
     ladder = [[np.inf] * start + [0] * (10 - start) for start in range(8, -1, -1)]
-    result = check_coverage(
+    result = covered(
         synthetic.no_slack(0.2),
         n=100,
+        trials=1000,
         calibrator=lambda traces: etcstat.certify(ladder, traces, **options),
         **options,
     )
-    assert result.pvalue > FALSE_ALARM
     assert result.violations > 0
 
 
@@ -186,5 +209,4 @@ def test_labels_that_are_missing_adversarially(risk, control):
 )
 def test_calibration_keeps_its_promise_without_slack(name, risk, alpha, control):
     options = {"alpha": alpha, "delta": 0.3, "risk": risk, "control": control}
-    result = check_coverage(synthetic.by_name(name, alpha=alpha), n=150, trials=150, **options)
-    assert result.pvalue > 1e-6
+    covered(synthetic.by_name(name, alpha=alpha), n=300, trials=150, **options)

@@ -16,24 +16,38 @@ STUDY = {"n": 200, "delta": 0.2, "trials": 60}
 AT_STEP = np.where(np.arange(10) >= np.arange(9)[:, None], -np.inf, np.inf)
 
 
+def coins(n=3000, n_steps=30, **columns):
+    """Each step's loss is a coin of its own, so each point is a fresh chance of a false promise."""
+    rng = np.random.default_rng(0)
+    lengths = columns.get("lengths", np.full(n, n_steps))
+    wrong = rng.random((n, n_steps)) < np.linspace(0.4, 0.02, n_steps)
+    wrong[np.arange(n), lengths - 1] = rng.random(n) < 0.02
+    labels = rng.integers(2, size=n)
+    confidence = (np.arange(n_steps) + rng.random((n, n_steps))) / n_steps
+    return Traces(confidence, wrong ^ labels[:, None], labels, **columns)
+
+
 @pytest.mark.parametrize(
-    ("population", "options"),
+    ("columns", "options"),
     [
-        ("well_calibrated", {}),
-        ("no_slack", {"control": "marginal"}),
-        ("no_slack", {"control": "marginal", "method": "single"}),
-        ("rare_early_halts", {"method": "paper"}),
-        ("no_slack", {"method": "learned", "trials": 15}),
-        ("no_slack_net", {"risk": "net", "trials": 25}),
-        ("unequal_lengths", {}),
-        ("grouped", {}),
-        ("rare_class", {"also": [Claim(0.1, label=1)], "n": 500}),
+        ({}, {}),
+        ({}, {"control": "marginal"}),
+        ({}, {"control": "marginal", "method": "single"}),
+        ({}, {"method": "paper"}),
+        ({}, {"method": "learned", "trials": 15}),
+        ({}, {"risk": "net", "trials": 15}),
+        ({"lengths": 25 + np.arange(3000) % 6}, {}),
+        ({"groups": np.arange(3000) // 2}, {}),
+        ({}, {"also": [Claim(0.35, label=1)]}),
     ],
 )
-def test_every_way_keeps_all_its_promises_at_once(population, options):
-    result = check_coverage(synthetic.by_name(population), **STUDY | options)
+def test_all_points_hold_at_once_and_only_since_they_share_delta(columns, options, monkeypatch):
+    population, study = coins(**columns), STUDY | {"n": 600, "trials": 40} | options
+    result = check_coverage(population, **study)
     assert result.own_alphas
     assert not result.refuted
+    monkeypatch.setattr(Procedure, "_level_of_each", lambda self, n_candidates: self.delta)
+    assert check_coverage(population, **study).refuted
 
 
 @pytest.fixture
@@ -48,11 +62,6 @@ def independent_candidates(monkeypatch):
 def test_the_shares_of_delta_are_all_used(independent_candidates):
     result = check_coverage(independent_candidates, **STUDY | {"trials": 150})
     assert 0.07 < result.violation_rate <= 0.2
-
-
-def test_bounds_that_do_not_share_delta_are_refuted(independent_candidates, monkeypatch):
-    monkeypatch.setattr(Procedure, "_level_of_each", lambda self, n_candidates: self.delta)
-    assert check_coverage(independent_candidates, **STUDY).refuted
 
 
 def test_an_uncorrected_sweep_is_refuted_and_given_alphas_are_not():

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from etcstat import Claim, Traces, calibrate, certify, check_coverage, synthetic
+from tests.helpers import covered
 
 WAYS = [
     {"method": "auto", "control": "conditional"},
@@ -28,7 +29,7 @@ def in_groups(traces, is_rare):
 @pytest.mark.parametrize("name", RARE)
 def test_coverage_where_only_the_rare_rows_are_over_alpha(name, way):
     population, study = getattr(synthetic, name)(size=2000, rate=0.2), STUDY | way | {"n": 600}
-    tight = check_coverage(population, also=[Claim(0.1, **RARE[name])], trials=100, **study)
+    tight = covered(population, also=[Claim(0.1, **RARE[name])], trials=100, **study)
     assert not tight.refuted
     assert tight.violations_by_claim[0] == 0
     # So the claim is what holds the rule back, and no more than it must.
@@ -44,8 +45,8 @@ def test_coverage_with_groups(name):
     )
     also, single = [Claim(0.1, **RARE[name])], {"control": "marginal", "method": "single"}
     study = STUDY | {"n": 600, "also": also}
-    assert not check_coverage(population, trials=100, **study).refuted
-    tight = check_coverage(population, trials=200, **study, **single)
+    assert not covered(population, trials=100, **study).refuted
+    tight = covered(population, trials=200, **study, **single)
     assert tight.violations > 0
     assert not tight.refuted
 

@@ -5,13 +5,13 @@ import pytest
 
 import etcstat
 from etcstat import StoppingRule, check_coverage
-from tests.helpers import fitted, nothing_to_learn
+from tests.helpers import covered, fitted, nothing_to_learn
 
 
 @pytest.mark.parametrize("control", ["conditional", "marginal"])
 def test_coverage_with_nothing_to_learn_and_much_to_overfit(control):
     options = {"n": 1500, "alpha": 0.1, "delta": 0.05, "trials": 60, "control": control}
-    assert not check_coverage(nothing_to_learn(), method="learned", **options).refuted
+    assert not covered(nothing_to_learn(), method="learned", **options).refuted
 
 
 def test_the_laboratory_refutes_a_score_fitted_on_the_test_rows():

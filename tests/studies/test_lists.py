@@ -5,14 +5,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from etcstat import check_coverage, synthetic
+from etcstat import calibrate, check_coverage, synthetic
 from etcstat._guarantee import procedure
 from etcstat._guarantee.screening import Ladder, Suffixes
 from etcstat._guarantee.walk import walk_single
 from etcstat._propose import BY_NAME
-from tests.helpers import propose_with, stop_at
+from tests.helpers import covered, propose_with, stop_at
 
-INF, FALSE_ALARM = np.inf, 1e-6
+INF = np.inf
 
 
 def test_giving_each_list_the_whole_of_delta_is_refuted(monkeypatch):
@@ -27,7 +27,7 @@ def test_giving_each_list_the_whole_of_delta_is_refuted(monkeypatch):
 
 def test_giving_the_single_threshold_the_whole_of_delta_too_is_refuted(monkeypatch):
     propose_with(monkeypatch, lambda *_: [Ladder(stop_at(5))], single_share=0.5)
-    study = {"n": 400, "alpha": 0.1, "delta": 0.2, "control": "marginal", "trials": 1500}
+    study = {"n": 400, "alpha": 0.1, "delta": 0.2, "control": "marginal", "trials": 3000}
     assert not check_coverage(synthetic.no_slack(), **study).refuted
     monkeypatch.setattr(procedure, "walk_single", lambda *given: walk_single(*given[:2], 0.2, None))
     assert check_coverage(synthetic.no_slack(), **study).refuted
@@ -54,7 +54,8 @@ def hostile(seed):
                 Suffixes(rng.choice(values, width), *rng.integers(-3, 15, 2).tolist(), share),
                 Suffixes(last_only, width, -1, share),
             ]
-        return [proposals[index] for index in rng.permutation(len(proposals))[: rng.integers(8)]]
+        chosen = [proposals[index] for index in rng.permutation(len(proposals))[: rng.integers(8)]]
+        return [*chosen, Ladder(stop_at(1, n_steps=record.n_steps), 50)]
 
     return propose
 
@@ -64,6 +65,24 @@ def hostile(seed):
 @pytest.mark.parametrize("name", ["no_slack", "rare_early_halts", "unequal_lengths", "grouped"])
 def test_hostile_proposers_cannot_break_the_promise(name, control, method, monkeypatch):
     monkeypatch.setitem(BY_NAME, method, replace(BY_NAME[method], propose=hostile(0)))
-    population = synthetic.by_name(name, alpha=0.2)[:2000]
-    study = {"n": 200, "alpha": 0.2, "delta": 0.1, "control": control, "method": method}
-    assert check_coverage(population, trials=150, **study).pvalue > FALSE_ALARM
+    population = synthetic.by_name(name, alpha=0.2)
+    alpha = 0.1 if (name, control) == ("unequal_lengths", "marginal") else 0.2
+    study = {"n": 200, "alpha": alpha, "delta": 0.1, "control": control, "method": method}
+    covered(population, trials=150, **study)
+
+
+def test_looking_again_is_refuted_unless_the_looks_share_delta():
+    def study(share_of_look):
+        def until_it_stops_early(traces):
+            for k, n in enumerate([50, 100, 200, 400, 800], start=1):
+                options = {"control": "marginal", "method": "single"}
+                made = calibrate(traces[:n], alpha=0.1, delta=0.2 * share_of_look(k), **options)
+                if made.stops_early:
+                    break
+            return made.rule
+
+        options = {"n": 800, "alpha": 0.1, "delta": 0.2, "control": "marginal", "trials": 300}
+        return check_coverage(synthetic.no_slack(), calibrator=until_it_stops_early, **options)
+
+    assert study(lambda k: 1).refuted
+    assert not study(lambda k: 1 / (k * (k + 1))).refuted
