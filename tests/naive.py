@@ -61,17 +61,15 @@ def sums_by(step, bins, losses, squares, cuts):
     return np.sum([(0, 0, 0), *rows], axis=0)
 
 
-def cheapest_cuts(bins, penalties, savings, carry, factor, doubt, never):
-    cuts, evidence = np.full(len(bins), never), np.zeros(never + 1)
+def cheapest_cuts(bins, penalties, savings, factor, never):
+    cuts = np.full(len(bins), never)
     for step in reversed(range(len(bins))):
         gains = []
         for cut in range(never + 1):
             cuts[step] = cut
             rows = outcomes(bins, cuts, penalties, savings)
             gains.append(sum(saved - factor * penalty for _, penalty, saved in rows))
-        evidence = carry[step] * evidence + np.subtract(gains, gains[never])
-        weights = np.maximum(1 - (evidence.max() - evidence) / doubt, 0) ** 2
-        cuts[step] = math.floor(np.average(np.arange(never + 1), weights=weights) + 0.5)
+        cuts[step] = never - np.argmax(gains[::-1])
     return cuts
 
 

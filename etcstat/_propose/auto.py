@@ -16,7 +16,6 @@ from etcstat._propose.ladders import Candidates, ladder
 from etcstat._propose.outlook import Binned
 
 CONDITIONAL_SHARE, MARGINAL_SHARE = 0.28, 0.22  # Of the rows, for screening.
-ROWS_PER_ROOT = 10  # A marginal ladder learns little from more than this many times sqrt(n).
 MAX_SCREENING_ROWS = 6_000
 
 # The single threshold's share of delta, by how many times over the rows would suffice to certify
@@ -28,9 +27,8 @@ MORE_ROWS = 4
 
 
 def n_screening(n: int, hypotheses: Hypotheses, delta: float) -> int:
-    if not are_marginal(hypotheses):
-        return min(round(CONDITIONAL_SHARE * n), MAX_SCREENING_ROWS)
-    return round(min(MARGINAL_SHARE * n, ROWS_PER_ROOT * math.sqrt(n), MAX_SCREENING_ROWS))
+    share = MARGINAL_SHARE if are_marginal(hypotheses) else CONDITIONAL_SHARE
+    return min(round(share * n), MAX_SCREENING_ROWS)
 
 
 def single_share(n: int, hypotheses: Hypotheses, delta: float) -> float:

@@ -83,43 +83,28 @@ def blur(table: Array, decays: Array) -> None:
 
 @kernel
 def cheapest_cuts(
-    bins: Array,
-    penalties: Array,
-    savings: Array,
-    carry: Array,
-    factor: float,
-    doubt: float,
-    never: int,
-    cuts: Array,
+    bins: Array, penalties: Array, savings: Array, factor: float, never: int, cuts: Array
 ) -> None:
     """Fill `cuts`, (steps,), to gain the most: the savings, less `factor` times the penalties.
 
-    Backward induction: each step weighs stopping a row against what the later cuts do with it. Its
-    evidence includes the next step's, times `carry[step]`. The cut is a mean of those that gain
-    within `doubt` of the best, because the very best is mostly luck.
+    Backward induction: each step weighs stopping a row against what the later cuts do with it.
+    Of cuts that gain equally, the highest is taken.
     """
     n_steps, n_rows = bins.shape
     gain, later_gain = np.zeros(n_rows, np.float32), np.zeros(n_rows, np.float32)
-    by_bin = np.zeros(never + 2)
     for step in range(n_steps - 1, -1, -1):
         bin_of, penalty, saving = bins[step], penalties[step], savings[step]
         for row in range(n_rows):
             gain[row] = saving[row] - np.float32(factor) * penalty[row] - later_gain[row]
-        for index in range(len(by_bin)):
-            by_bin[index] *= carry[step]
+        by_bin = np.zeros(never + 1)
         for row in range(n_rows):
             by_bin[bin_of[row]] += gain[row]
 
-        best, total = 0.0, 0.0
-        for cut in range(never, -1, -1):
+        cuts[step], best, total = never, 0.0, 0.0
+        for cut in range(never - 1, -1, -1):
             total += by_bin[cut + 1]
-            best = max(best, total)
-        total, weights, weighted, scale = 0.0, 0.0, 0.0, 1 / doubt
-        for cut in range(never, -1, -1):
-            total += by_bin[cut + 1]
-            weight = max(1 - (best - total) * scale, 0.0) ** 2
-            weights, weighted = weights + weight, weighted + weight * cut
-        cuts[step] = int(weighted / weights + 0.5)
+            if total > best:
+                cuts[step], best = cut, total
 
         chosen = cuts[step]
         for row in range(n_rows):  # A product, not a branch, so that it vectorises.

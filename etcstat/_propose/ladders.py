@@ -11,14 +11,8 @@ from etcstat._guarantee.screening import Screening
 from etcstat._propose import kernels
 from etcstat._propose.outlook import NEVER, Binned, Outlook
 
-# The moves of the search for each price, in doublings. One price can be bisected. Several depend on
-# each other, so they close in more slowly.
-MOVES_OF_ONE = [4.5 * 0.5**turn for turn in range(6)]
-MOVES_OF_SEVERAL = [3 * 0.7**turn for turn in range(10)]
+MOVES = [4.5 * 0.5**turn for turn in range(6)]  # Of the bisection for each price, in doublings.
 FIRST_PRICE, HIGHEST_PRICE = 1 / 16, 1e15  # For losses of alpha, and for a whole loss.
-DOUBT = 0.7  # Cuts that gain within the price of this many losses of the best are as good.
-# A step borrows up to this share of the next one's evidence, and less where steps are still few.
-CARRY, CARRY_STEPS = 0.5, 5
 
 _WHOLE_VECTOR = np.zeros((1, 2), np.int64)
 
@@ -35,7 +29,6 @@ SUFFIX_OFFSETS = np.unique((1.4 ** np.arange(36)).astype(np.int64) - 1)
 FLAT_THRESHOLDS, FLAT_SMOOTHING = 16, 0.6
 # Each candidate is one more chance to end the walk, so it must be this much cheaper than the last.
 LEAST_GAIN = 0.01
-SURE, LEAST_GAIN_BEFORE_SURE = 4.0, 0.15
 
 
 class Candidates(NamedTuple):
@@ -119,11 +112,9 @@ def _ever_cheaper(safety: Array, spent: Array) -> Array:
     """From the safest on, the candidates that are clearly cheaper than all before them."""
     order = np.lexsort((spent, -safety))
     order = order[spent[order] < np.minimum.accumulate(np.append(1, spent[order]))[:-1]]
-    # Before a candidate that is all but sure to pass, a coarse ladder of fallbacks will do.
-    gains = np.where(np.append(safety[order], 0)[1:] > SURE, LEAST_GAIN_BEFORE_SURE, LEAST_GAIN)
     kept, last = [], np.inf
-    for index, cost, gain in zip(*(a.tolist() for a in (order, spent[order], gains)), strict=True):
-        if cost < last * (1 - gain):
+    for index, cost in zip(order.tolist(), spent[order].tolist(), strict=True):
+        if cost < last * (1 - LEAST_GAIN):
             kept.append(index)
             last = cost
     return np.array(kept, np.intp)
@@ -131,19 +122,16 @@ def _ever_cheaper(safety: Array, spent: Array) -> Array:
 
 def _priced_cuts(binned: Binned, outlooks: Sequence[Outlook], factors: Array) -> Array:
     """The best cuts at each multiple of the prices that give every claim an even chance to pass."""
-    steps = np.arange(1, len(binned.bins) + 1)
-    carry = CARRY * steps / (steps + CARRY_STEPS)
 
     def cheapest(prices: list[float], multiples: Sequence[float]) -> Array:
-        penalties, mean_price = _penalties(outlooks, prices)
-        vectors = np.empty((len(multiples), len(steps)), np.uint8)
-        for index, multiple in enumerate(multiples):
-            arrays, doubt = (binned.bins, penalties, binned.savings), DOUBT * multiple * mean_price
-            kernels.cheapest_cuts(*arrays, carry, multiple, max(doubt, 1e-9), NEVER, vectors[index])
+        penalties = _penalties(outlooks, prices)
+        vectors = np.empty((len(multiples), len(binned.bins)), np.uint8)
+        for multiple, cuts in zip(multiples, vectors, strict=True):
+            kernels.cheapest_cuts(binned.bins, penalties, binned.savings, multiple, NEVER, cuts)
         return vectors
 
     prices = [min(FIRST_PRICE / outlook.forecast.alpha, HIGHEST_PRICE) for outlook in outlooks]
-    for move in MOVES_OF_ONE if len(outlooks) == 1 else MOVES_OF_SEVERAL:
+    for move in MOVES:
         cuts = cheapest(prices, [1.0])
         for index, outlook in enumerate(outlooks):
             is_safe = outlook.score(cuts, _WHOLE_VECTOR)[1, 0] >= 0
@@ -151,11 +139,10 @@ def _priced_cuts(binned: Binned, outlooks: Sequence[Outlook], factors: Array) ->
     return binned.snapped(cheapest(prices, factors.tolist()))
 
 
-def _penalties(outlooks: Sequence[Outlook], prices: list[float]) -> tuple[Array, float]:
-    """What a stop in each cell pays for all claims, and what one loss of a mean row pays."""
+def _penalties(outlooks: Sequence[Outlook], prices: list[float]) -> Array:
+    """What a stop in each cell pays for all claims."""
     main, *others = outlooks
-    penalties, mean_price = np.float32(prices[0]) * main.losses, prices[0] * main.typical_loss
+    penalties = np.float32(prices[0]) * main.losses
     for outlook, price in zip(others, prices[1:], strict=True):
         penalties[:, outlook.rows] += np.float32(price) * outlook.losses
-        mean_price += price * outlook.typical_loss * outlook.bins.shape[1] / main.bins.shape[1]
-    return penalties, mean_price
+    return penalties

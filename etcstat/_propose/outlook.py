@@ -118,7 +118,6 @@ class Outlook:
     savings: Array
     forecast: Forecast
     conditional: bool
-    typical_loss: float
 
     @classmethod
     def of(
@@ -147,7 +146,7 @@ class Outlook:
         if not is_whole and hypothesis.test.uses_squares:
             squares = _smoothed(np.square(seen), bins, smoothing, typical**2, typical**2)
         is_conditional = hypothesis.control == "conditional"
-        return cls(rows, bins, losses, squares, savings, forecast, is_conditional, typical)
+        return cls(rows, bins, losses, squares, savings, forecast, is_conditional)
 
     def score(self, vectors: Array, suffixes: Array) -> Array:
         """For each suffix: its least safety by step, its overall safety, and its cost."""

@@ -83,10 +83,10 @@ def test_a_cut_stops_the_rows_that_its_threshold_stops(sample, grid):
         assert_array_equal(stopped, scores[..., None] >= thresholds[:, None])
 
 
-@given(problems(), *map(st.sampled_from, ([0.0, 0.5, 2.0], [0.0, 0.5], [2.0**-20, 0.5, 4.0])))
-def test_cheapest_cuts(problem, factor, carry, doubt):
+@given(problems(), st.sampled_from([0.0, 0.5, 2.0]))
+def test_cheapest_cuts(problem, factor):
     bins, losses, savings, cuts = problem
-    arguments = bins, losses, savings, np.full(len(bins), carry), factor, doubt, NEVER
+    arguments = bins, losses, savings, factor, NEVER
     kernels.cheapest_cuts(*arguments, cuts)
     assert_array_equal(cuts, naive.cheapest_cuts(*arguments))
 
@@ -125,7 +125,9 @@ def test_between_separates_any_two_scores(pair):
 
 
 def time_used(traces, **options):
-    return etcstat.evaluate(etcstat.calibrate(traces, alpha=0.1, **options).rule, traces).time_used
+    """The screening rows are given, since other scores would give another split."""
+    made = etcstat.calibrate(traces[1500:], alpha=0.1, screening=traces[:1500], **options)
+    return etcstat.evaluate(made.rule, traces).time_used
 
 
 @pytest.mark.parametrize("control", ["conditional", "marginal"])
