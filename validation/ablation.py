@@ -23,7 +23,7 @@ AUTO, LADDERS, OUTLOOK, LEARNED = (
     f"etcstat._propose.{name}" for name in ("auto", "ladders", "outlook", "learned")
 )
 FIT = "etcstat._learned.fit"
-PROMISES = ("Conditional", "Marginal", "With a claim")
+PROMISES = ("Conditional", "Marginal", "Conditional net", "With a claim")
 
 # For each method: what is changed, in words, and the value that each constant then takes.
 ABLATIONS: dict[str, dict[str, dict[str, Any]]] = {
@@ -37,6 +37,7 @@ ABLATIONS: dict[str, dict[str, dict[str, Any]]] = {
         "No smoothing over ranks": {f"{OUTLOOK}.BIN_WIDTH": 1e-9},
         "No smoothing over steps": {f"{OUTLOOK}.STEP_WIDTH": 1e-9},
         "No imagined loss": {f"{OUTLOOK}.IMAGINED_LOSS": 0.0},
+        "Few gains are trusted fully": {f"{OUTLOOK}.GAINS_HALF_TRUSTED": 1e-9},
         "Fewer prices": {
             f"{LADDERS}.CONDITIONAL_FACTORS": np.array([1.0]),
             f"{LADDERS}.MARGINAL_FACTORS": np.array([64, 1, 1 / 64]),
@@ -69,7 +70,8 @@ def costs(traces: etcstat.Traces, method: str, splits: int) -> np.ndarray:
             rows = calibration[:most]
             classes = Counter([] if rows.labels is None else rows.labels.tolist())
             also = [etcstat.Claim(2 * alpha, label=label) for label, _ in classes.most_common(1)]
-            for promise, options in enumerate([{}, {"control": "marginal"}, {"also": also}]):
+            promises = {}, {"control": "marginal"}, {"risk": "net"}, {"also": also}
+            for promise, options in enumerate(promises):
                 made = etcstat.calibrate(
                     rows, alpha=alpha, delta=delta, method=method, seed=seed, **options
                 )

@@ -23,6 +23,7 @@ BIN_WIDTH, STEP_WIDTH = 0.08, 0.12
 # Seeing no loss does not show that there is none. So each step gets about one imagined loss, spread
 # over its bins like this: mostly on the least sure answers.
 IMAGINED_LOSS = 6 * (1 - np.arange(NEVER + 1) / NEVER) ** 4
+GAINS_HALF_TRUSTED = 8  # A few gains at a step may be luck, so they count for less.
 
 
 @dataclass(frozen=True)
@@ -141,7 +142,10 @@ class Outlook:
         )
         losses = squares = _smoothed(np.maximum(seen, 0), bins, smoothing, typical, typical)
         if (seen < 0).any():
-            gains = _smoothed(np.maximum(-seen, 0), bins, smoothing, typical, 0)
+            gains = np.maximum(-seen, 0)
+            n_gains = gains.sum(axis=1, keepdims=True) / typical
+            gains = _smoothed(gains, bins, smoothing, typical, 0)
+            gains *= n_gains / (n_gains + GAINS_HALF_TRUSTED)
             losses, squares = losses - gains, losses + gains
         if not is_whole and hypothesis.test.uses_squares:
             squares = _smoothed(np.square(seen), bins, smoothing, typical**2, typical**2)
