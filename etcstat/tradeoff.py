@@ -215,7 +215,7 @@ def frontier(
     if levels is None:
         walks = for_frontier(procedure).frontier(traces, rng)
     else:
-        walks = procedure.sweep(traces, levels, rng)
+        walks = procedure.frontier_at(traces, levels, rng)
     if seed is not None:
         warn_if_split_is_fixed(procedure, walks[0], traces)
     return Frontier(tuple(certificates_of(walks, procedure, traces, recorded_seed)), rivals)

@@ -83,7 +83,7 @@ class Procedure:
         others = _others(walks, chosen)
         return replace(chosen, open_ended=open_ended, others=others, screening=screening)
 
-    def sweep(
+    def frontier_at(
         self, record: Record, alphas: Sequence[float], rng: np.random.Generator
     ) -> list[Walk]:
         """A whole calibration for each alpha, at an equal share of delta and on one split."""

@@ -109,6 +109,7 @@ class Method:
 def copied(screened: Sample, most_rows: int) -> Record:
     """Up to `most_rows` of the rows, without a trace of any other."""
     record = select_rows(screened.record, screened.rows[evenly_spaced(len(screened), most_rows)])
+    record = replaced(record, groups=None)  # Names such as 0, 1, 2 would tell the rows' places.
     if record.unlabelled is not None and not record.unlabelled.any():
         record = replaced(record, unlabelled=None)
     return record if record.cost is None else replaced(record, cost=record.cost.copy())

@@ -31,7 +31,8 @@ class Splitter:
         """`size` screening rows, and the test rows."""
         screens, rng = np.zeros(len(sample), bool), self._generator(sample.record, rng)
         screens[rng.choice(len(sample), size, replace=False, shuffle=False)] = True
-        return sample.part(np.flatnonzero(screens)), sample.part(np.flatnonzero(~screens))
+        screened = self._for_proposer(np.flatnonzero(screens), rng)
+        return sample.part(screened), sample.part(np.flatnonzero(~screens))
 
     def is_fixed(self, record: Record) -> bool:
         """Whether one seed picks the same few sets of positions from all records like this one."""
@@ -43,6 +44,9 @@ class Splitter:
 
     def _in_order(self, drawn: Array) -> Array:
         return drawn  # By group, so that what was drawn cannot move a row across the split.
+
+    def _for_proposer(self, rows: Array, rng: np.random.Generator) -> Array:
+        return rng.permutation(rows)  # How the user sorted the rows may tell of the test rows.
 
 
 class PaperSplitter(Splitter):
@@ -56,6 +60,9 @@ class PaperSplitter(Splitter):
 
     def _in_order(self, drawn: Array) -> Array:
         return np.sort(drawn)
+
+    def _for_proposer(self, rows: Array, rng: np.random.Generator) -> Array:
+        return rows  # Its proposer reads only exact sums, which no order can change.
 
 
 def digest(record: Record) -> int:

@@ -198,9 +198,10 @@ def advice(shortfall: Shortfall | None, promise: Promise, method: str, notes: No
 
 def second_look(promise: Promise) -> str:
     return (
-        "Each calibration is a chance of a false promise, so a second like this makes delta "
-        f"{min(2 * promise.delta, 1):g} in all. To keep one delta for any number of looks, give "
-        f"the k-th delta / (k (k + 1)), on fresh {_unit(promise)}s or at sizes fixed beforehand."
+        f"This look has spent delta. Another, on fresh {_unit(promise)}s or at a size fixed "
+        f"beforehand, makes delta {min(2 * promise.delta, 1):g} in all, and one at a size chosen "
+        "from this result can make it more. To keep one delta over any number of looks, give the "
+        "k-th delta / (k (k + 1)), starting with the first."
     )
 
 

@@ -10,7 +10,7 @@ from scipy import stats
 from etcstat import Traces, calibrate
 from etcstat._guarantee.sample import Sample
 from etcstat._guarantee.split import Splitter, digest
-from tests.helpers import one_decision, words
+from tests.helpers import one_decision, propose_with, words
 from tests.strategies import generators, samples
 
 
@@ -21,7 +21,9 @@ def screening_rows(traces, size=50, seed=0):
 
 
 def test_every_subset_is_equally_likely_for_one_seed(fashion):
-    subsets = Counter(tuple(screening_rows(fashion[at : at + 5], 2)) for at in range(0, 5000, 5))
+    subsets = Counter(
+        frozenset(screening_rows(fashion[at : at + 5], 2)) for at in range(0, 5000, 5)
+    )
     assert len(subsets) == 10
     assert stats.chisquare(list(subsets.values())).pvalue > 0.001
 
@@ -78,3 +80,12 @@ def test_the_certificate_records_its_seed(fashion):
     assert f"seed {first.seed}" in words(first)
     assert calibrate(fashion[:1500], alpha=0.1, seed=first.seed).to_dict() == first.to_dict()
     assert calibrate(fashion[:100], alpha=0.1, seed=np.random.default_rng(1)).seed is None
+
+
+def test_a_proposer_learns_nothing_from_the_order_or_the_groups(fashion, monkeypatch):
+    seen = []
+    propose_with(monkeypatch, lambda screening: seen.append(screening.record) or [])
+    rows = fashion[np.argsort(fashion.confidence[:, 0])]
+    calibrate(Traces(rows.confidence, rows.predictions, groups=range(len(rows))), alpha=0.1)
+    assert seen[0].groups is None
+    assert np.mean(np.diff(seen[0].confidence[:, 0]) < 0) > 0.2
