@@ -8,7 +8,9 @@ tolerated risk, a `Claim` protects one class or cohort, and a `Monitor` watches 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+from etcstat._base import version as _version
+
+__version__ = _version.VERSION
 
 if TYPE_CHECKING:
     import etcstat.plot as plot  # noqa: F401

@@ -28,7 +28,7 @@ from etcstat._base.checks import (
 )
 from etcstat._compatibility import check_rule_fits, check_screening
 from etcstat._guarantee.procedure import Procedure
-from etcstat._guarantee.promise import Claim, as_claims, check_members_occur
+from etcstat._guarantee.promise import Claim, as_claims, spelt_as_recorded
 from etcstat._guarantee.risks import Hypothesis, Risk, risk_of
 from etcstat._guarantee.screening import Method
 from etcstat._guarantee.split import check_disjoint
@@ -278,7 +278,7 @@ def procedure_for(
     delta, control = check_share(delta, "delta"), check_choice(control, "control", CONTROLS)
     claims, main_risk = as_claims(also), risk_of(traces, risk)
     risks = [risk_of(traces, claim.risk or main_risk.name) for claim in claims]
-    check_members_occur(traces, claims)
+    claims = tuple(spelt_as_recorded(claim, traces) for claim in claims)
     marginal = control == "marginal" and all(claim.control == "marginal" for claim in claims)
     chosen = _as_method(method, marginal=marginal, has_grid=grid is not None)
 

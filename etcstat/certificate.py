@@ -9,19 +9,22 @@ from typing import Any
 import numpy as np
 
 from etcstat._base.arrays import Array, read_only
-from etcstat._base.checks import Control, RiskName
+from etcstat._base.checks import Control, RiskName, warn
+from etcstat._base.version import VERSION
 from etcstat._guarantee.counting import Counted
 from etcstat._guarantee.procedure import Procedure
 from etcstat._guarantee.promise import Claim, Promise
+from etcstat._guarantee.split import digest
 from etcstat._guarantee.walk import Walk
 from etcstat._measure.diagnosis import (
     Notes,
     Tested,
+    confidence_range,
     limit_of,
     notes_on,
     rivals_of,
-    score_runs_backwards,
     summarise_answers,
+    suspicion_of,
 )
 from etcstat._text import calibrations as words
 from etcstat._text.layout import jsonable, public_fields, report
@@ -32,6 +35,8 @@ from etcstat.rule import StoppingRule
 from etcstat.traces import Traces
 
 __all__ = ["Certificate", "Evidence"]
+
+ROWS_THAT_SHOW_A_LOSS = 100  # Fewer may have none by chance, and get only a line in the account.
 
 
 @dataclass(frozen=True, eq=False)
@@ -209,7 +214,7 @@ class Certificate:
             "Uses": words.uses(rule.scorer, self.method, notes),
             "Neglects": words.neglects(notes),
             "Limit": limit,
-            "Warning": words.BACKWARDS if notes.backwards else None,
+            "Warning": words.SUSPICIONS.get(notes.suspicion),
             "Advice": self._advice(notes) if notes.wants_advice else None,
             "Again": words.second_look(promise) if asks_for_rows or has_more_to_try else None,
         }
@@ -254,17 +259,28 @@ def certificates_of(
     walks: Sequence[Walk], procedure: Procedure, traces: Traces, seed: int | None
 ) -> Iterator[Certificate]:
     n_classes, full_accuracy = summarise_answers(traces)
-    backwards = score_runs_backwards(traces, procedure.hypotheses[0].risk.name)
+    suspicion = suspicion_of(traces, procedure.hypotheses[0].risk.name)
+    if suspicion == "no losses" and len(traces) >= ROWS_THAT_SHOW_A_LOSS:
+        warn(words.SUSPICIONS[suspicion])  # The others cost only earliness.
+    origin = {
+        "version": VERSION,
+        "method": procedure.method.name,
+        "seed": seed,
+        "digest": f"{digest(traces):016x}",
+        "confidence_range": confidence_range(traces),
+    }
     for walk, rule in zip(walks, rules_of(walks, procedure, traces), strict=True):
         apart = procedure.screening_rows if walk.n_screening else None
         n_independent = len(walk.tested) + (walk.n_screening if apart is None else 0)
-        notes = notes_on(walk, n_independent, backwards=backwards, on_frontier=len(walks) > 1)
+        notes = notes_on(walk, n_independent, suspicion=suspicion, on_frontier=len(walks) > 1)
         time_used, cost_used = walk.time_and_cost
+        n_sequences = len(traces) + (0 if apart is None else len(apart))
+        expected = {"n_sequences": n_sequences, "time_used": time_used, "cost_used": cost_used}
         yield Certificate(
-            rule=rule,
+            rule=replace(rule, origin=origin | expected),
             method=procedure.method.name,
             seed=seed,
-            n_sequences=len(traces) + (0 if apart is None else len(apart)),
+            n_sequences=n_sequences,
             n_screening=walk.n_screening,
             n_test=len(walk.tested),
             n_unlabelled=0 if traces.unlabelled is None else int(traces.unlabelled.sum()),

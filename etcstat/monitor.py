@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import asdict, replace
 
-from etcstat._base import files
+from etcstat._base import files, limits
 from etcstat._base.checks import (
     CONTROLS,
     RISK_NAMES,
@@ -167,13 +167,13 @@ class Monitor:
             "census": self._census.to_dict(),
             **ledger_to_dict(self._ledger, plain=plain, past_last=self._past_last),
         }
-        files.write_document(path, document)
+        files.write_document(path, document, limits.MAX_MONITOR_BYTES)
 
     @classmethod
     def load(cls, path: files.FilePath) -> Monitor:
         """Carry on from a file that `save` wrote, in this release or an earlier one."""
         with files.reading(path, "monitor"):
-            document = files.read_document(path)
+            document = files.read_document(path, limits.MAX_MONITOR_BYTES)
             files.check_document(document, _FORMAT, _WITH_ACCOUNTS)
             rule, plain = StoppingRule.from_dict(document["rule"]), document["version"] == _PLAIN
             also = [] if plain else [Claim(**claim) for claim in document["also"]]

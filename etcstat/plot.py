@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 __all__ = ["accumulated_risk", "claims", "frontier", "halt_times", "thresholds", "true_risks"]
 
 _MOST_UNCLAIMED = 25
+_UNSEEN = "\u200b"
 
 Evaluations: TypeAlias = Evaluation | Iterable[Evaluation]
 
@@ -134,7 +135,9 @@ def frontier(frontiers: Frontier | Mapping[str, Frontier], *, ax: Axes | None = 
     ax, rivals = _axes(ax, steps_on_x=False), {}
     for label, curve in from_label.items():
         alphas, costs = zip(*((point.alpha, point.cost_used) for point in curve), strict=True)
-        (line,) = ax.step(alphas, costs, where="post", marker="o", markersize=4, label=label)
+        (line,) = ax.step(
+            alphas, costs, where="post", marker="o", markersize=4, label=_shown(label)
+        )
         rivals[curve.fixed_steps] = line.get_color()
     for index, (steps, color) in enumerate(rivals.items()):
         if steps:
@@ -224,7 +227,7 @@ def _series(given: Any, name: str, kind: type) -> dict[str | None, list[Any]]:
     """A list of results for each label."""
     labelled = given if isinstance(given, Mapping) else {None: given}
     series = {
-        label: list(value) if isinstance(value, Iterable) else [value]
+        _shown(label): list(value) if isinstance(value, Iterable) else [value]
         for label, value in labelled.items()
     }
     if not series or not all(series.values()):
@@ -233,6 +236,11 @@ def _series(given: Any, name: str, kind: type) -> dict[str | None, list[Any]]:
         for result in results:
             check_type(result, name, kind)
     return series
+
+
+def _shown(label: Any) -> Any:
+    """A legend would skip a name that starts with an underscore."""
+    return f"{_UNSEEN}{label}" if str(label).startswith("_") else label
 
 
 def _stacked(risks: list[Any]) -> Any:
@@ -263,5 +271,6 @@ def _axes(ax: Axes | None, *, steps_on_x: bool) -> Axes:
 def _finish(ax: Axes, x_label: str, y_label: str) -> Axes:
     ax.set(xlabel=x_label, ylabel=y_label)
     if ax.get_legend_handles_labels()[0]:
-        ax.legend()
+        for text in ax.legend().get_texts():  # A name may hold dollar signs.
+            text.set(text=text.get_text().removeprefix(_UNSEEN), parse_math=False)
     return ax

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, overload
 
 import numpy as np
 
-from etcstat._base import files
+from etcstat._base import files, limits
 from etcstat._base.arrays import (
     Array,
     as_floats,
@@ -16,7 +16,6 @@ from etcstat._base.arrays import (
     read_only,
     row_chunks,
     unreachable_as_nan,
-    within,
 )
 from etcstat._base.checks import (
     CONTROLS,
@@ -36,7 +35,7 @@ from etcstat._data.record import Record, set_fields
 from etcstat._data.sequences import as_confidence, as_sequences, as_step_names
 from etcstat._guarantee.promise import Claim, Promise
 from etcstat._learned.scorer import Scorer
-from etcstat.streams import Batch, Stream, as_answers
+from etcstat.streams import Batch, Scale, Stream
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -86,6 +85,8 @@ class StoppingRule:
     scorer : optional
         The score that ``method="learned"`` fitted. The thresholds then apply to it in place of
         the confidence, and the rule is served by `stream`.
+    origin : dict, optional
+        Facts about the calibration, for a reviewer. They play no part in the rule's equality.
 
     See Also
     --------
@@ -111,6 +112,7 @@ class StoppingRule:
     score: str | None
     step_names: tuple[float, ...] | None
     scorer: Scorer | None
+    origin: dict[str, Any] | None
 
     def __init__(
         self,
@@ -121,6 +123,7 @@ class StoppingRule:
         score: str | None = None,
         step_names: ArrayLike | None = None,
         scorer: Scorer | None = None,
+        origin: dict[str, Any] | None = None,
     ) -> None:
         values = as_floats(thresholds, "thresholds").astype(np.float64)
         if values.ndim != 1 or values.size == 0:
@@ -137,6 +140,8 @@ class StoppingRule:
             raise TypeError(f"score must be the name of a score, or None, not {score!r}.")
         if not isinstance(scorer, Scorer | None):
             raise TypeError(f"scorer must be the .scorer of a learned rule, not {scorer!r}.")
+        if not isinstance(origin, dict | None):
+            raise TypeError(f"origin must be the .origin of a rule, or None, not {origin!r:.60}.")
         vars(self).update(
             thresholds=read_only(values),
             open_ended=check_flag(open_ended, "open_ended"),
@@ -144,7 +149,16 @@ class StoppingRule:
             score=score,
             step_names=as_step_names(step_names),
             scorer=scorer,
+            origin=origin,
         )
+
+    @cached_property
+    def _scale(self) -> Scale:
+        seen = (self.origin or {}).get("confidence_range")
+        if not (isinstance(seen, list) and list(map(type, seen)) == [float, float]):
+            seen = None
+        plain = self.thresholds if self.scorer is None else np.zeros(1)
+        return Scale(self.score, seen, plain)
 
     @cached_property
     def _reachable(self) -> tuple[float, ...]:
@@ -173,9 +187,13 @@ class StoppingRule:
         steps, and remembers what a learned rule needs of them.
         """
         if size is None:
-            return Stream(self._reachable, self.open_ended, self.scorer)
+            return Stream(self._reachable, self.open_ended, self.scorer, self._scale)
         return Batch(
-            self._reachable, self.open_ended, self.scorer, check_count(size, "size", least=0)
+            self._reachable,
+            self.open_ended,
+            self.scorer,
+            self._scale,
+            check_count(size, "size", least=0),
         )
 
     @overload
@@ -195,12 +213,15 @@ class StoppingRule:
                 "This rule is learned, so it needs more than one step's confidence. Use "
                 "stream = rule.stream(), then stream.should_stop(confidence, prediction)."
             )
-        reachable = self._reachable
+        reachable, scale = self._reachable, self._scale
         if type(step) is int and step > 0 and isinstance(confidence, _SCALARS):
+            score = float(confidence)
+            if score < scale.low or score > scale.high + scale.per_step * step:
+                scale.check(score, step)
             if step < len(reachable):
-                return float(confidence) >= reachable[step - 1]
+                return score >= reachable[step - 1]
             if self.open_ended:
-                return float(confidence) >= reachable[-1]
+                return score >= reachable[-1]
             if step == len(reachable):
                 return True
         return self._should_stop_batch(step, confidence)
@@ -219,6 +240,7 @@ class StoppingRule:
             raise ValueError(f"step counts from 1, but is {steps.min()}. Use enumerate(..., 1).")
         if not self.open_ended and (steps > self.n_steps).any():
             raise ValueError(f"step is {steps.max()}, but {_describe_length(self)}")
+        self._scale.check(scores, steps)
         reachable = unreachable_as_nan(self.thresholds[np.minimum(steps, self.n_steps) - 1])
         stop = (scores >= reachable) | ((steps == self.n_steps) & (not self.open_ended))
         return stop if stop.ndim else bool(stop)
@@ -240,7 +262,7 @@ class StoppingRule:
             record = Record()
             set_fields(record, confidence=scores, lengths=lengths)
             if self.scorer.needs_predictions and predictions is not None:
-                set_fields(record, predictions=_read_predictions(predictions, record, self.scorer))
+                set_fields(record, predictions=_read_predictions(predictions, record))
             scores = self.scorer.scores(record)
         times = np.empty(len(scores), np.int64)
         for rows in row_chunks(scores):
@@ -266,7 +288,7 @@ class StoppingRule:
             document["one_of"] = document["promise"].pop("one_of")
         if self.scorer is not None:
             document |= {"version": _WITH_SCORER, "scorer": self.scorer.to_dict()}
-        return document
+        return document if self.origin is None else document | {"origin": self.origin}
 
     @classmethod
     def from_dict(cls, document: dict[str, Any]) -> StoppingRule:
@@ -285,20 +307,24 @@ class StoppingRule:
             score=document["score"],
             step_names=document["step_names"],
             scorer=Scorer.from_dict(document["scorer"]) if is_learned else None,
+            origin=document.get("origin"),
         )
 
     def save(self, path: files.FilePath) -> None:
         """Write the rule as JSON, exact to the bit. A failed write leaves the old file whole."""
-        files.write_document(path, self.to_dict(), flat_lists=self.scorer is not None)
+        is_learned = self.scorer is not None
+        files.write_document(path, self.to_dict(), limits.MAX_JSON_BYTES, flat_lists=is_learned)
 
     @classmethod
     def load(cls, path: files.FilePath) -> StoppingRule:
         """Read a rule that `save` wrote, in this release or an earlier one."""
         with files.reading(path, "rule"):
-            return cls.from_dict(files.read_document(path))
+            return cls.from_dict(files.read_document(path, limits.MAX_JSON_BYTES))
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, StoppingRule) and self.to_dict() == other.to_dict()
+        if not isinstance(other, StoppingRule):
+            return False
+        return self.to_dict() | {"origin": None} == other.to_dict() | {"origin": None}
 
     def __hash__(self) -> int:
         return hash((tuple(self.thresholds.tolist()), self.open_ended, self.promise))
@@ -326,8 +352,8 @@ def _describe_length(rule: StoppingRule) -> str:
     )
 
 
-def _read_predictions(predictions: ArrayLike, record: Record, scorer: Scorer) -> Array:
-    """An answer for each confidence of the record, each read as a stream would read it."""
+def _read_predictions(predictions: ArrayLike, record: Record) -> Array:
+    """An answer for each confidence of the record."""
     answers, found = as_sequences(predictions, "predictions")
     n, n_steps = record.confidence.shape
     lengths = np.full(n, n_steps) if record.lengths is None else record.lengths
@@ -340,8 +366,4 @@ def _read_predictions(predictions: ArrayLike, record: Record, scorer: Scorer) ->
         raise ValueError(
             f"predictions has {found[row]} steps in row {row}, but confidence has {lengths[row]}."
         )
-    if answers.dtype.kind in "biuU":
-        return answers
-    plain, used = np.empty(answers.shape, object), within(lengths, answers.shape[1])
-    plain[used] = as_answers(answers[used], scorer.numbering)
-    return plain
+    return answers

@@ -4,25 +4,66 @@ from __future__ import annotations
 
 import math
 from bisect import bisect_right
-from enum import Enum
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from etcstat._base.arrays import Array, as_array, as_floats, read_only
-from etcstat._data.names import as_class
-from etcstat._learned.scorer import MOST_HELD, Classes, History, Scorer
+from etcstat._base.checks import warn
+from etcstat._data.votes import as_cells
+from etcstat._learned.scorer import MOST_HELD, History, Scorer
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 __all__ = ["Batch", "Stream"]
 
+_SLACK = 0.05  # For rounding, and for scores that a sample only happened to keep within bounds.
 _OMITTED: Any = object()  # None is an answer that is missing, so it cannot be the default.
 _NEEDS_PREDICTION = (
     "This learned rule also uses the model's answer: call should_stop(confidence, prediction). "
     "Pass None as the prediction where the model gave no answer."
 )
+
+
+class Scale:
+    """The values that a rule's confidence can take. It warns once of any other."""
+
+    def __init__(self, score: str | None, seen: Sequence[float] | None, thresholds: Array) -> None:
+        """`seen` has the least and the greatest confidence that calibration saw."""
+        self.low, self.high, self._warned = -math.inf, math.inf, False
+        self.per_step = 0  # What each step adds to `high`.
+        if score in ("top_probability", "margin") or (seen and 0 <= seen[0] <= seen[1] <= 1.001):
+            self.low, self.high, self._expected = -_SLACK, 1 + _SLACK, "a number from 0 to 1"
+        if score == "vote_lead":
+            self.low, self.high, self.per_step = 0, 0, 1
+            self._expected = "the lead in votes, as in should_stop(lead, leader)"
+        elif score == "negative_entropy" or (seen and seen[0] < 0 and seen[1] <= 0):
+            self.high, self._expected = _SLACK, "a number that is not above 0"
+        finite = thresholds[np.isfinite(thresholds)]
+        self._is_share = not self.per_step and (self.low > -1 or all((finite > 0) & (finite < 1)))
+
+    def check(self, scores: Array | float, steps: Array | int) -> None:
+        """NaN and the infinities are on no scale: they stand for no score, or for certainty."""
+        is_off = (scores < self.low) | (scores > self.high + self.per_step * steps)
+        if np.any(is_off := is_off & np.isfinite(scores)):
+            value = np.broadcast_to(scores, np.shape(is_off))[is_off].flat[0]
+            self._warn(f"confidence is {value:g}, but this rule expects {self._expected}.")
+
+    def check_order(self, confidence: int, prediction: Any) -> None:
+        """A whole number before a score is most likely the number of the step."""
+        is_share = isinstance(prediction, float | np.floating) and 0 < prediction < 1
+        if (is_share and self._is_share) or hasattr(prediction, "leader"):
+            self._warn(
+                f"confidence is {confidence} and prediction is {prediction:g}, like a step and its "
+                "confidence. A stream counts the steps itself: should_stop(confidence, prediction)."
+            )
+
+    def _warn(self, finding: str) -> None:
+        if not self._warned:
+            self._warned = True
+            warn(f"{finding} The promise holds only for the score that was recorded.")
 
 
 class Stream:
@@ -35,10 +76,10 @@ class Stream:
     """
 
     def __init__(
-        self, reachable: tuple[float, ...], open_ended: bool, scorer: Scorer | None
+        self, reachable: tuple[float, ...], open_ended: bool, scorer: Scorer | None, scale: Scale
     ) -> None:
         self.step = 0
-        self._reachable, self._scorer = reachable, scorer
+        self._reachable, self._scorer, self._scale = reachable, scorer, scale
         self._last_step = math.inf if open_ended else len(reachable)
         self._has_stopped = False
         self._state: tuple[Any, ...] = (0, 0, _OMITTED)
@@ -53,9 +94,14 @@ class Stream:
                 f"This stream stopped at step {self.step}. Call rule.stream() for each sequence."
             )
         score = float(confidence) if isinstance(confidence, _NUMBERS) else _as_float(confidence)
+        scale, step = self._scale, self.step + 1
+        if type(confidence) is int and prediction is not _OMITTED:
+            scale.check_order(confidence, prediction)
+        if score < scale.low or score > scale.high + scale.per_step * step:
+            scale.check(score, step)
         if self._scorer is not None:
             score = self._score(self._scorer, score, prediction)
-        step = self.step = self.step + 1
+        self.step = step
         threshold = self._reachable[step - 1 if step < len(self._reachable) else -1]
         self._has_stopped = score >= threshold or step == self._last_step
         return self._has_stopped
@@ -71,8 +117,8 @@ class Stream:
         if scorer.needs_predictions:
             if answer is _OMITTED:
                 raise TypeError(_NEEDS_PREDICTION)
-            answer = _as_answer(answer, scorer.numbering)
-            predicted = scorer.numbering[answer]
+            answer = scorer.numbering.read(answer)
+            predicted = scorer.numbering.numbers.get(answer, 0)
             held = held + (held < MOST_HELD) if answer == last_answer else 0
         self._state = trend, held, answer
         by_level, by_trend, by_held, by_class = stage.tables
@@ -97,12 +143,17 @@ class Batch:
     """
 
     def __init__(
-        self, reachable: tuple[float, ...], open_ended: bool, scorer: Scorer | None, size: int
+        self,
+        reachable: tuple[float, ...],
+        open_ended: bool,
+        scorer: Scorer | None,
+        scale: Scale,
+        size: int,
     ) -> None:
         self.step = 0
         self.running = read_only(np.arange(size))
         self.halt_times = np.zeros(size, np.int64)
-        self._reachable, self._scorer = reachable, scorer
+        self._reachable, self._scorer, self._scale = reachable, scorer, scale
         self._last_step = math.inf if open_ended else len(reachable)
         self._history = None if scorer is None else History(size, scorer.numbering)
 
@@ -120,6 +171,7 @@ class Batch:
         if len(self.running) == 0:
             raise ValueError("Every sequence has stopped. Call rule.stream(size) for each batch.")
         scores = self._per_row(as_floats(confidence, "confidence"), "confidence").astype(np.float64)
+        self._scale.check(scores, self.step + 1)
         stop = np.full(len(scores), self.step + 1 == self._last_step)
         if ended is not None:
             mask = self._per_row(as_array(ended, "ended"), "ended")
@@ -143,8 +195,7 @@ class Batch:
             return None
         if prediction is None:
             raise TypeError(_NEEDS_PREDICTION)
-        given = self._per_row(as_array(prediction, "prediction"), "prediction")
-        return as_answers(given, scorer.numbering)
+        return self._per_row(as_cells(prediction, "prediction"), "prediction")
 
     def _per_row(self, values: Array, name: str) -> Array:
         if values.shape != self.running.shape:
@@ -159,34 +210,6 @@ class Batch:
 
 
 _NUMBERS = (float, np.floating, int, np.integer)
-_INTEGERS = frozenset(
-    [int, bool, np.bool_, *(np.dtype(c).type for c in np.typecodes["AllInteger"])]
-)
-
-
-def as_answers(answers: Array, classes: Classes) -> Array:
-    """A flat array of live answers, each as traces would hold it or None if it is missing."""
-    return np.array([_as_answer(answer, classes) for answer in answers.tolist()], object)
-
-
-def _as_answer(answer: Any, classes: Classes) -> Any:
-    kind = type(answer)  # The usual types are spared the slower, general conversion.
-    if kind in _INTEGERS and (number := int(answer)) >= 0:
-        return number
-    if kind is str or kind is np.str_:
-        return str(answer) or None
-    plain = as_class(answer)
-    if not isinstance(plain, (str, int, float)) and plain is not None:
-        raise TypeError(
-            f"prediction must be one string, number or boolean, or None for no answer, not "
-            f"{kind.__name__}. Pass it as it was recorded."
-        )
-    if isinstance(answer, Enum) and plain not in classes and answer.name in classes:
-        raise TypeError(
-            f"prediction is {answer!r}, which stands for its value, but the rule knows it as "
-            f"{answer.name!r}. Pass its .name."
-        )
-    return plain
 
 
 def _as_float(confidence: Any) -> float:

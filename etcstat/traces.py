@@ -138,7 +138,7 @@ class Traces(Record):
         The prediction is the commonest answer so far, and the earliest to appear among ties. The
         confidence is its lead over the runner-up; `scores.vote_lead` gives both live. Rows may
         differ in length, and None is a sample without an answer. Answers may be any hashable
-        values. Unless all are strings or all are numbers, the traces name them by their repr.
+        values. Unless all are strings or all are numbers, the traces name them by their text.
 
         Examples
         --------

@@ -133,6 +133,7 @@ def test_padding_is_never_read(fashion, method, control):
     assert rules[0].should_stop(1000, 1.0) == (control == "marginal")
 
 
+@pytest.mark.filterwarnings("ignore:No sequence loses anything")
 def test_groups_count_once():
     traces = Traces.from_losses(
         np.ones((400, 2)), np.zeros((400, 2), bool), groups=[*range(40)] * 10
@@ -141,6 +142,7 @@ def test_groups_count_once():
     assert (certificate.n_test, certificate.stops_early) == (40, False)
 
 
+@pytest.mark.filterwarnings("ignore:No sequence loses anything")
 def test_certify_stops_reading_at_the_first_failure():
     def candidates():
         yield [INF, 0.5, 0.5]

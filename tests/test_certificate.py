@@ -24,6 +24,7 @@ from etcstat import (
 from tests.helpers import one_decision, words
 
 
+@pytest.mark.filterwarnings("ignore:No sequence loses anything")
 def test_too_few_groups_ask_for_more_groups():
     text = words(calibrate(one_decision(np.zeros(400), groups=[*range(40)] * 10), alpha=0.1))
     assert "more groups" in text
@@ -48,6 +49,7 @@ def test_a_score_that_runs_the_wrong_way_is_named(fashion):
         )
 
 
+@pytest.mark.filterwarnings("ignore:No sequence loses anything")
 def test_a_cascade_is_set_against_its_largest_model():
     traces = Traces.from_losses(np.ones((100, 2)), np.zeros((100, 2), bool), cost=[2, 10])
     certificate = certify([[0, 0]], traces, alpha=0.1)
@@ -126,3 +128,24 @@ def test_asking_for_more_says_what_a_second_look_costs(fashion):
         assert "makes delta 0.02 in all" in words(asks)
         assert "delta / (k (k + 1))" in words(asks)
     assert "Again" not in words(calibrate(fashion, alpha=0.1))
+
+
+def test_the_probability_of_one_class_gets_a_hint():
+    rng = np.random.default_rng(0)
+    labels = rng.integers(2, size=500)
+    margin = rng.normal(labels[:, None] - 0.5, 1, (500, 6)).cumsum(axis=1)
+    p = 1 / (1 + np.exp(-margin))
+    assert "np.maximum(p, 1 - p)" in words(calibrate(Traces(p, p > 0.5, labels), alpha=0.1))
+    mended = Traces(np.maximum(p, 1 - p), p > 0.5, labels)
+    assert "Warning" not in words(calibrate(mended, alpha=0.1))
+
+
+def test_a_rule_keeps_its_origin_but_is_equal_without_it(fashion, tmp_path):
+    made = calibrate(fashion[:500], alpha=0.1, seed=7)
+    made.rule.save(tmp_path / "rule.json")
+    origin = StoppingRule.load(tmp_path / "rule.json").origin
+    assert origin == made.rule.origin
+    assert (origin["method"], origin["seed"], origin["n_sequences"]) == ("auto", 7, 500)
+    assert origin["time_used"] == made.time_used
+    assert origin["digest"] != calibrate(fashion[1:501], alpha=0.1).rule.origin["digest"]
+    assert made.rule == dataclasses.replace(made.rule, origin=None)

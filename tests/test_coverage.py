@@ -166,6 +166,7 @@ def test_a_violation_of_any_claim_counts_once():
 
 
 @pytest.mark.parametrize("own", [False, True])
+@pytest.mark.filterwarnings("ignore:No sequence loses anything")
 def test_a_sample_without_a_claims_rows_never_stops(own):
     promise = {"alpha": 0.3, "also": [Claim(0.5, label=1)]}
     options = {"calibrator": lambda traces: calibrate(traces, **promise)} if own else {}

@@ -54,6 +54,7 @@ def extreme_problem(rng):
 
 
 @pytest.mark.parametrize("seed", range(10))
+@pytest.mark.filterwarnings("ignore:No sequence loses anything")
 def test_extremes(seed):
     rng = np.random.default_rng(seed)
     for traces, options in (extreme_problem(rng) for _ in range(30)):

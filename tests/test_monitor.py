@@ -310,3 +310,11 @@ def test_damaged_files_of_version_2(damage, tmp_path):
 def test_a_rule_without_a_promise_needs_alpha():
     with pytest.raises(ValueError, match="Pass alpha="):
         Monitor(RULE)
+
+
+def test_a_monitor_too_large_to_open_is_not_saved(tmp_path, monkeypatch):
+    Monitor(StoppingRule([0.5] * 2), alpha=0.1).save(path := tmp_path / "monitor.json")
+    monkeypatch.setattr("etcstat._base.limits.MAX_MONITOR_BYTES", 10_000)
+    with pytest.raises(ValueError, match="nothing was written"):
+        Monitor(StoppingRule([0.5] * 200), alpha=0.1).save(path)
+    assert Monitor.load(path).rule.n_steps == 2

@@ -1,3 +1,4 @@
+import io
 import sys
 
 import numpy as np
@@ -106,3 +107,10 @@ def test_bad_input_and_no_matplotlib(monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib.ticker", None)
     with pytest.raises(ImportError, match="pip install matplotlib"):
         plot.thresholds(StoppingRule([0.5]))
+
+
+def test_names_in_a_legend_stay_text(fashion):
+    result = evaluate(StoppingRule([0.9] * 28), fashion[:100])
+    ax = plot.halt_times({"$x^$": result, "_baseline": result})
+    ax.figure.savefig(io.BytesIO())
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == ["$x^$", "_baseline"]

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from etcstat import Claim, Promise, StoppingRule, Traces
+from etcstat import Claim, Promise, StoppingRule, Traces, calibrate, scores
 from etcstat._learned.scorer import Features, Scorer, Stage, feature_sizes
 from tests.helpers import ROOT, SAMPLES
 from tests.strategies import generators
@@ -24,7 +24,7 @@ CONFIDENCES = [-INF, 0.1, 0.5, 0.7, 0.9, INF]
 def load_port():
     page = (ROOT / "docs" / "live.md").read_text()
     namespace = {"np": np}
-    for block in re.findall(r"```python\n(def .*?)```", page, re.DOTALL):
+    for block in re.findall(r"```python\n((?:def |import re).*?)```", page, re.DOTALL):
         exec(block, namespace)
     return namespace["should_stop"], namespace["learned_score"]
 
@@ -134,7 +134,7 @@ Digit = IntEnum("Digit", {"THREE": 3})
     ("known", "given"),
     [(3, form) for form in (3.0, np.int64(3), np.float32(3), np.array(3), Digit.THREE)]
     + [("cat", form) for form in (np.str_("cat"), b"cat", Animal.CAT)]
-    + [(True, np.True_), (True, 1)],
+    + [(True, np.True_), (True, 1), (True, "TRUE"), (3, " 3.0"), ("3", 3), ("é", " e\u0301")],
 )
 def test_a_class_is_recognised_in_any_form(known, given):
     rule = by_class(known)
@@ -145,7 +145,7 @@ def test_a_class_is_recognised_in_any_form(known, given):
 
 @pytest.mark.parametrize(
     ("known", "given", "cause"),
-    [(3, "3", "text"), ("3", 3, "text"), ("CAT", Animal.CAT, ".name"), (3, {3}, "not set")],
+    [(3, "cat", "text"), ("CAT", Animal.CAT, ".name"), (3, {3}, "not set")],
 )
 def test_a_class_of_another_type_is_not_taken_for_unseen(known, given, cause):
     rule = by_class(known)
@@ -158,12 +158,23 @@ def test_a_class_of_another_type_is_not_taken_for_unseen(known, given, cause):
             call()
 
 
+def test_the_position_of_a_class_is_not_taken_for_unseen():
+    with pytest.raises(TypeError, match="one is text"):
+        LEARNED.stream().should_stop(0.5, 1)
+
+
+def test_a_saved_rule_that_tells_two_spellings_apart_still_does():
+    tables = tables_with(2, predicted=[0, 0, 1])
+    rule = StoppingRule([1, 1, 1], scorer=Scorer([Stage(1, [], tables)], [" a", "a"]))
+    assert [rule.stream().should_stop(0.5, answer) for answer in (" a", "a")] == [False, True]
+
+
 def test_a_refused_step_is_not_counted():
     stream, batch = by_class(3).stream(), by_class(3).stream(1)
     with pytest.raises(TypeError):
-        stream.should_stop(0.5, "3")
+        stream.should_stop(0.5, "cat")
     with pytest.raises(TypeError):
-        batch.should_stop([0.5], ["3"])
+        batch.should_stop([0.5], ["cat"])
     assert (stream.step, batch.step) == (0, 0)
 
 
@@ -263,3 +274,51 @@ def test_a_damaged_scorer(place, value, cause, tmp_path):
     (tmp_path / "rule.json").write_text(json.dumps(document))
     with pytest.raises(ValueError, match=rf"rule\.json.*{cause}"):
         StoppingRule.load(tmp_path / "rule.json")
+
+
+@pytest.mark.parametrize(
+    ("score", "wrong", "said"),
+    [
+        ("top_probability", (1, 0.2), "like a step"),
+        (None, (1, 0.2), "like a step"),
+        ("vote_lead", tuple(scores.vote_lead([72])), "the lead in votes"),
+        ("vote_lead", (1, scores.vote_lead([72])), "like a step"),
+        ("margin", (5.5,), "from 0 to 1"),
+        ("top_probability", (-0.7,), "from 0 to 1"),
+        ("negative_entropy", (0.7,), "not above 0"),
+    ],
+)
+def test_a_stream_that_is_given_the_wrong_thing_warns_once(score, wrong, said):
+    rule = StoppingRule([0.9] * 5, score=score)
+    with pytest.warns(UserWarning, match=said) as caught:
+        rule.stream().should_stop(*wrong)
+    assert [warning.filename for warning in caught] == [__file__]
+    rule.stream().should_stop(*wrong)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda rule: rule.stream().should_stop(5.5),
+        lambda rule: rule.stream(2).should_stop([0.5, 5.5]),
+        lambda rule: rule.should_stop(1, 5.5),
+        lambda rule: rule.should_stop([1, 2], 5.5),
+    ],
+)
+def test_a_saved_rule_knows_the_scale_that_calibration_saw(call, fashion, tmp_path):
+    calibrate(fashion[:500].with_confidence(fashion.confidence[:500]), alpha=0.1).rule.save(
+        tmp_path / "rule.json"
+    )
+    with pytest.warns(UserWarning, match="5.5, but this rule expects a number from 0 to 1"):
+        call(StoppingRule.load(tmp_path / "rule.json"))
+    logits = fashion[:500].with_confidence(5 * fashion.confidence[:500])
+    call(calibrate(logits, alpha=0.1).rule)
+
+
+def test_right_calls_are_quiet():
+    stream = StoppingRule([INF] * 9, score="top_probability").stream()
+    for right in (1, 3), (0, None), (-INF, 0.5), (np.nan, "a"), (1.0, 0.5), (np.float16(1.001),):
+        stream.should_stop(*right)
+    stream = StoppingRule([0.5, INF] * 4, score="vote_lead").stream()
+    stream.should_stop(0, 0.25)
+    stream.should_stop(2, 0.25)

@@ -60,6 +60,8 @@ def as_scalar(cell: Any) -> Any:
         return cell
     if isinstance(cell, Enum):
         cell = cell.value if isinstance(cell.value, str | Real) else cell.name
+    if isinstance(cell, np.datetime64 | np.timedelta64) and isinstance(cell.item(), int):
+        cell = cell.astype(f"{cell.dtype.kind}8[us]")  # Python has no type for nanoseconds.
     if getattr(cell, "ndim", None) == 0 and hasattr(cell, "item"):  # NumPy's, or a tensor.
         cell = None if getattr(cell, "mask", False) else cell.item()
     if isinstance(cell, bytes):
@@ -106,7 +108,19 @@ def as_array(values: Any, name: str) -> Array:
         raise kind(f"{name} cannot be read as an array: {error}") from None
     if array.dtype.kind in "SU" and isinstance(values, list | tuple):
         return np.array(values, dtype=object)
+    if array.dtype.kind == "f" and _had_whole_numbers(values, array):
+        as_rows = getattr(values, "rows", None) or getattr(values, "to_list", None)
+        return np.array(as_rows() if as_rows else values, dtype=object)
     return array
+
+
+def _had_whole_numbers(values: Any, floats: Array) -> bool:
+    """Beside a null, integers come out as floats, which cannot tell large ones apart."""
+    if isinstance(values, list | tuple) or hasattr(values, "dtypes") or hasattr(values, "schema"):
+        is_inexact = (abs(floats) >= np.float64(2**53)) & np.isfinite(floats)
+        if is_inexact.any():
+            return True
+    return "int" in str(getattr(values, "dtype", "")).lower()
 
 
 def _starts_as_text(values: Any) -> bool:

@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 from itertools import accumulate
 from typing import Any, BinaryIO, TypeAlias
 
-from etcstat._base.limits import MAX_JSON_BYTES, MAX_JSON_DEPTH
+from etcstat._base.limits import MAX_JSON_DEPTH
 
 FilePath: TypeAlias = str | os.PathLike[str]
 
@@ -116,11 +116,18 @@ def decode_floats(values: Any, name: str) -> list[float]:
     return [float(value) for value in values]
 
 
-def write_document(path: FilePath, document: dict[str, Any], *, flat_lists: bool = False) -> None:
+def write_document(
+    path: FilePath, document: dict[str, Any], most: int, *, flat_lists: bool = False
+) -> None:
     """Write indented JSON. With `flat_lists`, each list of numbers takes only one line."""
     text = json.dumps(document, indent=2, allow_nan=False) + "\n"
     if flat_lists:  # No string holds a line break, so none can match.
         text = re.sub(r"\[\n([-+.,\de\s]+)\]", lambda m: f"[{' '.join(m[1].split())}]", text)
+    if len(text) > most:
+        raise ValueError(
+            f"{path} would be above the limit of {most // 2**20} MiB, and could not be "
+            "opened again, so nothing was written. Use fewer steps, or fewer conditional claims."
+        )
     with atomic_write(path) as file:
         file.write(text.encode())
 
@@ -131,11 +138,11 @@ def check_document(document: Any, format_name: str, newest: int) -> None:
     check_version(document["version"], newest)
 
 
-def read_document(path: FilePath) -> Any:
+def read_document(path: FilePath, most: int) -> Any:
     with open(path, "rb") as file:
-        content = file.read(MAX_JSON_BYTES + 1)
-    if len(content) > MAX_JSON_BYTES:
-        raise ValueError(f"it is larger than the limit of {MAX_JSON_BYTES // 2**20} MiB.")
+        content = file.read(min(os.fstat(file.fileno()).st_size or most, most) + 1)
+    if len(content) > most:
+        raise ValueError(f"it is larger than the limit of {most // 2**20} MiB.")
     try:
         text = content.decode(json.detect_encoding(content))
         if is_too_deep(text):

@@ -7,18 +7,22 @@ import os
 import tokenize
 import zipfile
 import zlib
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cache
 from typing import IO, Any
 
 import numpy as np
 
 from etcstat._base import files
-from etcstat._base.arrays import Array, show
+from etcstat._base.arrays import Array, show, within
 from etcstat._base.checks import warn
 from etcstat._base.limits import MAX_ARCHIVE_BYTES, check_size
 from etcstat._data.names import encode, is_missing
 from etcstat._data.record import Record
-from etcstat._data.roles import EASILY_MISSED, near_misses
+from etcstat._data.roles import EASILY_MISSED, UNWEIGHTED, is_question, near_misses, shared_question
 from etcstat._data.sequences import find_cell
+from etcstat._data.suspect import is_other_quality
 
 VERSION = 2
 _VERSION_1_FIELDS = (
@@ -66,23 +70,25 @@ def read(file: IO[bytes], source: str) -> dict[str, Any]:
     try:
         with zipfile.ZipFile(file) as archive:
             members = {info.filename.removesuffix(".npy"): info for info in archive.infolist()}
-            if "etcstat_version" in members:
-                files.check_version(
-                    _read_array(archive, members["etcstat_version"]).item(), VERSION
-                )
-            wanted = {name: members[name] for name in _choose(list(members), source)}
+            if was_saved := "etcstat_version" in members:
+                version = _read_array(archive, members["etcstat_version"]).item()
+                files.check_version(version, VERSION)
+            wanted = {name: members[name] for name in _choose(list(members))}
             _check_bytes(sum(info.file_size for info in wanted.values()))
-            fields = {name: _read_array(archive, info) for name, info in wanted.items()}
+            read_named = cache(lambda name: _read_array(archive, members[name]))
+            doubts = [] if was_saved else list(_doubts(list(members), wanted, read_named, source))
+            fields: dict[str, Any] = {name: read_named(name) for name in wanted}
     except _DAMAGE as error:
         raise ValueError(f"it is damaged or not a .npz archive ({error}). Save it again.") from None
     for name, values in _VALUES.items():
         if name in fields and values in fields:
             fields[name] = _look_up(fields[name], fields.pop(values), name)
-    return fields
+    if doubts:
+        warn("\n".join(doubts))
+    return fields | {"was_saved": was_saved}
 
 
-def _choose(names: list[str], source: str) -> list[str]:
-    """The arrays to read, with a word on any other that seems meant to be read."""
+def _choose(names: list[str]) -> list[str]:
     if "confidence" not in names or not {"predictions", "losses", "quality"}.intersection(names):
         raise ValueError(_what_it_lacks(names))
     # Overlooking "label" or "group" would change the promise without a word.
@@ -91,23 +97,51 @@ def _choose(names: list[str], source: str) -> list[str]:
             is_misspelt = name.lower().rstrip("s") == field.rstrip("s")
             if is_misspelt and field not in names and field != "score":
                 raise ValueError(f"it has an array named {name!r}. Name it {field!r}.")
-    chosen = [name for name in (*_FIELDS, *_VALUES.values()) if name in names]
-    if "quality" in names and ("losses" in names or {"predictions", "labels"} <= set(names)):
-        chosen.remove("quality")
-        warn(f"{source} has labels or losses, so its quality is not read. Keep one or the other.")
+    return [name for name in (*_FIELDS, *_VALUES.values()) if name in names]
+
+
+def _doubts(
+    names: list[str], wanted: dict[str, Any], read: Callable[[str], Array], source: str
+) -> Iterator[str]:
+    """A sentence for each array that is not read, but may be meant to be. `wanted` may shrink."""
+    if "quality" in names:
+        if "losses" in names or {"predictions", "labels"} <= set(names):
+            del wanted["quality"]
+            yield f"{source} has labels or losses, so its quality is not read. Keep just one."
+        elif "predictions" in names and _is_other_quality(read, "lengths" in names):
+            del wanted["quality"]
+            yield f"{source} has no grades that change by step, so its quality is not read."
+        elif "labels" in names:
+            yield f"{source} has a quality, so its labels are not read. Save them as 'cohorts'."
 
     fields = {role: role if role == "cost" else f"{role}s" for role in EASILY_MISSED}
-    if "predictions" not in chosen or "quality" in chosen:
+    if "predictions" not in wanted or "quality" in wanted:
         del fields["label"]
-    absent = [role for role, field in fields.items() if field not in names]
-    if misses := near_misses([name for name in names if name not in chosen], absent):
-        sentences = (
-            f"{source} has no array {fields[role]!r}, so {consequence}. If {show(name)} is that "
-            f"array, save it as {fields[role]!r}; if not, leave it out."
-            for role, name, consequence in misses
-        )
-        warn("\n".join(sentences))
-    return chosen
+    absent = [role for role, field in fields.items() if field not in wanted]
+    for role, name, consequence in near_misses([n for n in names if n not in wanted], absent):
+        if role == "weight":
+            yield f"{source} has {show(name)}, but {consequence}: {UNWEIGHTED}."
+        else:
+            yield (
+                f"{source} has no array {fields[role]!r}, so {consequence}. If {show(name)} is "
+                f"that array, save it as {fields[role]!r}; if not, leave it out."
+            )
+    for name in filter(is_question, () if "groups" in names else names):
+        with suppress(ValueError):  # An array that is not needed need not be readable.
+            if read(name).ndim == 1 and (doubt := shared_question(read(name), name, source)):
+                yield f"{doubt} If they are not, save it as 'groups'."
+
+
+def _is_other_quality(read: Callable[[str], Array], has_lengths: bool) -> bool:
+    try:
+        quality = read("quality")
+    except ValueError:
+        return True
+    if quality.shape != read("predictions").shape or quality.ndim != 2:
+        return True
+    if has_lengths and read("lengths").shape == quality.shape[:1]:
+        quality = np.where(within(read("lengths"), quality.shape[1]), quality, quality[:, :1])
+    return is_other_quality(quality)
 
 
 def _what_it_lacks(names: list[str]) -> str:

@@ -17,6 +17,7 @@ from etcstat._base.arrays import (
 )
 from etcstat._base.checks import check_flag, warn
 from etcstat._base.limits import check_steps
+from etcstat._data.frames import check_columns
 from etcstat._data.names import as_classes, as_column, as_names, blank_of, is_missing, is_text
 from etcstat._data.padding import check_padded_votes
 from etcstat._data.record import Record, replaced, set_fields
@@ -30,7 +31,7 @@ from etcstat._data.sequences import (
     refuse_steps_first,
     without_padding,
 )
-from etcstat._data.suspect import check_columns, inspect
+from etcstat._data.suspect import check_markers, inspect
 from etcstat._data.votes import count_votes
 
 Score = Callable[[Any], Any]
@@ -45,10 +46,11 @@ class Shared(NamedTuple):
     groups: Any
     cohorts: Any
     cost: Any
+    was_saved: bool | None = None  # Then faults are only warned of: what was saved must open.
 
 
 def from_answers(confidence: Any, predictions: Any, labels: Any, shared: Shared) -> Record:
-    record = _with_answers(_read_sequences(confidence, labels, *shared), predictions, labels)
+    record = _with_answers(_read_sequences(confidence, labels, shared), predictions, labels)
     return _inspected(record, shared, confidence=confidence, predictions=predictions, labels=labels)
 
 
@@ -67,7 +69,7 @@ def from_probabilities(
     lengths = as_lengths(shared.lengths, found, array.shape)
     confidence, columns = _summarise(array, lengths, score)
     names = _as_class_names(classes, array.shape[2])
-    record = _read_sequences(confidence, None, *shared._replace(lengths=lengths))
+    record = _read_sequences(confidence, None, shared._replace(lengths=lengths))
     record = _with_answers(record, names[columns], labels)
     stray = _check_labels_are_classes(record.labels, names, stated=classes is not None)
     inspect(record, {"labels": labels} | shared._asdict(), stray)
@@ -77,17 +79,17 @@ def from_probabilities(
 def from_votes(answers: Any, labels: Any, shared: Shared) -> Record:
     votes = count_votes(answers, labels, shared.lengths)
     refuse_steps_first(votes.leads.shape, "answers", votes.labels, shared.groups, shared.cohorts)
-    record = _read_sequences(votes.leads, None, *shared._replace(lengths=votes.lengths))
+    record = _read_sequences(votes.leads, None, shared._replace(lengths=votes.lengths))
     record = _with_answers(record, votes.leaders, votes.labels)
-    padding = check_padded_votes(replaced(record, predictions=votes.samples))
-    inspect(record, {"answers": answers, "labels": labels} | shared._asdict(), padding)
+    found = check_padded_votes(replaced(record, predictions=votes.samples)) or check_markers(record)
+    inspect(record, {"answers": answers, "labels": labels} | shared._asdict(), found)
     return record
 
 
 def from_quality(
     confidence: Any, quality: Any, predictions: Any, binary: bool | None, shared: Shared
 ) -> Record:
-    record = _read_sequences(confidence, None, *shared)
+    record = _read_sequences(confidence, None, shared)
     values = _as_quality(per_step(record, quality, "quality"), record.lengths, binary)
     record = replaced(record, quality=values)
     if predictions is not None:
@@ -98,7 +100,7 @@ def from_quality(
 
 
 def from_losses(confidence: Any, losses: Any, binary: bool | None, shared: Shared) -> Record:
-    record = _read_sequences(confidence, None, *shared)
+    record = _read_sequences(confidence, None, shared)
     values = _as_custom_losses(per_step(record, losses, "losses"), record.lengths, binary)
     record = replaced(record, custom_losses=values)
     return _inspected(record, shared, confidence=confidence, losses=losses)
@@ -107,7 +109,7 @@ def from_losses(confidence: Any, losses: Any, binary: bool | None, shared: Share
 def from_fields(fields: dict[str, Any], binary: bool | None) -> Record:
     """From what a table or an archive held."""
     confidence, predictions = fields["confidence"], fields.get("predictions")
-    shared = Shared(*map(fields.get, Shared._fields))
+    shared = Shared(*(fields.get(name) for name in Shared._fields))
     if fields.get("quality") is not None:
         record = from_quality(confidence, fields["quality"], predictions, binary, shared)
     elif predictions is None:
@@ -126,14 +128,14 @@ def from_fields(fields: dict[str, Any], binary: bool | None) -> Record:
 
 def other_confidence(record: Record, scores: Any) -> Array:
     confidence = as_floats(per_step(record, scores, "scores"), "scores")
-    _refuse_nan(confidence, record.lengths, "scores")
+    confidence = _without_nan(confidence, record.lengths, "scores")
     if finding := check_columns({"scores": scores}):
         warn(finding)
     return confidence
 
 
 def _inspected(record: Record, shared: Shared, **arguments: Any) -> Record:
-    inspect(record, arguments | shared._asdict())
+    inspect(record, arguments | shared._asdict(), refuse=not shared.was_saved)
     return record
 
 
@@ -153,15 +155,14 @@ def _with_answers(record: Record, predictions: Any, labels: Any) -> Record:
     return replaced(record, predictions=predictions, labels=labels, unlabelled=unlabelled)
 
 
-def _read_sequences(
-    confidence: Any, labels: Any, lengths: Any, groups: Any, cohorts: Any, cost: Any
-) -> Record:
+def _read_sequences(confidence: Any, labels: Any, shared: Shared) -> Record:
     """A record that still lacks its answers, quality or losses. `labels` only shows what n is."""
+    lengths, groups, cohorts, cost, *_ = shared
     array, found = as_sequences(confidence, "confidence")
     refuse_steps_first(array.shape, "confidence", labels, lengths, groups, cohorts)
     confidence, lengths = padded_confidence(array, found, lengths, "confidence")
     check_steps(confidence.shape[1], "confidence")
-    _refuse_nan(confidence, lengths, "confidence")
+    confidence = _without_nan(confidence, lengths, "confidence")
     record = Record()
     set_fields(record, confidence=confidence, lengths=lengths)
     if groups is not None:
@@ -173,13 +174,20 @@ def _read_sequences(
     return record
 
 
-def _refuse_nan(confidence: Array, lengths: Array | None, name: str) -> None:
-    if lengths is not None or np.isnan(confidence.min()):
-        message = (
-            " is NaN at {place}. If that is padding, pass lengths=; "
-            "if the model gave no score there, use -inf."
-        )
-        refuse_cells(confidence, np.isnan, lengths, name + message)
+def _without_nan(confidence: Array, lengths: Array | None, name: str) -> Array:
+    """No rule reads the confidence of a last step, so there it may be missing."""
+    if lengths is None and not np.isnan(confidence.min()):
+        return confidence
+    message = (
+        " is NaN at {place}. If that is padding, pass lengths=; "
+        "if the model gave no score there, use -inf."
+    )
+    last = np.full(len(confidence), confidence.shape[1] - 1) if lengths is None else lengths - 1
+    refuse_cells(confidence, np.isnan, last, name + message)
+    if len(rows := np.flatnonzero(np.isnan(at_last_step(confidence, lengths)))):
+        confidence = confidence.copy()
+        confidence[rows, last[rows]] = -np.inf
+    return confidence
 
 
 def _as_cost(record: Record, values: Any) -> Array:
@@ -200,8 +208,6 @@ def _as_cost(record: Record, values: Any) -> Array:
     )
     lengths = record.lengths if cost.ndim == 2 else None
     refuse_cells(np.atleast_2d(cost), is_not_cumulative, lengths, message)
-    if not at_last_step(np.atleast_2d(cost), lengths).any():
-        raise ValueError("cost is 0 everywhere. Leave it out to count each step alike.")
     return cost
 
 
@@ -225,8 +231,8 @@ def _summarise(probabilities: Array, lengths: Array | None, score: Score) -> tup
         confidence[rows], columns[rows], totals[rows] = scored, chunk.argmax(-1), chunk.sum(-1)
     message = (
         "probabilities sums to {value:.3g} at {place}, not 1. Put the classes on the last axis "
-        "and normalise them (probabilities / 100 for percentages); if that cell is padding, pass "
-        "lengths=."
+        "and normalise them (probabilities / 100 for percentages). For classes that a question "
+        "lacks, use 0: np.nan_to_num(probabilities). If that step is padding, pass lengths=."
     )
     refuse_cells(totals, lambda total: ~(abs(total - 1) <= SUM_TOLERANCE), None, message)
     return confidence, columns

@@ -22,6 +22,7 @@ from etcstat._data.spelling import fold, is_placeholder
 MAX_CLASSES = 500
 MAX_CHARACTERS = 100
 ENOUGH_OVER_BATCHES = 100  # Rows. Looking after every batch gives bad luck more chances.
+_HIGH_FILLERS = (99, 255, 999, 9999)
 
 
 @dataclass
@@ -110,12 +111,10 @@ class ClassCensus:
             self.misspelt = Counter(dict(self.misspelt.most_common(MAX_CLASSES)))
 
     def _spelling(self) -> str | None:
-        def are_two_letters(label: str, answer: str) -> bool:
-            """Like "c" and "C" in handwriting, where labels and model both know both."""
-            both_known = label in self.answers and answer in self.labels
-            return both_known and len(label) == len(answer) == 1
+        def are_two(label: str, answer: str) -> bool:
+            return may_be_two(label, answer) and label in self.answers and answer in self.labels
 
-        pairs = Counter({p: n for p, n in self.misspelt.items() if not are_two_letters(*p)})
+        pairs = Counter({pair: n for pair, n in self.misspelt.items() if not are_two(*pair)})
         if not pairs:
             return None
         (label, answer), _ = pairs.most_common(1)[0]
@@ -126,7 +125,9 @@ class ClassCensus:
         )
 
     def _unmatched_label(self, enough: int) -> str | None:
-        common = max(enough, 0.01 * self.rows)
+        """A model may never find a rare class, so a rare label must give another sign too."""
+        renamed = self._answer_that_is_no_label()
+        common = max(enough, (0.1 if renamed is None else 0.01) * self.rows)
         for label, count in self.labels.most_common():
             if count < 3:
                 break
@@ -134,35 +135,39 @@ class ClassCensus:
             if (count >= common and not predicted) or (
                 count > 20 * predicted and self._stands_for_nothing(label)
             ):
+                cure = (
+                    "If it means that the label is missing, put None or NaN in its place"
+                    if renamed is None
+                    else f"And predictions often ends in {show(renamed)}, which is never a label. "
+                    "Name each class in the same way in both"
+                )
                 return (
                     f"labels has {show(label)} in {count:,} of {self.rows:,} rows, but it is "
                     f"{'almost ' if predicted else ''}never the final prediction, so those rows "
-                    f"cannot lose. {self._cure_for_unmatched_label()}"
+                    f"cannot lose. {cure}, or a certificate would be false."
                 )
         return None
 
     def _stands_for_nothing(self, label: Any) -> bool:
+        classes = self.labels.keys() | self.answers.keys()
+        if label in _HIGH_FILLERS:
+            return not any(isinstance(c, str) or c > label / 2 for c in classes - {label})
         # Of the two classes -1 and 1, a weak model may never predict the rarer.
-        return is_placeholder(label) and (self.labels.keys() | self.answers.keys()) != {-1, 1}
+        return is_placeholder(label) and classes != {-1, 1}
 
-    def _cure_for_unmatched_label(self) -> str:
-        for answer, count in self.answers.most_common():
-            if count >= max(ENOUGH_ROWS / 2, 0.01 * self.rows) and answer not in self.labels:
-                return (
-                    f"And predictions often ends in {show(answer)}, which is never a label. Name "
-                    "each class in the same way in both, or a certificate would be false."
-                )
-        return (
-            "If it means that the label is missing, put None or NaN in its place, or a "
-            "certificate would be false."
-        )
+    def _answer_that_is_no_label(self) -> Any:
+        least = max(ENOUGH_ROWS / 2, 0.01 * self.rows)
+        common = (answer for answer, count in self.answers.most_common() if count >= least)
+        return next((answer for answer in common if answer not in self.labels), None)
 
     def _like_guessing(self, enough: int) -> str | None:
         accuracy = self.right / self.rows
         chance = sum(n * self.answers[label] for label, n in self.labels.items()) / self.rows**2
         # The lead over guessing that shuffled labels could show by luck.
         luck = min(max(2 / math.sqrt(self.rows), 0.05), 0.2) * (1 - chance)
-        could_tell = len(self.labels) > 1 and (1 - chance) * self.rows >= enough / 2
+        # Where guessing is mostly right, an honest model leads it by little.
+        misses_needed = enough / 2 if chance < 0.6 else 2 * enough
+        could_tell = len(self.labels) > 1 and (1 - chance) * self.rows >= misses_needed
         if not could_tell or accuracy >= chance + luck:
             return None
         return (
@@ -171,6 +176,11 @@ class ClassCensus:
             "are in the same order and name the classes in the same way: with misaligned labels, "
             "a certificate would be false. For numeric estimates, use Traces.from_quality."
         )
+
+
+def may_be_two(first: str, second: str) -> bool:
+    """Like "c" and "C" in handwriting, or the versions 3.1 and 3.10, if both are in real use."""
+    return len(first) == len(second) == 1 or not isinstance(fold(first), str)
 
 
 def misspelt_pairs(first: Array, second: Array) -> Counter[tuple[str, str]]:

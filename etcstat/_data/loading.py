@@ -1,15 +1,17 @@
 """From a path, or standard input, to a record. The content says what kind of file it is."""
 
-import bz2
-import gzip
+import errno
 import io
-import lzma
+import os
+import shutil
 import sys
 import tempfile
-import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import IO, Any
+
+import cramjam
+import numpy as np
 
 from etcstat._base import files, limits
 from etcstat._data import archive
@@ -19,7 +21,9 @@ from etcstat._data.record import Record
 from etcstat._data.roles import Roles
 from etcstat._data.tables import assemble
 
-_COMPRESSIONS: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"\xfd7zXZ": lzma, b"BZh91AY": bz2}
+# The standard library's bz2 and lzma skip, without a word, whatever follows a gap in a file.
+_CODECS: dict[bytes, Any] = {b"\x1f\x8b": cramjam.gzip, b"\xfd7zXZ": cramjam.xz}
+_CODECS |= {b"BZh%d1AY" % level: cramjam.bzip2 for level in range(1, 10)}
 _NOT_READ = {
     b"\x93NUMPY": "a .npy file, which holds one array. Pass each array to the constructor: "
     'Traces(np.load("confidence.npy"), np.load("predictions.npy"), np.load("labels.npy"))',
@@ -27,20 +31,22 @@ _NOT_READ = {
     b"ARROW1\0": "an Arrow file. Use Traces.from_table(pyarrow.feather.read_table(path))",
     b"\x28\xb5\x2f\xfd": "compressed with Zstandard. Unpack it first, or use gzip",
 }
-_BLOCK_BYTES = 2**20
 
 
 def load(
     path: files.FilePath, columns: Mapping[str, Any] | None, binary: bool | None, progress: bool
 ) -> Record:
     source = "standard input" if path == "-" else files.check_path(path)
+    if path != "-" and os.path.isdir(path):
+        cure = "A folder. For Parquet, use Traces.from_table(pyarrow.parquet.read_table(path))"
+        raise IsADirectoryError(errno.EISDIR, cure, source)
     with ExitStack() as stack:
         file = _standard_input() if path == "-" else stack.enter_context(open(path, "rb"))
         if path == "-" or not file.seekable():
-            file = stack.enter_context(_copied(file, source))
-        for signature, module in _COMPRESSIONS.items():
+            file = stack.enter_context(_copied(file))
+        for signature, codec in _CODECS.items():
             if _starts_with(file, signature):
-                file = stack.enter_context(_unpacked(file, module, source))
+                file = stack.enter_context(_copied(_unpacked(file.read(), codec, source)))
         fields = _read_fields(file, source, columns, progress)
     with files.reading(source, "traces"):
         return from_fields(fields, binary)
@@ -78,30 +84,27 @@ def _starts_with(file: IO[bytes], signature: bytes) -> bool:
 
 
 @contextmanager
-def _copied(stream: IO[bytes], source: str, most: float = float("inf")) -> Iterator[IO[bytes]]:
+def _copied(stream: IO[bytes]) -> Iterator[IO[bytes]]:
     """A stream as a temporary file, so that every reader can seek in it and knows its size."""
-    most = min(most, limits.MAX_ARCHIVE_BYTES)
     with tempfile.TemporaryFile() as copy:
-        while block := stream.read(_BLOCK_BYTES):
-            if copy.tell() + len(block) > most:
-                raise ValueError(
-                    f"{source} unpacks to more than the limit of {most:,} bytes. "
-                    "Unpack it yourself, and pass the path of the result."
-                )
-            copy.write(block)
+        shutil.copyfileobj(stream, copy)
         copy.seek(0)
         yield copy
 
 
-@contextmanager
-def _unpacked(file: IO[bytes], module: Any, source: str) -> Iterator[IO[bytes]]:
-    most = max(limits.FREELY_UNPACKED_BYTES, limits.MAX_UNPACKING * file.seek(0, io.SEEK_END))
-    file.seek(0)
-    with ExitStack() as stack:
+def _unpacked(packed: bytes, codec: Any, source: str) -> IO[bytes]:
+    most = max(limits.FREELY_UNPACKED_BYTES, limits.MAX_UNPACKING * len(packed))
+    most = min(most, limits.MAX_ARCHIVE_BYTES)
+    for size in most // 64, most // 8, most:  # Room for the most may be more than the machine has.
+        room = np.empty(size, np.uint8)
         try:
-            copy = stack.enter_context(_copied(module.open(file), source, most))
-        except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
-            raise ValueError(
-                f"{source} cannot be unpacked ({error}). Check that it is not damaged or cut off."
-            ) from None
-        yield copy
+            return io.BytesIO(room[: codec.decompress_into(packed, room)].data)
+        except cramjam.DecompressionError as error:
+            if "write whole buffer" not in str(error):
+                raise ValueError(
+                    f"{source} cannot be unpacked ({error}). It may be damaged or cut off."
+                ) from None
+    raise ValueError(
+        f"{source} unpacks to more than the limit of {most:,} bytes. "
+        "Unpack it yourself, and pass the path of the result."
+    )

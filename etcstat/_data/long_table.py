@@ -13,11 +13,27 @@ from typing import Any
 import numpy as np
 
 from etcstat._base.arrays import Array, show
-from etcstat._data.names import Categories
-from etcstat._data.spelling import TWO_READINGS, as_seconds, clean, parse_number, scalar
+from etcstat._data.names import Categories, as_name
+from etcstat._data.spelling import (
+    MISSING,
+    TWO_READINGS,
+    WHOLE_NUMBER,
+    as_seconds,
+    clean,
+    is_blank,
+    parse_number,
+    scalar,
+)
 
 _BATCH_ROWS = 512  # Few enough to stay in the cache and out of the garbage collector's way.
-_NUMBER_ROLES = ("step", "confidence", "cost", "quality", "loss")
+# The columns of numbers, and what to put where one of them has none.
+_CURES = {
+    "step": "Put a number or a time there.",
+    "confidence": 'Where the model gave none, put "-inf", and pass -inf live too.',
+    "cost": "Put the running total there.",
+    "quality": "Give each grade as true or false, or as a number from 0 to 1.",
+    "loss": "Give each loss as true or false, or as a number from 0 to 1.",
+}
 _PLAIN_NUMBERS = re.compile(r"[-+0-9.,eE \n]*")
 _DOUBTFUL_LINE = re.compile(rf"\n[-+ ]*{TWO_READINGS} *\n")
 _INFINITY = re.compile(r"[-+]?inf(inity)?", re.IGNORECASE | re.ASCII)
@@ -27,9 +43,6 @@ _BOOLEANS |= dict.fromkeys(["false", "falsch", "faux", "falso", "onwaar"], False
 
 # What each distinct cell of a column means, in the order of its codes; None where it is missing.
 Meanings = list[Any]
-
-_MISSING = re.compile(r"|nan|NaN|NAN|<NA>|\\N|#(N/A|NV|NAME\?|[A-Z/0]+!)")
-_WHOLE_NUMBER = re.compile(r"(0|-?[1-9][0-9]{0,17})([.,]00?)?")
 
 
 class Numbers:
@@ -88,7 +101,8 @@ class Numbers:
             self.booleans += is_boolean
             with suppress(OverflowError):
                 return float(cell)
-        self.fault = self.fault or (row, cell)
+        if cell is not None and not (isinstance(cell, str) and is_blank(cell)):
+            self.fault = self.fault or (row, cell)
         return math.nan
 
 
@@ -107,10 +121,11 @@ class LongTable:
         """With the `names` of all the columns, `roles` gives the position of each role's."""
         self.source, self.unit, self.delimiter = source, unit, delimiter
         self.roles = list(roles)
-        used = roles.values() if isinstance(roles, dict) else ()
+        places = roles if isinstance(roles, dict) else {}
+        self.names, used = {role: names[place] for role, place in places.items()}, places.values()
         self.unused = [name for position, name in enumerate(names) if position not in used]
-        self.numbers = {role: Numbers(role) for role in self.roles if role in _NUMBER_ROLES}
-        self.categories = {role: Categories() for role in self.roles if role not in _NUMBER_ROLES}
+        self.numbers = {role: Numbers(role) for role in self.roles if role in _CURES}
+        self.categories = {role: Categories() for role in self.roles if role not in _CURES}
         self._positions = array("q")
 
     def add_rows(self, rows: Iterator[tuple[int, Sequence[Any]]]) -> None:
@@ -151,16 +166,18 @@ class LongTable:
         return ValueError(f"{self.source}, {self.place(int(row))}: {problem}")
 
 
-def read_numbers(table: LongTable, role: str) -> Array:
+def read_numbers(table: LongTable, role: str, optional: Array | None = None) -> Array:
+    """The cells of the `optional` rows may be missing."""
     column = table.numbers[role]
     values = np.asarray(column.values)
-    if (missing := np.isnan(values)).any():
-        row = int(missing.argmax())
-        cell = column.fault[1] if column.fault and column.fault[0] == row else None
-        problem = "is missing" if cell is None else f"{show(cell)} is not a number"
-        raise table.error(
-            row, f"the {role} {problem}. Put a number there, or remove this id's rows."
-        )
+    missing = np.isnan(values)
+    if optional is not None:
+        missing[optional] = False
+    if column.fault:
+        row, cell = column.fault
+        raise table.error(row, f"the {role} {show(cell)} is not a number. {_CURES[role]}")
+    if missing.any():
+        raise table.error(missing.argmax(), f"the {role} is missing. {_CURES[role]}")
     if 0 < column.times < len(values):
         raise ValueError(f"{table.source} has both times and numbers as steps. Use one kind.")
     for mark, (example, rows) in column.doubtful.items():
@@ -196,12 +213,12 @@ def read_names(table: LongTable, role: str) -> Meanings:
     """Ids or groups. Unlike classes, they merge only where a whole number gained a '.0'."""
     cells = read_cells(table, role)
     if table.delimiter:
-        matches = [_WHOLE_NUMBER.fullmatch(cell or "") for cell in cells]
+        matches = [WHOLE_NUMBER.fullmatch(cell or "") for cell in cells]
         cells = [match[1] if match else cell for match, cell in zip(matches, cells, strict=True)]
         if all(match or cell is None for match, cell in zip(matches, cells, strict=True)):
             return [cell and int(cell) for cell in cells]
     # Dates, UUIDs and tuples make good names too.
-    cells = [cell if isinstance(cell, int | float | None) else str(cell) for cell in cells]
+    cells = list(map(as_name, cells))
     check_one_type(table, role, cells)
     return cells
 
@@ -225,13 +242,13 @@ def read_cells(table: LongTable, role: str) -> Meanings:
         row, cell = column.fault
         raise table.error(row, f"the {role} is {show(cell)}. Give one number or string.")
     cells = map(clean if table.delimiter else scalar, column.values)
-    return [None if isinstance(cell, str) and _MISSING.fullmatch(cell) else cell for cell in cells]
+    return [None if isinstance(cell, str) and MISSING.fullmatch(cell) else cell for cell in cells]
 
 
 def missing_cell(table: LongTable, role: str, row: int) -> ValueError:
     cell = table.cell(role, row)
     problem = "is missing" if cell == "None" else f"{cell} marks a missing value"
-    return table.error(row, f"the {role} {problem}. Fill it in, or remove this id's rows.")
+    return table.error(row, f"the {role} {problem}. Fill it in.")
 
 
 def check_one_type(table: LongTable, role: str, meanings: Meanings) -> None:

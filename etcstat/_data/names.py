@@ -2,11 +2,17 @@
 
 Such an array is all numbers or all text. Where a class is missing, it holds the blank of its type:
 "" for text, -inf for floats, and the least 64-bit integer for integers.
+
+A file may respell a name: " 3" comes back as 3, or as "3" on a day when another answer is a word.
+So whatever meets a name again later, such as a claim or a learned rule, compares by `key`.
 """
 
+import math
+import re
 from array import array
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import count
 from typing import Any
 
@@ -14,19 +20,25 @@ import numpy as np
 
 from etcstat._base.arrays import Array, as_array, as_scalar, row_chunks, show
 from etcstat._data.sequences import describe_place, find_cell, refuse_cells
+from etcstat._data.spelling import BOOLEANS, WHOLE_NUMBER, clean, is_blank
 
 # NumPy gives every string the room of the longest. Past this, an array holds Python strings.
 FREELY_PADDED_BYTES = 2**24
 MAX_TEXT_PADDING = 10  # The longest string over the mean one.
 
 _BLANK_INTEGER = np.iinfo(np.int64).min
-_NAME_IS_MISSING = " is missing at {place}. Fill it in, or drop that sequence."
+_NAME_IS_MISSING = " is missing at {place}. Fill it in, with a name of its own if it is unknown."
 _BLANKS = ("", -np.inf, _BLANK_INTEGER)
+
+# What follows this in a name tells apart unequal objects that print alike, and is not in its key.
+TWIN_MARK = "\u2063"
+_PLAIN_NUMBER = re.compile(r"[-+]?(\d{1,300}(\.\d*|,\d\d?)?|\.\d+)(e[-+]?\d\d?)?", re.A | re.I)
+_DATE = re.compile(r"(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d(?::\d\d)?)\.?(\d*?)0*(\D.*)?)?")
 
 
 def is_text(classes: Array) -> bool:
     kind = classes.dtype.kind
-    return kind == "U" or (kind == "O" and isinstance(classes.flat[0], str))
+    return kind == "U" or (kind == "O" and classes.size > 0 and isinstance(classes.flat[0], str))
 
 
 def blank_of(classes: Array) -> Any:
@@ -46,6 +58,55 @@ def as_class(value: Any) -> Any:
     """One live answer as traces would hold it, or None if it is missing."""
     value = as_scalar(value)
     return None if isinstance(value, str | float | int) and value in _BLANKS else value
+
+
+def as_name(value: Any) -> Any:
+    """A string, a number or None. Dates, tuples and other objects are named by their text."""
+    value = as_scalar(value)
+    if isinstance(value, frozenset):  # Its own order differs from process to process.
+        return f"frozenset({{{', '.join(sorted(map(repr, value)))}}})"
+    return value if isinstance(value, str | int | float | None) else str(value)
+
+
+def key(value: Any, *, among_text: bool = False) -> Any:
+    """What is the same for every spelling and type that a name can take on its way through a file.
+
+    It is None for a missing one. Two texts are told apart more finely, with `among_text`, since
+    "3.10", "007" and "NA" may be codes. docs/live.md has the rest of this in a portable form.
+    """
+    name = as_name(value)
+    if isinstance(name, str):
+        return _key_of_text(name, among_text)
+    return None if name in _BLANKS else str(name) if name == math.inf else name
+
+
+@lru_cache(4096)
+def _key_of_text(text: str, among_text: bool) -> Any:
+    text = clean(text if among_text else text.partition(TWIN_MARK)[0])
+    if among_text:
+        if whole := WHOLE_NUMBER.fullmatch(text):
+            return int(whole[1])
+        if date := _DATE.fullmatch(text):
+            day, time, fraction, zone = date.groups("")
+            return day, time + "00:00:00"[len(time) :], fraction, zone
+        return text.lower() if text.lower() in BOOLEANS else text
+    if is_blank(text):
+        return None
+    if _PLAIN_NUMBER.fullmatch(text):
+        return int(text) if text.lstrip("+-").isdigit() else float(text.replace(",", "."))
+    return BOOLEANS.get(text.lower(), text)
+
+
+def has_name(column: Array, name: Any) -> Array:
+    """The mask of the entries that have the key of `name`."""
+    among_text = is_text(column) and isinstance(name, str)
+    sought = key(name, among_text=among_text)
+    if column.dtype.kind in "biuf":
+        is_number = isinstance(sought, int | float)
+        return column == sought if is_number else np.zeros(len(column), bool)
+    entries = Categories.of(column)
+    keys = [key(entry, among_text=among_text) for entry in entries.values]
+    return np.array([one == sought and one is not None for one in keys], bool)[entries.codes]
 
 
 def as_classes(values: Array, name: str, lengths: Array | None = None) -> Array:
@@ -86,7 +147,7 @@ def as_names(values: Any, name: str, n: int) -> Array:
     distinct, codes = encode(column, name)
     if None in distinct:
         refuse_cells(codes, lambda c: c == distinct.index(None), None, name + _NAME_IS_MISSING)
-    distinct = [value if isinstance(value, int | float) else str(value) for value in distinct]
+    distinct = list(map(as_name, distinct))
     _refuse_mixed_types(distinct, codes, name)
     return decode(distinct, codes)
 

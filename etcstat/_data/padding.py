@@ -1,6 +1,7 @@
 """Padding that `lengths` did not declare, and that would pass for the full-input answer.
 
-Padding gives itself away by never ending: a sequence that enters it stays in it.
+Padding gives itself away by never ending: a sequence that enters it stays in it. No rule reads the
+last step's confidence, which may be anything, so these checks do not either.
 """
 
 from collections import Counter
@@ -9,7 +10,7 @@ import numpy as np
 
 from etcstat._base.arrays import Array, show
 from etcstat._data.names import is_missing
-from etcstat._data.record import Record, sample_rows
+from etcstat._data.record import Record, first_steps, sample_rows
 from etcstat._data.spelling import is_placeholder
 
 _ROWS, _CELLS = 2_000, 60_000
@@ -21,8 +22,9 @@ def check_padding(record: Record) -> str | None:
     if record.lengths is not None or record.n_steps < 2:
         return None
     record = sample_rows(record, rows=_ROWS, cells=_CELLS)
-    checks = _filler_answer, _lowest_score, _filler_pair, _repeated_score
-    return _sentence(next(filter(None, (check(record) for check in checks)), None), len(record))
+    early = first_steps(record, record.n_steps - 1)
+    found = _filler_answer(record) or _filler_score(early) or _filler_pair(early)
+    return _sentence(found or _repeated_score(early), len(record))
 
 
 def check_padded_votes(record: Record) -> str | None:
@@ -39,7 +41,8 @@ def _sentence(found: tuple[str, int] | None, n: int) -> str | None:
     what, rows = found
     return (
         f"{what} in at least {rows:,} of {n:,} sequences. If that is padding, pass "
-        "lengths=, or leave those rows out of a table: it now counts as the full-input answer."
+        "lengths=, or end each sequence of a table at its own last step: the padding now counts "
+        "as the full-input answer."
     )
 
 
@@ -50,7 +53,10 @@ def _filler_answer(record: Record, name: str = "predictions") -> tuple[str, int]
     if is_missing(predictions[:, -1]).any() and (rows := _count_tails(is_missing(predictions))):
         return f"{name} ends in missing values", rows
     common = max(_MANY_ROWS, 0.02 * len(record))
-    for value, count in Counter(predictions[:, -1].tolist()).items():
+    finals = Counter(predictions[:, -1].tolist())
+    if labels is None and len(finals) <= 2:  # As from a detector, whose alarm is -1 and stays.
+        return None
+    for value, count in finals.items():
         is_stray = count >= common and labels is not None and value not in labels
         if is_stray or (count >= _FEWEST_ROWS and is_placeholder(value)):
             filled = predictions == value
@@ -60,33 +66,36 @@ def _filler_answer(record: Record, name: str = "predictions") -> tuple[str, int]
     return None
 
 
-def _lowest_score(record: Record) -> tuple[str, int] | None:
+def _filler_score(record: Record) -> tuple[str, int] | None:
     lowest = record.confidence.min()
     filled = record.confidence == lowest
     rows = _count_tails(filled)
     is_deliberate = lowest == np.floor(lowest) or filled[:, -2:].all(axis=1).any()
-    if rows and is_deliberate and len(np.unique(record.confidence)) > _COARSE_LEVELS:
+    is_fine = len(np.unique(record.confidence)) > _COARSE_LEVELS
+    if rows and is_deliberate and is_fine and _begins_vary(filled):
         return f"confidence ends in a run of {lowest:g}", rows
     return None
 
 
 def _filler_pair(record: Record) -> tuple[str, int] | None:
-    """One score and one class. Scores may saturate, but the answer does not switch just then."""
-    confidence, predictions = record.confidence, record.predictions
-    if predictions is None:
+    """One score and one outcome. Scores may saturate, but the outcome does not switch just then."""
+    confidence, is_graded = record.confidence, record.quality is not None
+    name = "quality" if is_graded else "predictions"
+    if (outcomes := getattr(record, name)) is None:
         return None
-    pairs = Counter(zip(confidence[:, -1].tolist(), predictions[:, -1].tolist(), strict=True))
-    (score, answer), count = pairs.most_common(1)[0]
-    if count < _MANY_ROWS:
+    pairs = Counter(zip(confidence[:, -1].tolist(), outcomes[:, -1].tolist(), strict=True))
+    # An answer may well turn right just as its model becomes sure.
+    suspects = (item for item in pairs.most_common() if not (is_graded and item[0][1]))
+    (score, outcome), count = next(suspects, ((0, 0), 0))
+    if count < _MANY_ROWS or len(np.unique(confidence)) <= _COARSE_LEVELS:
         return None
-    filled = (confidence == score) & (predictions == answer)
+    filled = (confidence == score) & (outcomes == outcome)
     begins = filled[:, 1:] & ~filled[:, :-1]
-    both_change = (predictions[:, :-1] != answer) & (confidence[:, :-1] != score)
-    switches = np.count_nonzero(begins & both_change)
-    if switches < max(_MANY_ROWS, begins.sum() / 3) or len(np.unique(confidence)) <= _COARSE_LEVELS:
+    both_change = (outcomes[:, :-1] != outcome) & (confidence[:, :-1] != score)
+    if np.count_nonzero(begins & both_change) < max(_MANY_ROWS, begins.sum() / 3):
         return None
-    if rows := _count_tails(filled, returns=0.5):
-        return f"confidence and predictions end in runs of {score:g} and {show(answer)}", rows
+    if _begins_vary(filled) and (rows := _count_tails(filled, returns=0.5)):
+        return f"confidence and {name} end in runs of {score:g} and {show(outcome)}", rows
     return None
 
 
@@ -101,6 +110,11 @@ def _repeated_score(record: Record) -> tuple[str, int] | None:
     if rows >= 0.05 * len(low) and len(scores) > _COARSE_LEVELS:
         return "confidence ends in a run of one repeated score", rows
     return None
+
+
+def _begins_vary(filled: Array) -> bool:
+    """Runs that all begin at one step show only that the model of that step is unlike the rest."""
+    return bool(np.count_nonzero((filled[:, 1:] & ~filled[:, :-1]).any(axis=0)) > 1)
 
 
 def _count_tails(filled: Array, returns: float = 0.1) -> int:

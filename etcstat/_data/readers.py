@@ -1,11 +1,11 @@
 """A reader for each source of long tables. Each only fills a `LongTable`."""
 
-import codecs
 import importlib.util
 import io
 import json
 import os
 import re
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -13,14 +13,16 @@ from itertools import chain, islice
 from operator import itemgetter
 from typing import IO, Any
 
+import chardet
 import numpy as np
 
 from etcstat._base import limits
 from etcstat._base.arrays import as_array, show
 from etcstat._base.files import is_too_deep
 from etcstat._base.progress import progress_bar
+from etcstat._data.frames import column_names
 from etcstat._data.long_table import LongTable
-from etcstat._data.roles import PER_SEQUENCE, REQUIRED, Roles
+from etcstat._data.roles import PER_SEQUENCE, QUESTION, REQUIRED, Roles
 from etcstat._data.spelling import clean, parse_number
 
 MAX_LINE_CHARACTERS = 4_000_000
@@ -36,10 +38,7 @@ csv: Any = importlib.util.module_from_spec(_spec)
 _spec.loader.exec_module(csv)
 csv.field_size_limit(MAX_LINE_CHARACTERS)
 
-_BYTE_ORDER_MARKS = {
-    (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE): "utf-32",
-    (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE): "utf-16",
-}
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _JSON_OBJECT = re.compile(r"""\{\s*(["'}]|$)""")
 _JSON_ARRAY = re.compile(r"\s*\[\s*([\[\]{]|$)")
 
@@ -62,26 +61,14 @@ def read_text(file: IO[bytes], roles: Roles, source: str, *, progress: bool) -> 
             return _read_delimited(head, lines, roles, source)
 
 
-def _detect_encoding(start: bytes, source: str) -> str:
-    for marks, encoding in _BYTE_ORDER_MARKS.items():
-        if start.startswith(marks):
-            return encoding
-    # Without a mark, UTF-16 shows in the zero half of each ASCII character.
-    even, odd = start[::2].count(0), start[1::2].count(0)
-    if max(even, odd) > len(start) / 4 + 10 * min(even, odd):
-        return "utf-16-be" if even > odd else "utf-16-le"
-    if len(re.findall(rb"[\1-\10\16-\32]", start)) > len(start) / 50:
-        raise ValueError(f"{source} holds binary data, not a table. Save it as CSV or JSON Lines.")
-    return "utf-8-sig"  # Or Windows-1252: see `spelling.repair`.
-
-
 @contextmanager
 def _open_text(file: IO[bytes], source: str) -> Iterator[io.TextIOWrapper]:
-    encoding = _detect_encoding(file.read(_START_BYTES), source)
+    guess = chardet.detect(file.read(), max_bytes=sys.maxsize, include_encodings=_ENCODINGS)
+    if (encoding := guess["encoding"]) is None:
+        raise ValueError(f"{source} holds binary data, not a table. Save it as CSV or JSON Lines.")
     file.seek(0)
-    errors = "surrogateescape" if encoding == "utf-8-sig" else "strict"
     try:
-        with io.TextIOWrapper(file, encoding, errors, newline="") as text:
+        with io.TextIOWrapper(file, encoding, newline="") as text:
             yield text
     except UnicodeError:
         raise ValueError(
@@ -207,7 +194,7 @@ def _read_delimited(head: list[str], lines: Iterator[str], roles: Roles, source:
 
 def _wrong_width(place: str, row: list[str], names: list[str], delimiter: str) -> ValueError:
     cure = (
-        "Complete or remove it; the file may be cut off."
+        "Complete it; the file may be cut off."
         if len(row) < len(names)
         else f"Remove the extra cells, or put quotes around each cell that holds {delimiter!r}."
     )
@@ -271,8 +258,8 @@ def read_records(
     seen: dict[Any, None] = {}
     used = keys_by_role(*first)
     # What belongs to a whole sequence may be on just one of its records.
-    dense = [role for role in used if role not in PER_SEQUENCE]
-    sparse = [role for role in PER_SEQUENCE if role != "label" or "loss" not in used]
+    dense = [role for role in used if role not in (*PER_SEQUENCE, QUESTION)]
+    sparse = [role for role in (*PER_SEQUENCE, QUESTION) if role != "label" or "loss" not in used]
 
     def rows() -> Iterator[tuple[int, Sequence[Any]]]:
         names, picked = None, []
@@ -292,6 +279,7 @@ def read_records(
 
     table = LongTable(dense + sparse, source, unit)
     table.add_rows(rows())
+    table.names = used
     table.unused = [name for name in seen if name not in used.values()]
     for role in set(sparse) - used.keys():
         del table.categories[role]
@@ -307,13 +295,16 @@ def read_columns(frame: Any, roles: Roles) -> LongTable:
     names += levels
     found = roles.find(names, _SOURCE)
     table = LongTable(found, _SOURCE, "row", names=names)
-    shapes = {}
+    shapes: dict[Any, tuple[int, ...]] = {}
     for role, index in found.items():
         name = names[index]
         column = frame.index.get_level_values(name) if name in levels else frame[name]
         if isinstance(column, list | tuple):  # A cell may be a tuple, or True among numbers.
             column = np.fromiter(column, object, len(column))
         cells = as_array(column, f"column {name!r}")
+        if role == QUESTION and cells.shape != next(iter(shapes.values())):
+            del table.categories[role]
+            continue
         shapes[name] = cells.shape
         if cells.ndim != 1 or len(set(shapes.values())) > 1:
             raise ValueError(
@@ -329,11 +320,8 @@ def _column_names(frame: Any) -> list[Any]:
         return list(frame)
     if isinstance(frame, np.ndarray) and frame.dtype.names:
         return list(frame.dtype.names)
-    if hasattr(frame, "__len__"):  # A lazy frame has none.
-        for attribute in ("column_names", "columns"):  # An Arrow table's `columns` are its data.
-            # Asked of the class, since pandas also offers each column as an attribute.
-            if hasattr(type(frame), attribute):
-                return list(getattr(frame, attribute))
+    if hasattr(frame, "__len__") and (names := column_names(frame)):  # A lazy frame has no length.
+        return names
     raise TypeError(
         "The table must be a data frame, a dict of columns, a structured array or a list of "
         f"dicts, not {type(frame).__name__}. Collect a lazy frame; read a file with Traces.load."

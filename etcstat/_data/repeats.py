@@ -64,7 +64,7 @@ def check_repeats(sample: Record, n: int) -> str | None:
     return (
         f"{extra:,} of {len(sample):,} sequences repeat another's confidence, with scores too "
         "fine to do so by chance. Copies are not independent, so a certificate would claim too "
-        "much. Remove the duplicates, or give each sequence and its copies one name in groups=."
+        "much. Give each sequence and its copies one name in groups=."
     )
 
 

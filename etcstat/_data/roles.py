@@ -6,13 +6,21 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from typing import Any
 
-from etcstat._base.arrays import show
+import numpy as np
+
+from etcstat._base.arrays import Array, show
 from etcstat._data.spelling import clean
 
 REQUIRED = ("id", "step", "confidence")
 PER_SEQUENCE = ("label", "group", "cohort")
 ROLES = (*REQUIRED, "prediction", *PER_SEQUENCE, "cost", "quality", "loss")
 
+# A column that is read only to see whether sequences share its values.
+QUESTION = "question"
+UNWEIGHTED = "the promise is about this sample's mix, and not about the weighted one"
+
+_QUESTION = re.compile(r"(q|question|problem|prompt|query|doc|document|item)[ _-]?(idx?|text)?")
+_WEIGHT = re.compile(r"(sample|sampling|row|case|instance|importance|survey)?[ _-]?weights?")
 _NUMBERED = re.compile(r"(.*?)([ _.-]?)\d+")
 
 # For each role: other words for it, and what follows from overlooking it.
@@ -30,6 +38,7 @@ _EASILY_MISSED = {
         "all sequences count as independent",
     ),
     "cost": (set(), "all steps cost the same"),
+    "weight": (set(), "all sequences count alike"),
 }
 EASILY_MISSED = tuple(_EASILY_MISSED)
 
@@ -42,15 +51,16 @@ def _plural(role: str) -> str:
     return {"loss": "losses", "quality": "qualities"}.get(role, f"{role}s")
 
 
-def _advice_if_wide(names: Sequence[Any]) -> str:
+def _advice_if_wide(names: Sequence[Any], id_name: Any) -> str:
     numbered = filter(None, (_NUMBERED.fullmatch(str(name)) for name in names))
     stems = [stem for stem, count in Counter(m.groups() for m in numbered).items() if count > 1]
     if not stems:
         return ""
     stubs, separator = [stem for stem, _ in stems], stems[0][1]
+    table = "table.assign(id=range(len(table)))" if id_name is None else "table"
     return (
-        " If it is wide, with a column for each step, convert it: pandas.wide_to_long(table, "
-        f"{show(stubs)}, i='id', j='step', sep={separator!r}).reset_index()."
+        f" If it is wide, with a column for each step, convert it: pandas.wide_to_long({table}, "
+        f"{stubs}, i={id_name or 'id'!r}, j='step', sep={separator!r}).reset_index()."
     )
 
 
@@ -62,7 +72,7 @@ class Roles:
             raise TypeError("columns must map roles to column names, such as {'id': 'patient'}.")
         self.chosen = dict(columns or {})
         for role, name in self.chosen.items():
-            if role not in ROLES and (role, name) != ("length", None):
+            if role not in ROLES and (role, name) not in (("length", None), ("weight", None)):
                 cure = (
                     f"The role comes first: {{{name!r}: {role!r}}}."
                     if name in ROLES
@@ -131,22 +141,31 @@ class Roles:
         if "loss" not in found and "quality" not in found:
             needed.append("prediction")
         self._require([*REQUIRED, *needed], found, names, place)
+        if "group" not in found and "group" not in self.chosen:
+            unused = (i for i in range(len(names)) if i not in found.values())
+            if (index := next((i for i in unused if is_question(names[i])), None)) is not None:
+                found[QUESTION] = index
         return found
 
     def require_named(self, found: Collection[str], names: Sequence[Any], place: str) -> None:
-        self._require(self._named, found, names, place)
+        self._require(self._named, dict.fromkeys(found, 0), names, place)
+
+    def unread_label(self, unused: Iterable[Any]) -> Any:
+        labels = (name for name in unused if _fold(name) in ("label", "labels"))
+        return None if "label" in self.chosen else next(labels, None)
 
     def _require(
-        self, needed: Iterable[str], found: Collection[str], names: Sequence[Any], place: str
+        self, needed: Iterable[str], found: Mapping[str, int], names: Sequence[Any], place: str
     ) -> None:
         for role in needed:
             if role not in found:
+                id_name = names[found["id"]] if "id" in found else None
                 raise ValueError(
                     f"{place} has no column {self.chosen.get(role) or role!r} among "
                     f"{show(list(names))}. A table needs one row for each step of each sequence, "
                     "with id, step, confidence and prediction (or quality, or loss). "
                     f"Name your column with columns={{{role!r}: ...}}."
-                    + (_advice_if_wide(names) if role in ("id", "step") else "")
+                    + (_advice_if_wide(names, id_name) if role in ("id", "step") else "")
                 )
 
     def overlooked(self, unused: list[Any], settled: Collection[str], source: str) -> list[str]:
@@ -156,7 +175,10 @@ class Roles:
         for role, name, consequence in near_misses(unused, absent):
             if role == "length":
                 doubt = f"{source} has equally long sequences, so {consequence}. If {show(name)} "
-                cure = "shows where they end, leave out the rows of padding"
+                cure = "shows where they end, end each sequence at its own last step"
+            elif role == "weight":
+                doubt = f"{source} may have weights, but {consequence}. If {show(name)} "
+                cure = f"holds them, {UNWEIGHTED}"
             else:
                 doubt = f"{source} has no column {role!r}, so {consequence}. If {show(name)} "
                 cure = f"is that column, pass columns={{{role!r}: {show(name)}}}"
@@ -174,7 +196,23 @@ def near_misses(unused: Iterable[Any], absent: Iterable[str]) -> list[tuple[str,
     return found
 
 
+def is_question(name: Any) -> bool:
+    return bool(_QUESTION.fullmatch(_fold(name)))
+
+
+def shared_question(questions: Array, name: Any, source: str) -> str | None:
+    """`questions` has one for each sequence. A few may repeat by chance, and one is a constant."""
+    if not 1 < (n_distinct := len(np.unique(questions))) <= 0.8 * len(questions):
+        return None
+    return (
+        f"{source} has {len(questions):,} sequences for {n_distinct:,} values of {show(name)}, but "
+        "no groups, so all count as independent."
+    )
+
+
 def _resembles(name: str, role: str, synonyms: set[str]) -> bool:
+    if role == "weight":
+        return bool(_WEIGHT.fullmatch(_fold(name)))
     words = [word.lower() for word in re.findall("[A-Z]?[a-z]+|[A-Z]+", name)]
     if role == "length" and {"prompt", "text", "wave", "wavelength"}.intersection(words):
         return False

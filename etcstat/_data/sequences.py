@@ -31,7 +31,10 @@ def as_sequences(values: Any, name: str) -> tuple[Array, Array | None]:
 
     lengths = np.array([len(row) for row in values])
     if not lengths.all():
-        raise ValueError(f"{name} has no steps in row {lengths.argmin()}. Drop that sequence.")
+        raise ValueError(
+            f"{name} has no steps in row {lengths.argmin()}. If the model gave nothing there, "
+            "record one step, with None as its answer."
+        )
     check_size(len(lengths), lengths.max(), name, filled=lengths.sum())
     rows = [as_array(row, f"row {index} of {name}") for index, row in enumerate(values)]
     if len({row.shape[1:] for row in rows}) > 1:

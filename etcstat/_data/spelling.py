@@ -9,9 +9,6 @@ from typing import Any, NamedTuple
 
 from etcstat._base.arrays import as_scalar
 
-# Files are read as UTF-8, with each invalid byte kept as a surrogate. Taking those for Windows-1252
-# cell by cell needs no second pass, and suits a file joined from both encodings.
-_WINDOWS = {0xDC00 + b: bytes([b]).decode("cp1252", "ignore") or chr(b) for b in range(128, 256)}
 _FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 _LOOKALIKES = _FULL_WIDTH | str.maketrans("\xa0\u2007\u2009\u202f\u3000−", "     -")
 _INVISIBLE = " \t\n\r\v\f\0\u200b\u200e\u200f\ufeff"
@@ -29,10 +26,16 @@ _TWO_READINGS = re.compile(TWO_READINGS)
 _DURATION = re.compile(r"(?:(\d{1,9}) days?,? )?(\d{1,9}):(\d\d):(\d\d(?:\.\d+)?)")
 _OTHER_MARK = {".": ",", ",": "."}
 
+BOOLEANS = {"true": True, "false": False}
+WHOLE_NUMBER = re.compile(r"(0|-?[1-9][0-9]{0,17})([.,]00?)?")
+MISSING = re.compile(r"|nan|NaN|NAN|<NA>|\\N|#(N/A|NV|NAME\?|[A-Z/0]+!)")
+MISSING_OR_CLASS = frozenset(["NA", "N/A", "n/a", "NULL", "null", "None"])
+
 _UNSEEN = dict.fromkeys(map(ord, "\u200b\u200e\u200f\ufeff")) | {ord("−"): "-"}
 PLACEHOLDERS = frozenset(
     {"", "?", "??", "-", "--", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none"}
     | {"unk", "<unk>", "unknown", "missing", "unlabelled", "unlabeled", "pad", "<pad>", "[pad]"}
+    | {"tbd", "todo"}
     | {-1, -9, -99, -100, -999, -9999}
 )
 
@@ -48,14 +51,11 @@ class Number(NamedTuple):
         return float(self.digits)
 
 
-def repair(text: str) -> str:
-    """The same characters, however they were encoded and composed."""
-    return text if text.isascii() else unicodedata.normalize("NFC", text.translate(_WINDOWS))
-
-
 def clean(text: str) -> str:
     """Text without the differences that a reader of the spreadsheet would not see."""
-    return (text if text.isascii() else repair(text).translate(_LOOKALIKES)).strip(_INVISIBLE)
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text).translate(_LOOKALIKES)
+    return text.strip(_INVISIBLE)
 
 
 def parse_number(text: str) -> Number | None:
@@ -98,7 +98,7 @@ def scalar(cell: Any) -> Any:
     """A cell of a frame or of JSON as a plain Python value, and None if it is missing or empty."""
     cell = as_scalar(cell)
     if isinstance(cell, str):
-        return repair(cell) if cell.strip() else None
+        return unicodedata.normalize("NFC", cell) if cell.strip() else None
     return cell
 
 
@@ -115,3 +115,8 @@ def fold(text: str) -> str | Decimal:
 
 def is_placeholder(value: Any) -> bool:
     return (fold(value) if isinstance(value, str) else value) in PLACEHOLDERS
+
+
+def is_blank(text: str) -> bool:
+    """Whether cleaned text marks a missing value, where it cannot be a class."""
+    return text in MISSING_OR_CLASS or bool(MISSING.fullmatch(text))

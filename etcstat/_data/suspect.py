@@ -6,49 +6,119 @@ refused. Any other check returns a sentence, or None, and one warning holds all 
 
 import re
 from collections import Counter
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from etcstat._base.arrays import Array, as_array, at_last_step, show, within
+from etcstat._base.arrays import Array, at_last_step, show, within
 from etcstat._base.checks import warn
-from etcstat._data.census import ClassCensus, misspelt_pairs
-from etcstat._data.names import is_missing, is_text
+from etcstat._data.census import ClassCensus, may_be_two, misspelt_pairs
+from etcstat._data.frames import check_columns, check_indexes
+from etcstat._data.names import blank_of, is_missing, is_text, key
 from etcstat._data.padding import check_padding
 from etcstat._data.record import ENOUGH_ROWS, SAMPLED_ROWS, Record, sample_rows
 from etcstat._data.repeats import check_repeats
-from etcstat._data.spelling import PLACEHOLDERS, fold, numbers_in
+from etcstat._data.spelling import PLACEHOLDERS
 
 _CELLS = 20_000  # For the checks that read every step.
+_SIGMAS = 3
+_MARKER = re.compile(r"[\[<][a-z_ ]+[]>]|n/a|invalid|error|failed|no[ _]?answer", re.IGNORECASE)
 
 _RUNS, _RUN_ROWS = 40, 50  # Of neighbouring rows, in which names are compared.
 
-_INDEX_NAME = re.compile(r"|unnamed: \d+|(__)?index(_level_\d+__)?|idx|id|row(_nr)?", re.IGNORECASE)
-_PER_SEQUENCE = ("labels", "lengths", "groups", "cohorts")
 
-
-def inspect(record: Record, arguments: dict[str, Any], known: str | None = None) -> None:
+def inspect(
+    record: Record, arguments: dict[str, Any], known: str | None = None, *, refuse: bool = True
+) -> None:
     """Check a new record, and the `arguments` that it was made from, by name.
 
     `known` is a finding that the caller has made from what the record no longer shows.
     """
     sample = sample_rows(record)
-    padding, answers = check_padding(sample), _check_answers(sample)
+    try:
+        _refuse_free(record)
+        outcomes = _check_answers(sample) if record.quality is None else _check_quality(sample)
+    except ValueError as error:
+        if refuse:
+            raise
+        outcomes = str(error)
     of_rows = [
-        padding or answers or known,  # Padding spoils the final answers too.
+        # Each of these may be the cause of those after it.
+        check_padding(sample) or outcomes or known,
         check_repeats(sample, len(record)),
         _check_names(record),
     ]
-    findings = [check_columns(arguments), _check_indexes(arguments), *of_rows]
+    findings = [check_columns(arguments), check_indexes(arguments), *of_rows]
     if any(of_rows) and len(sample) < len(record):
         findings.append(f"Where a count is of fewer than {len(record):,} rows, it is of a sample.")
     if any(findings):
         warn("\n".join(filter(None, findings)))
 
 
+def _refuse_free(record: Record) -> None:
+    if record.cost is None:
+        return
+    lengths = record.lengths if record.cost.ndim == 2 else None
+    if not at_last_step(np.atleast_2d(record.cost), lengths).any():
+        raise ValueError("cost is 0 everywhere. Leave it out to count each step alike.")
+
+
+def _check_quality(record: Record) -> str | None:
+    """A quality that is upside down, or that belongs to other rows than the predictions do."""
+    record = sample_rows(record, cells=_CELLS)
+    if (quality := record.quality) is None or len(record) < ENOUGH_ROWS:
+        return None
+    first, final = quality[:, 0].astype(float), at_last_step(quality, record.lengths)
+    fall = first - 2 * final
+    if fall.mean() > _SIGMAS * fall.std() / np.sqrt(len(fall)):
+        return (
+            f"quality has a mean of {first.mean():.2g} at the first step, and only "
+            f"{final.mean():.2g} at the last. It must be higher where the answer is better: for "
+            "errors, pass 1 - quality. If the last steps are padding, pass lengths=."
+        )
+    if record.predictions is None or not record.binary:
+        return None
+    regraded = (quality[:, 1:] != quality[:, :-1]) & _inside(record)[:, 1:]
+    changed = (record.predictions[:, 1:] != record.predictions[:, :-1]) & _inside(record)[:, 1:]
+    n_odd = np.count_nonzero(regraded & ~changed & ~is_missing(record.predictions[:, 1:]))
+    if 2 * changed.sum() > n_odd > max(ENOUGH_ROWS, 0.6 * regraded.sum()):
+        return (
+            f"quality changes {regraded.sum():,} times from step to step in {len(record):,} "
+            f"sequences, and {n_odd:,} times the prediction stays the same. Check that both have "
+            "their rows in one order, or a certificate would be false."
+        )
+    return None
+
+
+def is_other_quality(values: Array) -> bool:
+    """Whether an array named quality cannot be that of the answers, which changes by step."""
+    if values.dtype.kind not in "biuf":
+        return True
+    return bool(not ((values >= 0) & (values <= 1)).all() or (values == values[:, :1]).all())
+
+
+def check_markers(record: Record) -> str | None:
+    """Votes that are won by the mark of a failed sample, which would better be no vote."""
+    record = sample_rows(record)
+    assert record.predictions is not None
+    winners = Counter(at_last_step(record.predictions, record.lengths).tolist())
+    labels = set() if record.labels is None else set(record.labels.tolist())
+    del winners[blank_of(record.predictions)]
+    for answer, count in winners.most_common():
+        if count < max(ENOUGH_ROWS / 2, 0.05 * len(record)):
+            break
+        is_never_right = len(labels) > 1 and record.unlabelled is None and count >= ENOUGH_ROWS
+        if answer not in labels and (is_never_right or _MARKER.fullmatch(str(answer))):
+            return (
+                f"answers has {show(answer)} as the winner in {count:,} of {len(record):,} "
+                "sequences, and it is never a label. If it marks a sample without an answer, put "
+                "None in its place, which is no vote."
+            )
+    return None
+
+
 def _check_answers(record: Record) -> str | None:
-    if record.predictions is None or record.quality is not None:
+    if record.predictions is None:
         return None
     few = sample_rows(record, cells=_CELLS)
     _refuse_continuous(few)
@@ -84,6 +154,8 @@ def _refuse_continuous(record: Record) -> None:
     many = rows.sum() >= ENOUGH_ROWS
     if rows.sum() < 2 or rows.mean() <= (0.25 if many else 0.5):
         return
+    if len(np.unique(predictions[rows])) <= min(ENOUGH_ROWS, predictions[rows].size / 5):
+        return
     if labels is not None and np.mean(final[rows] == labels[rows]) >= 0.1:
         return
     moves = (predictions[:, 1:] != predictions[:, :-1])[_inside(record)[:, 1:] & rows[:, None]]
@@ -113,7 +185,7 @@ def _spelling_between_steps(record: Record) -> str | None:
     final = at_last_step(predictions, record.lengths)
     rows, steps = np.nonzero((predictions != final[:, None]) & _inside(record))
     for (early, last), count in misspelt_pairs(predictions[rows, steps], final[rows]).most_common():
-        if len(early) > 1 or len(last) > 1:  # "c" and "C" may well be two classes.
+        if not (may_be_two(early, last) and early in final):
             return (
                 f"predictions has {show(early)} before a final {show(last)} at {count:,} steps of "
                 f"{len(record):,} sequences, which counts as a change of answer. If they are one "
@@ -146,12 +218,12 @@ def _check_names(record: Record) -> str | None:
         counts = Counter((names if is_text(names) else names[names < 0]).tolist())
         spellings: dict[Any, Any] = {}
         for name, count in counts.items():
-            folded = fold(name) if isinstance(name, str) else name
+            folded = key(name.casefold(), among_text=True) if isinstance(name, str) else name
             if (other := spellings.setdefault(folded, name)) != name:
                 return (
                     f"{argument} has {show(other)} in {counts[other]:,} and {show(name)} in "
-                    f"{count:,} of {len(names):,} rows, which count as two {argument}. If they are "
-                    "one, spell it in one way."
+                    f"{count:,} of {len(names):,} rows, which results list as two {argument}. If "
+                    "they are one, spell it in one way."
                 )
         # Among cohorts, "unknown" is a fair name. Among negative numbers, so is -1.
         if argument == "groups" and (is_text(names) or len(counts) == 1):
@@ -160,7 +232,7 @@ def _check_names(record: Record) -> str | None:
                     return (
                         f"groups has {show(name)} in {counts[name]:,} of {len(names):,} rows, "
                         "which count as one group. If it means that the group is unknown, fill in "
-                        "the true groups, or drop those sequences."
+                        "the true groups."
                     )
     return None
 
@@ -171,95 +243,3 @@ def _sample_runs(column: Array) -> Array:
         return column
     starts = np.linspace(0, len(column) - _RUN_ROWS, _RUNS, dtype=int)
     return column[(starts[:, None] + np.arange(_RUN_ROWS)).ravel()]
-
-
-def check_columns(arguments: dict[str, Any]) -> str | None:
-    frames = {
-        argument: (frame, names)
-        for argument, frame in arguments.items()
-        if argument not in _PER_SEQUENCE and (names := _column_names(frame))
-    }
-    orders: dict[frozenset[str], tuple[str, list[str]]] = {}
-    for argument, (frame, names) in frames.items():
-        leftovers = [name for name in names if _INDEX_NAME.fullmatch(name)]
-        if not leftovers and _starts_with_ids(frame):
-            leftovers = names[:1]
-        if leftovers:
-            return (
-                f"{argument} has a column {show(leftovers[0])} that looks like a row index, but is "
-                f"read as a step. Pass {argument}.drop(columns={show(leftovers[0])})."
-            )
-        if (ordered := _in_natural_order(names)) != names:
-            return (
-                f"{argument} has its columns in the order {show(names)}, and they are read as "
-                f"steps in that order, with {show(names[-1])} as the full input. If that is not "
-                f"meant, select them in order: {argument}[{show(ordered)}]."
-            )
-        other, others = orders.setdefault(frozenset(names), (argument, names))
-        if others != names:
-            return (
-                f"{argument} has the columns of {other} in another order, and both are read by "
-                f"position. Pass {argument}[{other}.columns]."
-            )
-    return None
-
-
-def _column_names(frame: Any) -> list[str]:
-    for attribute in ("column_names", "columns"):  # An Arrow table's `columns` are its data.
-        if hasattr(type(frame), attribute):
-            return list(map(str, getattr(frame, attribute)))
-    return []
-
-
-def _starts_with_ids(frame: Any) -> bool:
-    """Whether the first column holds distinct whole numbers, quite unlike the second."""
-    head = as_array(frame.head(100) if hasattr(frame, "head") else frame[:100], "frame")
-    if len(head) < ENOUGH_ROWS or head.shape[1] < 2 or head.dtype.kind not in "iuf":
-        return False
-    first, second = (len(np.unique(c[c == np.floor(c)])) for c in head[:, :2].T)
-    return first == len(head) > 2 * second
-
-
-def _in_natural_order(names: list[str]) -> list[str]:
-    """With the names that differ only in their numbers sorted by them, and the rest in place."""
-    parts = {name: numbers_in(name) for name in names}
-    [(pattern, _)] = Counter(parts[name][0] for name in names).most_common(1)
-    family = [name for name in names if parts[name][0] == pattern]
-    numbers = {name: parts[name][1] for name in family}
-    steps = list(pairwise(numbers[name] for name in family))
-    sizes_grow = all(a[-1:] < b[-1:] for a, b in steps)  # As in model-3.2-1b, model-3.1-8b.
-    counts_down = all(a > b for a, b in steps) and re.search(r"-\d", pattern)  # As in t-2, t-1.
-    if sizes_grow or counts_down:
-        return names
-    ordered = iter(sorted(family, key=numbers.__getitem__))
-    return [next(ordered) if name in numbers else name for name in names]
-
-
-def _check_indexes(arguments: dict[str, Any]) -> str | None:
-    indexes = [
-        (argument, value.index)
-        for argument, value in arguments.items()
-        if hasattr(getattr(value, "index", None), "equals")
-        and (argument != "cost" or value.ndim == 2)
-    ]
-    for (first, expected), (argument, index) in pairwise(indexes):
-        if index.equals(expected) or _is_unrelated_default(index, expected):
-            continue
-        if differing := sum(str(a) != str(b) for a, b in zip(expected, index, strict=True)):
-            return (
-                f"{argument} and {first} have row indexes that disagree in {differing:,} of "
-                f"{len(index):,} rows, and rows are matched by position. Pass "
-                f"{argument}.loc[{first}.index] to match them by index, or {argument}.to_numpy() "
-                "if the order is right."
-            )
-    return None
-
-
-def _is_unrelated_default(first: Any, second: Any) -> bool:
-    """0, 1, 2, ... beside names of another kind says nothing about the order."""
-    return any(
-        one.dtype.kind == "i"
-        and np.array_equal(one, np.arange(len(one)))
-        and not one.isin(other.to_flat_index()).any()
-        for one, other in ((first, second), (second, first))
-    )

@@ -29,21 +29,16 @@ from etcstat._data.long_table import (
 )
 from etcstat._data.names import decode
 from etcstat._data.readers import read_columns, read_records
-from etcstat._data.roles import Roles
-from etcstat._data.spelling import parse_number
+from etcstat._data.roles import QUESTION, Roles, shared_question
+from etcstat._data.spelling import BOOLEANS, MISSING_OR_CLASS, parse_number
+from etcstat._data.suspect import is_other_quality
 
 _ENOUGH_TO_EXPECT_EQUAL_LENGTHS = 20
-_RENUMBER = (
-    "If the steps differ between sequences, as counts of tokens do, number them and keep them as "
-    "the cost: table.assign(cost=table['step'], step=table.groupby('id')['step'].rank())."
-)
 _TIME_DECIMALS = 6  # Seconds since 1970 are exact to the microsecond.
 
 Classes = dict[str, Meanings]  # By role.
 
-_MISSING_OR_CLASS = frozenset(["NA", "N/A", "n/a", "NULL", "null", "None"])
 _CODE_LIKE = re.compile(r"^[-+]?0\d|[%$€£¥]")
-_BOOLEANS = {"true": True, "false": False}
 
 
 def read_frame(table: Any, *, columns: Mapping[str, Any] | None = None) -> dict[str, Any]:
@@ -61,18 +56,15 @@ def assemble(table: LongTable, roles: Roles) -> dict[str, Any]:
     rows, lengths, steps = _lay_out(table)
     is_ragged = lengths.min() < len(steps)
     classes = _read_classes(table) if "prediction" in table.categories else {}
-    doubts = _doubts(table, roles, has_labels="label" in classes, is_ragged=is_ragged)
-    if classes and _is_another_quality(table, roles, has_labels="label" in classes):
+    if doubt := _other_quality(table, roles, rows, has_labels="label" in classes):
         del table.numbers["quality"]
-        doubts.append(
-            f"{table.source} has labels, or no number for a quality, so its quality is not read. "
-            "Pass columns={'quality': 'quality'} to use it, or columns={'quality': None}."
-        )
+    doubts = [doubt, *_doubts(table, roles, has_labels="label" in classes, is_ragged=is_ragged)]
+    doubts.append(_shared_questions(table, rows))
 
     def numbers(role: str) -> Array | None:
         if role not in table.numbers:
             return None
-        values = read_numbers(table, role)[rows]
+        values = read_numbers(table, role, rows[:, -1] if role == "confidence" else None)[rows]
         is_kept = values.dtype in (np.bool_, np.float32)
         return values if is_kept else values.astype(float, copy=False)
 
@@ -106,16 +98,44 @@ def assemble(table: LongTable, roles: Roles) -> dict[str, Any]:
         "cost": numbers("cost"),
         "step_names": None if np.array_equal(steps, np.arange(1, len(steps) + 1)) else steps,
     }
-    if doubts:
-        warn("\n".join(doubts))
+    if any(doubts):
+        warn("\n".join(filter(None, doubts)))
     return fields
 
 
-def _is_another_quality(table: LongTable, roles: Roles, *, has_labels: bool) -> bool:
+def _other_quality(
+    table: LongTable, roles: Roles, rows: NDArray[np.intp], *, has_labels: bool
+) -> str | None:
     """Beside predictions, a column of that name may mean something else, such as the signal's."""
-    if "quality" not in table.numbers or "quality" in roles.chosen:
-        return False
-    return has_labels or bool(np.isnan(table.numbers["quality"].values).all())
+    if "quality" in roles.chosen or not {"quality", "prediction"} <= set(table.roles):
+        return None
+    if not has_labels and not is_other_quality(np.asarray(table.numbers["quality"].values)[rows]):
+        return None
+    cause = "has labels" if has_labels else "has no grades from 0 to 1 that change by step"
+    return (
+        f"{table.source} {cause}, so its quality is not read. Pass "
+        "columns={'quality': 'quality'} to use it, or columns={'quality': None}."
+    )
+
+
+def _shared_questions(table: LongTable, rows: NDArray[np.intp]) -> str | None:
+    column = table.categories.get(QUESTION)
+    if column is None or column.fault or "group" in table.categories:
+        return None
+    is_known = np.array([cell is not None for cell in read_cells(table, QUESTION)])
+    codes, name = column.codes[rows[:, 0]], table.names[QUESTION]
+    doubt = shared_question(codes[is_known[codes]], name, table.source)
+    cure = f"Pass columns={{'group': {name!r}}}, or columns={{'group': None}} if they are."
+    return doubt and f"{doubt} {cure}"
+
+
+def _renumbering(table: LongTable) -> str:
+    ids, step = table.names["id"], table.names["step"]
+    changes = f"'cost': table[{step!r}], {step!r}: table.groupby({ids!r})[{step!r}].rank()"
+    return (
+        " If the steps differ between sequences, as counts of tokens do, number them and keep them "
+        f"as the cost: table.assign(**{{{changes}}})."
+    )
 
 
 def _doubts(table: LongTable, roles: Roles, *, has_labels: bool, is_ragged: bool) -> list[str]:
@@ -124,6 +144,12 @@ def _doubts(table: LongTable, roles: Roles, *, has_labels: bool, is_ragged: bool
     doubts = []
     if settled & {"quality", "loss"}:
         settled.add("label")
+        if "quality" in settled and (name := roles.unread_label(table.unused)):
+            doubts.append(
+                f"{table.source} has a quality, so its column {show(name)} is not read, and the "
+                "label of a claim means the full-input answer. For claims about true classes, pass "
+                f"columns={{'cohort': {name!r}}}; otherwise, columns={{'label': None}}."
+            )
     elif "label" in settled and not has_labels:
         doubts.append(
             f"{table.source} has an empty label column, so the risk is disagreement with the "
@@ -167,7 +193,8 @@ def _lay_out(table: LongTable) -> tuple[NDArray[np.intp], NDArray[np.intp], Arra
     try:
         limits.check_size(len(ids), len(steps), table.source, filled=len(sequence))
     except ValueError as error:
-        raise ValueError(f"{error} {_RENUMBER}" if len(steps) > lengths.max() else error) from None
+        cure = _renumbering(table) if len(steps) > lengths.max() else ""
+        raise ValueError(f"{error}{cure}") from None
 
     rows = np.full((len(ids), len(steps)), -1)
     everyone = np.arange(len(sequence))
@@ -179,7 +206,7 @@ def _lay_out(table: LongTable) -> tuple[NDArray[np.intp], NDArray[np.intp], Arra
         raise table.error(
             second,
             f"step {steps[position[row]]} repeats {table.place(first)}. "
-            "Remove one of the rows, or give each sequence an id of its own.",
+            "Give each sequence an id of its own, and each of its steps once.",
         )
     if (after_gap := position >= lengths[sequence]).any():
         row = after_gap.argmax()
@@ -188,13 +215,13 @@ def _lay_out(table: LongTable) -> tuple[NDArray[np.intp], NDArray[np.intp], Arra
             row,
             f"the sequence has step {steps[position[row]]} but is missing step {steps[gap]}, "
             f"which {table.place(rows[:, gap].max())} has. Sequences must share their steps, "
-            "and may only end early. Add the step, or remove this id's rows. " + _RENUMBER,
+            "and may only end early. Add the step." + _renumbering(table),
         )
     short = np.flatnonzero(lengths < len(steps)).tolist()
     if short == [sequence[-1]] and len(ids) >= _ENOUGH_TO_EXPECT_EQUAL_LENGTHS:
         warn(
             f"{table.source} may be cut off: its only short sequence ends it, at "
-            f"{table.place(len(sequence) - 1)}. If so, complete or remove that sequence."
+            f"{table.place(len(sequence) - 1)}. If so, complete that sequence."
         )
     # Padding repeats the last step, so that it too is independent of the order of the rows.
     np.copyto(rows, rows[np.arange(len(ids)), lengths - 1, None], where=rows < 0)
@@ -242,7 +269,7 @@ def _read_classes(table: LongTable) -> Classes:
     classes = {"prediction": read_cells(table, "prediction")}
     if "label" in table.categories:
         labels = read_cells(table, "label")
-        if set(labels) - {None} - _MISSING_OR_CLASS:
+        if set(labels) - {None} - MISSING_OR_CLASS:
             classes["label"] = labels
     classes = _blank_missing(table, classes)
     if table.delimiter:
@@ -255,9 +282,9 @@ def _read_classes(table: LongTable) -> Classes:
 def _blank_missing(table: LongTable, classes: Classes) -> Classes:
     """'NA' or 'None' is a class only among other words, and only if the model predicts it."""
     cells = set().union(*classes.values())
-    markers = cells & _MISSING_OR_CLASS
+    markers = cells & MISSING_OR_CLASS
     words = (cell for cell in cells - markers if isinstance(cell, str) and not parse_number(cell))
-    if any(word.lower() not in _BOOLEANS for word in words):
+    if any(word.lower() not in BOOLEANS for word in words):
         for marker in sorted(markers.intersection(classes["prediction"])):
             warn(f"{table.source}: {marker!r} is read as a class. Leave missing cells empty.")
             markers.remove(marker)
@@ -274,16 +301,19 @@ def _type_together(table: LongTable, classes: Classes) -> Classes:
     spellings = defaultdict(list)
     for text, value in meaning.items():
         spellings[value].append(text)
-    for value, (first, *others) in spellings.items():
+    for value, (first, *others) in list(spellings.items()):
         for other in others:
             # 3 and 3.0 are one number, but 007 and 7, or 1.1 and 1.10, may be codes.
             padded = isinstance(value, float) and first.replace(",", ".") != other.replace(",", ".")
-            if padded or _CODE_LIKE.search(first) or _CODE_LIKE.search(other):
+            if not (padded or _CODE_LIKE.search(first) or _CODE_LIKE.search(other)):
+                continue
+            if len(classes) == 1 or not all({first, other} <= set(c) for c in classes.values()):
                 raise table.error(
                     _locate(table, classes, other)[0],
                     f"{show(other)} and {show(first)} may be one class or two. "
                     "Spell them alike, or put a letter before every class.",
                 )
+            meaning[other], spellings[other] = other, [other]  # Labels and model both know both.
 
     typed = {role: [meaning.get(text) for text in classes[role]] for role in classes}
     # Columns with no class in common keep their own types, which shows that they cannot match.
@@ -297,7 +327,7 @@ def _type_together(table: LongTable, classes: Classes) -> Classes:
 def _parse(table: LongTable, classes: Classes, text: str) -> bool | int | float | str:
     number = parse_number(text)
     if not number or abs(number.value) >= 2**53:  # Floats would merge longer integers.
-        return _BOOLEANS.get(text.lower(), text)
+        return BOOLEANS.get(text.lower(), text)
     scale = doubtful_scale(table, number.mark, set(), may_group=True) if number.doubtful else 1
     if scale is None:
         raise ambiguous_number(table, *_locate(table, classes, text), text)

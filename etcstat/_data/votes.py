@@ -13,7 +13,7 @@ import numpy as np
 
 from etcstat._base.arrays import Array, as_array, row_chunks, show, within
 from etcstat._base.limits import check_size
-from etcstat._data.names import Categories, as_class, decode, encode
+from etcstat._data.names import TWIN_MARK, Categories, as_class, as_name, decode, encode
 from etcstat._data.sequences import as_lengths, without_padding
 
 
@@ -21,7 +21,7 @@ def leader_and_lead(answers: Any) -> tuple[Any, int]:
     """For one sequence, live. The leader is given as it was first sampled."""
     if not _is_samples(answers):
         raise TypeError(f"answers must list the answers sampled so far, not {show(answers)}.")
-    cells = _as_cells(answers, "answers").tolist()
+    cells = as_cells(answers, "answers").tolist()
     classes = list(map(as_class, cells))
     try:
         counts = Counter(value for value in classes if value is not None)
@@ -51,7 +51,7 @@ def count_votes(answers: Any, labels: Any, lengths: Any) -> Votes:
     for rows in row_chunks(codes):
         leads[rows], leaders[rows] = _running_leads(codes[rows])
     if labels is not None:
-        labels = _as_cells(labels, "labels")
+        labels = as_cells(labels, "labels")
     if not _is_one_kind(distinct):
         distinct, labels = _as_text(distinct, labels)
     return Votes(_named(distinct, codes), _named(distinct, leaders), leads, labels, lengths)
@@ -86,12 +86,14 @@ def _running_leads(codes: Array) -> tuple[Array, Array]:
 def _as_votes(answers: Any, lengths: Any) -> tuple[Array, Array | None]:
     """As `as_sequences`, but an answer may itself be a tuple."""
     found = None
-    votes = _as_cells(answers, "answers")
+    votes = as_cells(answers, "answers")
     if votes.ndim == 1 and len(votes) and all(map(_is_samples, votes)):
-        rows = [row if isinstance(row, list) else _as_cells(row, "answers") for row in votes]
+        rows = [row if isinstance(row, list) else as_cells(row, "answers") for row in votes]
         sizes = np.array(list(map(len, rows)))
         if not sizes.all():
-            raise ValueError(f"answers has no samples in row {sizes.argmin()}. Drop that sequence.")
+            raise ValueError(
+                f"answers has no samples in row {sizes.argmin()}. For no answer, pass [None]."
+            )
         check_size(len(sizes), sizes.max(), "answers", filled=sizes.sum())
         votes = np.full((len(sizes), sizes.max()), None)
         votes[within(sizes, sizes.max())] = np.fromiter(chain.from_iterable(rows), object)
@@ -110,7 +112,8 @@ def _is_samples(value: Any) -> bool:
     return isinstance(value, Sized) and isinstance(value, Iterable) and is_ordered
 
 
-def _as_cells(values: Any, name: str) -> Array:
+def as_cells(values: Any, name: str) -> Array:
+    """As `as_array`, but a list is flat, whatever it holds: an answer may itself be a tuple."""
     if hasattr(values, "__array__") or hasattr(values, "detach") or not _is_samples(values):
         return as_array(values, name)
     return np.fromiter(values, object, len(values))
@@ -121,15 +124,15 @@ def _is_one_kind(distinct: list[Any]) -> bool:
 
 
 def _as_text(distinct: list[Any], labels: Array | None) -> tuple[list[Any], Array | None]:
-    """Name answers of any other kind by their repr, keeping unequal ones apart."""
+    """Name answers of any other kind by their text, keeping unequal ones apart."""
     truths, codes = ([], None) if labels is None else encode(labels, "labels")
     truths = list(map(as_class, truths))
     names = {value: value for value in (*distinct, *truths) if isinstance(value, str | None)}
     taken = set(names)
     for value in (*distinct, *truths):
         if value not in names:
-            name = repr(value)
-            names[value] = f"{name} #{len(names)}" if name in taken else name
+            name = str(as_name(value))
+            names[value] = f"{name}{TWIN_MARK} #{len(names)}" if name in taken else name
             taken.add(names[value])
     if codes is not None:
         labels = np.array([names[truth] for truth in truths], object)[codes]

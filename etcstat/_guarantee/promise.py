@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import KW_ONLY, asdict, dataclass, replace
-from enum import Enum
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -21,6 +20,7 @@ from etcstat._base.checks import (
     check_flag,
     check_share,
 )
+from etcstat._data.names import as_name, has_name
 from etcstat._data.record import Record
 
 Name: TypeAlias = str | float | None  # Of a class or a cohort.
@@ -38,9 +38,9 @@ class Claim:
     ----------
     alpha : float
         The tolerated risk among those sequences.
-    label : str, number or bool, optional
+    label : str, number or other name, optional
         Their true class. For traces without labels, it is their full-input answer.
-    cohort : str, number or bool, optional
+    cohort : str, number or other name, optional
         Their entry in the `cohorts` of the traces, such as a site or a language.
     risk : {"gap", "net", "disagreement", "custom"}, optional
         By default, that of the main promise.
@@ -62,8 +62,8 @@ class Claim:
 
     alpha: float
     _: KW_ONLY
-    label: str | float | None = None
-    cohort: str | float | None = None
+    label: Any = None
+    cohort: Any = None
     risk: RiskName | None = None
     control: Control = "marginal"
 
@@ -158,17 +158,15 @@ def as_claims(also: Claim | Iterable[Claim] | None) -> tuple[Claim, ...]:
     return claims
 
 
-def _as_name(value: Any, name: str) -> Any:
+def _as_name(value: Any, field: str) -> Name:
     """One class or cohort, as a plain value that JSON can hold."""
-    if isinstance(value, Enum):
-        value = value.value
-    if isinstance(value, np.generic):
-        value = value.item()
-    if isinstance(value, str | int | None) or (isinstance(value, float) and math.isfinite(value)):
-        return value
+    name = as_name(value)
+    is_finite = math.isfinite(name) if isinstance(name, float) else name is not None
+    if value is None or (is_finite and isinstance(value, Hashable)):
+        return name
     raise TypeError(
-        f"{name} must be one string, number or boolean, not {value!r}. "
-        f"For several, make a Claim for each {name}."
+        f"{field} must be one string, number or other name, not {value!r}. "
+        f"For several, make a Claim for each {field}."
     )
 
 
@@ -181,25 +179,25 @@ def classes_of(record: Record) -> Array | None:
 
 def members_of(record: Record, label: Name, cohort: Name) -> Array | None:
     """A mask of the rows of a claim's class and cohort, or None for all. No rule can change it."""
-    masks = [_equals(column, value) for _, value, column in _conditions(record, label, cohort)]
+    masks = [has_name(column, value) for _, value, column in _conditions(record, label, cohort)]
     return np.logical_and.reduce(masks) if masks else None
 
 
-def check_members_occur(record: Record, claims: tuple[Claim, ...]) -> None:
-    """Refuse a claim about a class or a cohort that no row has: it is most likely misspelt."""
-    for claim in claims:
-        for name, value, column in _conditions(record, claim.label, claim.cohort):
-            if not _equals(column, value).any():
-                found = sorted(
-                    {repr(entry) for entry in column.tolist()}, key=lambda r: (len(r), r)
-                )
-                listed = [entry[:40] for entry in found[:MOST_NAMES_LISTED]]
-                n_hidden = len(found) - len(listed)
-                more = f", and {n_hidden:,} more" if n_hidden else ""
-                raise ValueError(
-                    f"also has a claim with {name}={value!r}, but no sequence has that {name}. "
-                    f"Those that occur are {', '.join(listed)}{more}."
-                )
+def spelt_as_recorded(claim: Claim, record: Record) -> Claim:
+    """The claim with the record's own names. One that no row has is most likely misspelt."""
+    names: dict[str, Any] = {}
+    for field, value, column in _conditions(record, claim.label, claim.cohort):
+        if not (spellings := set(column[has_name(column, value)].tolist())):
+            found = sorted(map(repr, set(column.tolist())), key=lambda text: (len(text), text))
+            listed = [entry[:40] for entry in found[:MOST_NAMES_LISTED]]
+            n_hidden = len(found) - len(listed)
+            more = f", and {n_hidden:,} more" if n_hidden else ""
+            raise ValueError(
+                f"also has a claim with {field}={value!r}, but no sequence has that {field}. "
+                f"Those that occur are {', '.join(listed)}{more}."
+            )
+        names[field] = value if value in spellings or len(spellings) > 1 else spellings.pop()
+    return replace(claim, **names)
 
 
 def _conditions(record: Record, label: Name, cohort: Name) -> list[tuple[str, str | float, Array]]:
@@ -215,7 +213,7 @@ def _conditions(record: Record, label: Name, cohort: Name) -> list[tuple[str, st
         if record.unlabelled is not None and record.unlabelled.any():
             raise ValueError(
                 f"The claim with label={label!r} needs the class of every sequence, but "
-                f"{record.unlabelled.sum():,} have no label. Label them, or drop the claim."
+                f"{record.unlabelled.sum():,} have no label. Label them, or leave out the claim."
             )
         conditions.append(("label", label, classes))
     if cohort is not None:
@@ -226,9 +224,3 @@ def _conditions(record: Record, label: Name, cohort: Name) -> list[tuple[str, st
             )
         conditions.append(("cohort", cohort, record.cohorts))
     return conditions
-
-
-def _equals(column: Array, value: str | float) -> Array:
-    if column.dtype.kind != "O" and (column.dtype.kind == "U") != isinstance(value, str):
-        return np.zeros(len(column), bool)
-    return column == value

@@ -8,13 +8,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 from statistics import NormalDist
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
 
 from etcstat._base.arrays import Array, at_last_step, within
 from etcstat._base.spacing import clear_of_unseen
+from etcstat._data.names import key
 from etcstat._data.record import Record, lengths_of, select_rows
 from etcstat._learned.scorer import (
     LARGEST_ENTRY,
@@ -213,10 +214,11 @@ def _classes(predictions: Array, can_stop: Array) -> tuple[str | float, ...]:
     is_new = can_stop.copy()
     is_new[:, 1:] &= predictions[:, 1:] != predictions[:, :-1]
     rows, answers = is_new.nonzero()[0].tolist(), predictions[is_new].tolist()
+    spellings: dict[Any, Any] = {None: None}  # The first of each key stands for all.
+    as_class = {one: spellings.setdefault(key(one), one) for one in dict.fromkeys(answers)}
     # For each row, the answers that it gave, in order of first appearance.
-    given = [
-        pair for pair in dict.fromkeys(zip(rows, answers, strict=True)) if can_be_class(pair[1])
-    ]
+    pairs = dict.fromkeys(zip(rows, map(as_class.get, answers), strict=True))
+    given: list[tuple[int, Any]] = [pair for pair in pairs if can_be_class(pair[1])]
     if _are_numbered_by_row(given):
         return ()
     common = Counter(answer for _, answer in given).most_common(MOST_CLASSES)

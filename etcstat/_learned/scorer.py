@@ -10,6 +10,7 @@ import math
 from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
+from enum import Enum
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -17,6 +18,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 
 from etcstat._base.arrays import Array
+from etcstat._data.names import Categories, key
 from etcstat._data.record import Record
 
 Value = TypeVar("Value")
@@ -48,28 +50,57 @@ def can_be_class(value: Any) -> bool:
     return type(value) in (bool, int, float) and abs(value) <= 2**53 and value == int(value)
 
 
-class Classes(dict[Any, int]):
-    """Numbers the known classes from 1. Any other answer, or None, gets 0."""
+class Classes:
+    """Reads answers for a learned rule, in the same way in calibration and live."""
 
     def __init__(self, names: tuple[Any, ...]) -> None:
         kinds = {type(name) is str for name in names}
         if not all(map(can_be_class, names)) or len(kinds) > 1 or len(set(names)) < len(names):
             raise ValueError("classes must be all strings or all whole numbers, each named once.")
-        super().__init__((name, number) for number, name in enumerate(names, start=1))
-        self._are_text = True in kinds
+        self.numbers = {name: number for number, name in enumerate(names, start=1)}
+        self._by_key = {key(name): name for name in names} | {None: None}
+        self._are_text, self._are_numbers = True in kinds, False in kinds
+        self._are_words = len(names) > 1 and all(type(key(name)) is str for name in names)
 
-    def __missing__(self, answer: Any) -> int:
-        # To take "3" for a class other than 3 would apply a rule that was never tested.
-        if self and (type(answer) is str) != self._are_text and can_be_class(answer):
+    def read(self, answer: Any) -> Any:
+        """The class that an answer spells, or else its key."""
+        try:
+            if answer in self.numbers:
+                return answer
+        except TypeError:
+            if getattr(answer, "ndim", None) != 0:  # An array of one cell is fine.
+                raise TypeError(
+                    "prediction must be one string, number or other name, or None for no answer, "
+                    f"not {type(answer).__name__}. Pass it as it was recorded."
+                ) from None
+        if (found := key(answer)) in self._by_key:
+            return self._by_key[found]
+        self._refuse_other_naming(answer, found)
+        return found
+
+    def read_all(self, answers: Array) -> Array:
+        """The same for a flat array."""
+        if answers.dtype.kind in "biu" and not self._are_text and answers.min() >= 0:
+            return answers
+        distinct = Categories.of(answers)
+        if distinct.fault:
+            self.read(distinct.fault[1])
+        return np.fromiter(map(self.read, distinct.values), object)[distinct.codes]
+
+    def _refuse_other_naming(self, answer: Any, found: Any) -> None:
+        """To take "cat" for a new class, and not for class 3, would run a rule never tested."""
+        if isinstance(answer, Enum) and answer.name in self.numbers:
+            raise TypeError(
+                f"prediction is {answer!r}, which stands for its value, but the rule knows it as "
+                f"{answer.name!r}. Pass its .name."
+            )
+        is_position = not isinstance(answer, str) and found in range(len(self.numbers))
+        if (self._are_words and is_position) or (self._are_numbers and type(found) is str):
             raise TypeError(
                 f"prediction is {answer!r}, but the rule knows classes such as "
-                f"{next(iter(self))!r}: one is text and the other is not. "
+                f"{next(iter(self.numbers))!r}: one is text and the other is not. "
                 "Pass it in the type in which it was recorded."
             )
-        return 0
-
-    def numbers(self, answers: Array) -> list[int] | int:
-        return [self[answer] for answer in answers.tolist()] if self else 0
 
 
 class History:
@@ -91,10 +122,11 @@ class History:
         level[np.isnan(confidence)] = 0
         trend = 16 * level if self._is_new else trend - trend // 4 + 4 * level
         if answers is not None:
+            answers, numbers = self._classes.read_all(answers), self._classes.numbers
             changed = np.ones(len(level), bool) if self._is_new else answers != self._answers
             held = np.where(changed, 0, np.minimum(held + 1, MOST_HELD))
             predicted = predicted.copy()
-            predicted[changed] = self._classes.numbers(answers[changed])
+            predicted[changed] = [numbers.get(answer, 0) for answer in answers[changed].tolist()]
         self._state = np.array([trend, held, predicted])
         self._answers, self._is_new = answers, False
         return Features(level, trend // 16, held, predicted)

@@ -7,13 +7,13 @@ import math
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from etcstat._base.arrays import Array, at_last_step
+from etcstat._base.arrays import Array, at_last_step, row_chunks, within
 from etcstat._base.checks import RiskName, warn
-from etcstat._data.names import blank_of
+from etcstat._data.names import blank_of, is_missing
 from etcstat._data.record import Record, evenly_spaced, lengths_of, select_rows
 from etcstat._guarantee.counting import Counted, promised_columns
 from etcstat._guarantee.losses import losses_of
@@ -34,9 +34,11 @@ NEGLECT_FALSE_ALARMS = 0.001  # and too high to be chance.
 INSPECTED_ROWS, INSPECTED_STEPS = 1000, 8
 FALSE_ALARM_RATE = 1e-7
 WRONG_WAY_SIGMAS = 4.0
-
+FEWEST_OF_A_CLASS, FEWEST_FOR_A_SCALE = 5, 100
 
 _MAX_COUNTED_CLASS = 2**16
+
+Suspicion: TypeAlias = Literal["no losses", "one class", "backwards"]
 
 
 class Tested(NamedTuple):
@@ -108,7 +110,7 @@ class Notes:
     rows_per_test_row: float  # Of the sequences, or groups, that the test rows were split from.
     costs: Costs | None
     graded: bool  # Whether answers have a fractional quality.
-    backwards: bool  # Whether higher scores seem to be the less sure.
+    suspicion: Suspicion | None
     wants_advice: bool
     alternatives: Mapping[str, float]  # What other options would likely spend.
     rival: float | None  # What the best rule of the other kind, learned or plain, would spend.
@@ -184,7 +186,9 @@ def _most_losses(hypothesis: Hypothesis, level: float, halts: int, gains: int) -
     return bisect_left(range(halts - gains + 1), True, key=fails) - 1
 
 
-def notes_on(walk: Walk, n_independent: int, *, backwards: bool, on_frontier: bool) -> Notes:
+def notes_on(
+    walk: Walk, n_independent: int, *, suspicion: Suspicion | None, on_frontier: bool
+) -> Notes:
     tested, screening = walk.tested, walk.screening
     # A frontier's careful points are meant to save little.
     wants_advice = walk.spent == 1 if on_frontier else walk.spent > SAVES_LITTLE
@@ -202,7 +206,7 @@ def notes_on(walk: Walk, n_independent: int, *, backwards: bool, on_frontier: bo
         rows_per_test_row=n_independent / max(len(tested), 1),
         costs=None if tested.record.cost is None else tested.costs(walk.halt_times),
         graded=not tested.record.binary and tested.record.quality is not None,
-        backwards=backwards,
+        suspicion=suspicion,
         wants_advice=wants_advice,
         alternatives=other_options,
         rival=_rival_cost(walk),
@@ -280,9 +284,32 @@ def warn_if_ordered(tested: Sample, risk: RiskName) -> None:
             return
 
 
-def score_runs_backwards(record: Record, risk: RiskName) -> bool:
-    """Whether, within a step, the rows with the higher scores clearly lose more."""
+def suspicion_of(record: Record, risk: RiskName) -> Suspicion | None:
+    parts = (select_rows(record, rows) for rows in row_chunks(record.confidence))
+    if record.n_steps > 1 and not any((losses_of(part, risk) > 0).any() for part in parts):
+        return "no losses"
     rows = select_rows(record, slice(None, None, -(-len(record) // INSPECTED_ROWS)))
+    if _is_of_one_class(rows):
+        return "one class"
+    return "backwards" if _runs_backwards(rows, risk) else None
+
+
+def _is_of_one_class(rows: Record) -> bool:
+    """Whether one cut of the confidence tells the two answers apart, as 0.5 does for p."""
+    if rows.predictions is None:
+        return False
+    can_stop = within(lengths_of(rows) - 1, rows.n_steps)
+    classes, counts = np.unique(at_last_step(rows.predictions, rows.lengths), return_counts=True)
+    if len(classes) != 2 or counts.min() < FEWEST_OF_A_CLASS or is_missing(classes).any():
+        return False
+    first, second = (rows.confidence[can_stop & (rows.predictions == one)] for one in classes)
+    if min(len(np.unique(first)), len(np.unique(second))) < FEWEST_OF_A_CLASS:
+        return False
+    return bool(first.max() <= second.min() or second.max() <= first.min())
+
+
+def _runs_backwards(rows: Record, risk: RiskName) -> bool:
+    """Whether, within a step, the rows with the higher scores clearly lose more."""
     lengths = lengths_of(rows)
     n_steps = max(int(np.median(lengths)) - 1, 1)
     steps = np.arange(0, n_steps, -(-n_steps // INSPECTED_STEPS))
@@ -297,6 +324,15 @@ def score_runs_backwards(record: Record, risk: RiskName) -> bool:
     sides, losses = (usable * (a - a.sum(axis=1)[:, None] / n_usable) for a in (sides, losses))
     by_row = (sides * losses).sum(axis=0)  # Rows are independent, and their steps are not.
     return bool(by_row.sum() > WRONG_WAY_SIGMAS * np.sqrt((by_row**2).sum()) + 1e-9)
+
+
+def confidence_range(record: Record) -> list[float] | None:
+    """The least and the greatest finite confidence, if there are enough rows to show the scale."""
+    rows = select_rows(record, evenly_spaced(len(record), INSPECTED_ROWS))
+    scores = rows.confidence[within(lengths_of(rows), rows.n_steps) & np.isfinite(rows.confidence)]
+    if len(rows) < FEWEST_FOR_A_SCALE or not len(scores) or scores.min() == scores.max():
+        return None
+    return [float(scores.min()), float(scores.max())]
 
 
 def _is_clustered(marked: Array) -> bool:

@@ -15,10 +15,14 @@ from etcstat._text.promises import (
     risk_in_words,
 )
 
-BACKWARDS = (
-    "The confidence seems to run the wrong way: higher scores lose more often. It must be higher "
-    "where the model is surer, so for an entropy or a variance, pass its negative."
-)
+SUSPICIONS: dict[str | None, str] = {
+    "no losses": "No sequence loses anything at any step, so every rule passes. Check that the "
+    "steps are not copies of one, and that the last is the full input and is sometimes right.",
+    "one class": "The confidence seems to be the probability of one class, which is lowest where "
+    "the model is surest of the other. Pass np.maximum(p, 1 - p), or for a margin its abs.",
+    "backwards": "The confidence seems to run the wrong way: higher scores lose more often. It "
+    "must be higher where the model is surer, so for an entropy or a variance, pass its negative.",
+}
 
 _FEATURES = {
     "level": "the confidence",

@@ -1,4 +1,4 @@
-"""Claims as they are typed, such as `0.1,label=fault`, and their match to the data's names."""
+"""Claims as they are typed, such as `0.1,label=fault`."""
 
 import re
 from argparse import ArgumentTypeError
@@ -22,15 +22,3 @@ def parse_claim(text: str) -> dict[str, Any]:
         f"{text!r} is not a claim. Write its alpha, then any of {'=, '.join(_KEYS)}= once, with "
         "commas between, such as 0.1,label=fault"
     )
-
-
-def name_in(column: Any, text: str) -> Any:
-    """The entry of an array that `text` spells. Without one, the text, for others to refuse."""
-    names = set() if column is None else set(column.tolist())
-    if text in names:
-        return text
-    spelt: list[Any] = [{"true": True, "false": False}.get(text.lower(), text)]
-    for convert in (int, float):
-        with suppress(ValueError):
-            spelt.append(convert(text))
-    return next((name for value in spelt for name in names if name == value), text)

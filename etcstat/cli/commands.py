@@ -13,8 +13,6 @@ import numpy as np
 import etcstat
 from etcstat._base.checks import Control, check_workers
 from etcstat._base.files import check_destination
-from etcstat._guarantee.promise import classes_of
-from etcstat.cli.claims import name_in
 from etcstat.tradeoff import check_budget
 
 _PROMISE = ("delta", "control", "method", "risk", "pvalue", "seed")
@@ -101,7 +99,7 @@ def evaluate(options: Namespace) -> str:
 def coverage(options: Namespace) -> str:
     population, workers = _population(options), check_workers(options.workers)
     study = {name: getattr(options, name) for name in ("n", "alpha", "trials")}
-    study |= _promise(options, population)
+    study |= _promise(options)
     with ProcessPoolExecutor(workers) if workers > 1 else nullcontext() as executor:
         result = etcstat.check_coverage(population, executor=executor, **study)
     return _show(result, options)
@@ -126,7 +124,7 @@ def _traces_and_settings(options: Namespace) -> tuple[etcstat.Traces, dict[str, 
         )
     traces = _load(options.file, options)
     screening = None if options.screening is None else _load(options.screening, options)
-    return traces, _promise(options, traces) | {"screening": screening, "workers": options.workers}
+    return traces, _promise(options) | {"screening": screening, "workers": options.workers}
 
 
 def _load(path: str, options: Namespace) -> etcstat.Traces:
@@ -151,14 +149,11 @@ def _is_same_file(first: str | None, second: str | None) -> bool:
     return len(paths) == 2 and os.path.samefile(*paths)
 
 
-def _promise(options: Namespace, traces: etcstat.Traces) -> dict[str, Any]:
-    claims, columns = [], {"label": classes_of(traces), "cohort": traces.cohorts}
-    for typed in options.claim:
-        names = {key: name_in(columns[key], typed[key]) for key in typed.keys() & columns.keys()}
-        try:
-            claims.append(etcstat.Claim(**typed | names))
-        except ValueError as error:
-            raise ValueError(f"--claim: {error}") from None
+def _promise(options: Namespace) -> dict[str, Any]:
+    try:
+        claims = [etcstat.Claim(**typed) for typed in options.claim]
+    except ValueError as error:
+        raise ValueError(f"--claim: {error}") from None
     return {name: getattr(options, name) for name in _PROMISE} | {"also": claims}
 
 

@@ -143,3 +143,19 @@ def test_damage_is_refused_or_harmless(saved, place, flip, truncate):
         assert "traces.npz" in str(error)  # noqa: PT017
     else:
         assert_same(loaded, traces)
+
+
+@pytest.mark.parametrize(
+    ("extra", "said"),
+    [
+        ({"quality": np.linspace(0, 1, 8)}, "quality is not read"),
+        ({"quality": np.arange(16).reshape(8, 2)}, "quality is not read"),
+        ({"quality": np.array([{}])}, "quality is not read"),
+        ({"question": np.arange(8) // 2}, "8 sequences for 4 values"),
+        ({"weights": np.ones(8)}, "count alike"),
+    ],
+)
+def test_arrays_that_are_left_unread(extra, said, tmp_path):
+    np.savez(tmp_path / "log.npz", confidence=np.ones((8, 2)), predictions=np.eye(8, 2), **extra)
+    with pytest.warns(UserWarning, match=said):
+        assert Traces.load(tmp_path / "log.npz").quality is None

@@ -10,6 +10,7 @@ import zipfile
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet
 import pytest
 from numpy.testing import assert_array_equal
 
@@ -105,3 +106,28 @@ def test_parquet_without_pyarrow(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyarrow", None)
     with pytest.raises(ImportError, match=r"etcstat\[parquet\]"):
         Traces.load(tmp_path / "log")
+
+
+@pytest.mark.parametrize("level", range(1, 10))
+def test_every_level_of_bzip2(level, tmp_path):
+    (tmp_path / "log").write_bytes(bz2.compress(CONTENTS["CSV"], level))
+    assert_is_sample(Traces.load(tmp_path / "log"))
+
+
+@pytest.mark.parametrize("module", [gzip, bz2, lzma])
+def test_no_part_of_a_joined_file_is_lost_in_silence(module, tmp_path):
+    middle = CONTENTS["CSV"].index(b"\n4,1") + 1
+    first, second = map(module.compress, (CONTENTS["CSV"][:middle], CONTENTS["CSV"][middle:]))
+    (tmp_path / "log").write_bytes(first + bytes(4 * (module is lzma)) + second)
+    assert_is_sample(Traces.load(tmp_path / "log"))
+    (tmp_path / "log").write_bytes(first + b"?" + second[1:])
+    with pytest.raises(ValueError, match="damaged"):
+        Traces.load(tmp_path / "log")
+
+
+def test_the_code_in_the_message_opens_a_parquet_folder(tmp_path):
+    FRAME.to_parquet(tmp_path / "log", partition_cols=["label"])
+    with pytest.raises(IsADirectoryError) as caught:
+        Traces.load(tmp_path / "log")
+    code = re.search(r"Traces\.from_table.*\)", str(caught.value))[0]
+    assert_is_sample(eval(code, {"Traces": Traces, "pyarrow": pyarrow, "path": tmp_path / "log"}))

@@ -105,10 +105,16 @@ def test_encodings_and_line_ends(read, text, end, encoding):
     assert arrays["labels"].tolist() == ["cat", "dog", "bœuf é"] * 2
 
 
-def test_windows_bytes_late_in_a_utf8_file(read):
-    text = one_step(prediction=["é"] + ["a"] * 10_000)
-    predictions = read(text.encode() + "10001\t1\t1\té\n".encode("cp1252"))["predictions"]
-    assert predictions[[0, -1], 0].tolist() == ["é", "é"]
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_the_only_accent_comes_late(read, encoding):
+    text = one_step(prediction=["a"] * 30_000 + ["é"])
+    assert read(text.encode(encoding))["predictions"][-1, 0] == "é"
+
+
+@pytest.mark.parametrize("answer", ["猫犬鳥", "ĠÃ©▁", "😀", "éééééé"])
+def test_utf8_is_never_taken_for_another_encoding(read, answer):
+    for n in 1, 30:
+        assert read(one_step(prediction=[answer] * n))["predictions"][-1, 0] == answer
 
 
 @pytest.mark.parametrize(
@@ -143,8 +149,9 @@ def test_ambiguous_numbers(read, delimiter, cells):
 
 @pytest.mark.parametrize("cell", ["1_0", "1,2,3", "1.2.3", "0 5", "NaN", "#DIV/0!", "-", "TRUE"])
 def test_not_numbers(read, cell):
-    with pytest.raises(ValueError, match=r"line 3 \(id '1'\): the confidence .* is not a number"):
-        read(one_step(confidence=["0.5", cell]))
+    problem = "is missing" if cell in ("NaN", "#DIV/0!") else ".* is not a number"
+    with pytest.raises(ValueError, match=rf"line 3 \(id '1'\): the cost {problem}"):
+        read(one_step(cost=["0.5", cell]))
 
 
 @pytest.mark.parametrize(
@@ -313,3 +320,8 @@ def test_damaged_files_give_arrays_or_a_clear_error(read, content, edits):
 def test_floats_come_back_to_the_bit(read, values, mark):
     cells = [repr(value).replace(".", mark) for value in [0.5, *values]]
     assert read(one_step(";", confidence=cells))["confidence"][1:, 0].tolist() == values
+
+
+def test_versions_that_both_labels_and_model_know_are_two_classes(read):
+    versions = ["3.1", "3.10", "3.2"]
+    assert read(one_step(prediction=versions, label=versions))["labels"].tolist() == versions

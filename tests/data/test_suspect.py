@@ -6,17 +6,21 @@ The suite turns every warning that a test does not expect into an error.
 import datetime
 import enum
 import json
+import re
 import tracemalloc
 import uuid
+import warnings
 
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 
-from etcstat import Traces, datasets
+from etcstat import Traces, calibrate, datasets
 from etcstat._data.census import ClassCensus
+from etcstat._data.suspect import inspect
 from tests.helpers import SHARED
 
 FASHION = datasets.fashion_mnist()[:1000]
@@ -303,8 +307,94 @@ def test_the_census_stays_small_and_quiet_on_open_answers():
 
 
 @pytest.mark.skipif(not SHARED_FILES, reason="the recorded traces are not part of the project")
-def test_recorded_traces_are_quiet():
+@pytest.mark.parametrize("size", [100, 400])
+def test_recorded_traces_and_their_samples_are_quiet(size):
     for path in SHARED_FILES:
         with np.load(path) as file:
-            if "confidence" in file:
-                assert len(Traces.load(path)) == len(file["confidence"])
+            if "confidence" not in file:
+                continue
+        traces, n_warned = Traces.load(path), 0
+        for seed in range(20):
+            sample = traces[np.random.default_rng(seed).permutation(len(traces))[:size]]
+            with warnings.catch_warnings(record=True, action="always") as caught:
+                inspect(sample, {})
+            n_warned += bool(caught)
+        assert n_warned <= 1, path.name
+
+
+RIGHT = Y[:, None] == P
+ROWS = np.arange(1000)
+FOUND = (Y != 6) | (ROWS % 3 == 0)
+ALARMS = np.where(np.arange(28) >= np.where(SOME, ROWS % 23 + 2, 99)[:, None], -1, 1)
+VERSIONS = np.array(["3.1", "3.10", "3.2", "3.20", *"456789"])
+CLEAN = {
+    "a last model that is always sure": lambda: Traces(
+        np.c_[C[:, [3, 9]].round(2), np.ones(1000)], P[:, [3, 9, 27]], Y
+    ),
+    "rounded log probabilities": lambda: Traces(np.log(C[:, ::13]).round(1), P[:, ::13], Y),
+    "a detector that answers -1": lambda: Traces(C, ALARMS),
+    "hexadecimal ids": lambda: Traces(C, P, Y, groups=[f"{row:x}" for row in ROWS]),
+    "versions as cohorts": lambda: Traces(C, P, Y, cohorts=VERSIONS[Y]),
+    "versions as classes": lambda: Traces(C, VERSIONS[P], VERSIONS[Y]),
+    "versions without labels": lambda: Traces(C, VERSIONS[P]),
+    "a class never found": lambda: Traces(C[FOUND], np.where(P == 6, 0, P)[FOUND], Y[FOUND]),
+    "few classes that are fractions": lambda: Traces(C, P + 0.5),
+    "grades beside predictions": lambda: Traces.from_quality(C, RIGHT, predictions=P),
+    "no confidence at the last step": lambda: Traces(np.c_[C[:, 1:], [np.nan] * 1000], P, Y),
+}
+
+
+@pytest.mark.parametrize("name", CLEAN)
+def test_clean_data_is_quiet(name):
+    assert "Warning" not in str(calibrate(CLEAN[name](), alpha=0.1))
+
+
+def test_a_rare_label_is_noticed_with_another_sign():
+    few = ROWS < 30
+    assert "255 in 30" in warning_of(Traces, C, P, np.where(few, 255, Y))
+    renamed = np.where(FOUND | (Y != 6), Y, 0), np.where(P == 6, 16, P)
+    assert "often ends in 16" in warning_of(Traces, C, renamed[1], renamed[0])
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: Traces.from_quality(C, np.zeros(C.shape, bool)),
+        lambda: Traces(C, P[:, [-1] * 28], Y),
+        lambda: Traces(SHORT[:, [0] * 28], P[:, [-1] * 28]),
+        lambda: Traces.from_losses(C, np.zeros(C.shape)),
+    ],
+)
+def test_a_calibration_says_when_nothing_can_lose(make):
+    with pytest.warns(UserWarning, match="No sequence loses anything"):
+        assert "No sequence loses anything" in str(calibrate(make(), alpha=0.1))
+
+
+def test_a_quality_has_the_checks_of_labels():
+    graded = Traces.from_quality
+    assert "lengths=" in warning_of(graded, np.where(PADDING, 1, C), RIGHT & ~PADDING)
+    assert "1 - quality" in warning_of(graded, C, ~RIGHT)
+    assert "one order" in warning_of(graded, C, np.roll(RIGHT, 1, axis=0), predictions=P)
+
+
+@pytest.mark.parametrize(("marker", "labels"), [("[invalid]", None), ("oops", NAMES[Y])])
+def test_a_marker_that_wins_votes(marker, labels):
+    failed = np.random.default_rng(0).random((1000, 15)) < 0.5
+    votes = np.where(failed, marker, NAMES[Y, None])
+    assert f"{marker!r} as the winner" in warning_of(Traces.from_votes, votes, labels)
+    Traces.from_votes(np.where(failed, None, votes), labels)
+
+
+@pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_the_code_in_the_messages_mends_the_frame(library):
+    columns = {f"t{step + 1}": C[:, step].astype(float) for step in range(28)}
+    for faulty in dict(sorted(columns.items())), {"index": 1.0 * ROWS} | columns:
+        said = warning_of(Traces.from_quality, frame := library(faulty), np.ones(frame.shape))
+        code = re.search(r"[Pp]ass (confidence.*)\.$", said, re.MULTILINE)[1]
+        assert_array_equal(Traces(eval(code, {"confidence": frame}), P).confidence, C)
+
+
+def test_what_was_saved_opens_again(tmp_path):
+    stray = Traces(C, np.where(ROWS[:, None] < 30, P + 10, P), Y)[:30]
+    stray.save(tmp_path / "traces.npz")
+    assert "no class in common" in warning_of(Traces.load, tmp_path / "traces.npz")

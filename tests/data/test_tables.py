@@ -122,7 +122,12 @@ def test_columns_that_only_share_the_name_of_quality_or_cohort():
         assert Traces.from_table(table(quality=[0.5] * 6)).quality is None
     with pytest.warns(UserWarning, match="quality is not read"):
         assert Traces.from_table(table(label=None, quality=["good"] * 6)).quality is None
-    assert Traces.from_table(table(quality=[1] * 6), columns={"quality": "quality"}).labels is None
+    for other in [0.5] * 3 + [0.25] * 3, [1, 2, 3] * 2:
+        with pytest.warns(UserWarning, match="quality is not read"):
+            assert Traces.from_table(table(label=None, quality=other)).quality is None
+    with pytest.warns(UserWarning, match="'label' is not read"):
+        assert Traces.from_table(table(quality=[1] * 6), columns={"quality": "quality"}).binary == 0
+    Traces.from_table(table(quality=[1] * 6), columns={"quality": "quality", "label": None})
     with pytest.warns(UserWarning, match="row 1 .* the same cohort"):
         assert Traces.from_table(table(cohort=range(6))).cohorts is None
     with pytest.raises(ValueError, match="the same cohort"):
@@ -168,8 +173,14 @@ def test_irregular_times_give_only_the_order():
             ),
             r"pandas\.wide_to_long.*\)",
         ),
+        (
+            pd.DataFrame(np.c_[CONFIDENCE, CONFIDENCE > 0.5]).set_axis(
+                [f"{name}{t}" for name in ("confidence", "prediction") for t in range(3)], axis=1
+            ),
+            r"pandas\.wide_to_long.*\)",
+        ),
     ],
-    ids=["steps that differ", "wide"],
+    ids=["steps that differ", "wide", "wide without an id"],
 )
 def test_the_code_in_the_message_converts_the_table(frame, code):
     with pytest.raises(ValueError, match=code) as caught:
@@ -368,3 +379,25 @@ def test_no_heavy_library_is_imported():
     heavy = "{'pandas', 'polars', 'numba', 'scipy'}"
     check = f"import sys, etcstat._data.tables; assert not {heavy} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", check], check=True)
+
+
+@pytest.mark.parametrize("kind", WITH_GAPS)
+def test_only_a_last_step_may_lack_its_confidence(kind):
+    confidence = [0.25, 0.5, None, 0.125, 0.625, None]
+    traces = Traces.from_table(kind(table(confidence=confidence)))
+    assert traces.confidence[:, -1].tolist() == [-np.inf, -np.inf]
+    with pytest.raises(ValueError, match=r'row 0 .* put "-inf"'):
+        Traces.from_table(kind(table(confidence=confidence[::-1])))
+
+
+@pytest.mark.parametrize("kind", WITH_GAPS)
+def test_a_question_that_sequences_share_and_weights(kind):
+    ids, steps = np.divmod(np.arange(40), 2)
+    columns = {name: column.tolist() for name, column in long_columns(ids, steps).items()}
+    with pytest.warns(UserWarning, match="20 sequences for 5 values of 'question_id'"):
+        read_frame(kind(columns | {"question_id": (ids // 4).tolist()}))
+    for fine in {"question_id": ids.tolist()}, {"prompt": ["Why?"] * 40}, {"height": [1] * 40}:
+        read_frame(kind(columns | fine))
+    with pytest.warns(UserWarning, match="may have weights"):
+        read_frame(kind(columns | {"sample_weight": [1] * 40}))
+    read_frame(kind(columns | {"weight": [1] * 40}), columns={"weight": None})

@@ -37,6 +37,7 @@ def test_the_certificate_gives_the_share_of_the_list_that_won(monkeypatch):
     assert "one of 2, had 40% of delta" in words(certificate)
 
 
+@pytest.mark.filterwarnings("ignore:No sequence loses anything")
 def test_a_proposer_cannot_learn_the_longest_test_row(monkeypatch):
     widths = []
     propose_with(monkeypatch, lambda screening: widths.append(screening.record.n_steps) or [])
@@ -79,6 +80,7 @@ def arrays_within_reach(start):
 
 @pytest.mark.parametrize("method", ["auto", "learned", "paper"])
 @pytest.mark.parametrize("way", [partial(calibrate, alpha=0.1), frontier])
+@pytest.mark.filterwarnings("ignore:No sequence loses anything")
 def test_no_attribute_leads_a_proposer_to_a_test_row(method, way, monkeypatch):
     marks = np.arange(1000.0)[:, None] + 5000  # Each row has a cost of its own.
     traces = Traces.from_losses(

@@ -30,7 +30,7 @@ WAYS = [
     ("also", "cause"),
     [
         ([Claim(0.1, label=9)], "no sequence has that label. Those that occur are 0, 1, 2, 3"),
-        ([Claim(0.1, label="1")], "label='1', but no sequence"),
+        ([Claim(0.1, label="11")], "label='11', but no sequence"),
         ([Claim(0.1, cohort="Rare")], "Those that occur are 'rare', 'common'"),
         ([Claim(0.1, risk="custom")], "cannot be measured"),
         ([0.1], "list of claims"),

@@ -110,6 +110,7 @@ def test_without_predictions_it_learns_from_the_course_of_the_confidence(size):
     assert_array_equal(result.rule.halt_times(confidence), evaluate(result.rule, traces).halt_times)
 
 
+@pytest.mark.filterwarnings("ignore:No sequence loses anything")
 def test_without_a_loss_to_learn_from_the_rule_is_plain():
     confidence = np.random.default_rng(0).random((3000, 3))
     traces = Traces.from_losses(confidence, np.zeros((3000, 3), bool))

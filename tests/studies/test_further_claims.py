@@ -74,6 +74,7 @@ def test_a_conditional_claim_covers_the_first_of_its_rows_to_stop():
     assert check_coverage(population, calibrator=marginal, **study).refuted
 
 
+@pytest.mark.filterwarnings("ignore:No sequence loses anything")
 def test_skipping_a_claim_without_rows_is_refuted():
     claim, population = Claim(0.1, label=1), synthetic.rare_class(0.5, rate=0.005)
 

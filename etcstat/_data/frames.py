@@ -1,0 +1,112 @@
+"""Data frames passed as arrays, whose column names or row indexes show that they would be misread.
+
+Each check takes the arguments by name, and returns a sentence or None.
+"""
+
+import re
+from collections import Counter
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from etcstat._base.arrays import as_array, show
+from etcstat._data.record import ENOUGH_ROWS
+from etcstat._data.spelling import numbers_in
+
+_INDEX_NAME = re.compile(r"|unnamed: \d+|(__)?index(_level_\d+__)?|idx|id|row(_nr)?", re.IGNORECASE)
+_PER_SEQUENCE = ("labels", "lengths", "groups", "cohorts")
+
+
+def check_columns(arguments: dict[str, Any]) -> str | None:
+    orders: dict[frozenset[Any], tuple[str, list[Any]]] = {}
+    for argument, frame in arguments.items():
+        if argument in _PER_SEQUENCE or not (names := column_names(frame)):
+            continue
+        leftovers = [name for name in names if _INDEX_NAME.fullmatch(str(name))]
+        if not leftovers and _starts_with_ids(frame):
+            leftovers = names[:1]
+        select = "{}.select({})" if hasattr(type(frame), "column_names") else "{}[{}]"
+        if leftovers:
+            keyword = "columns=" if hasattr(type(frame), "loc") else ""
+            return (
+                f"{argument} has a column {show(leftovers[0])} that looks like a row index, but is "
+                f"read as a step. Pass {argument}.drop({keyword}{leftovers[0]!r})."
+            )
+        by_text = dict(zip(map(str, names), names, strict=True))
+        if (ordered := _in_natural_order(list(by_text))) != list(by_text):
+            return (
+                f"{argument} has its columns in the order {show(names)}, and they are read as "
+                f"steps in that order, with {show(names[-1])} as the full input. If that is not "
+                f"meant, pass {select.format(argument, [by_text[text] for text in ordered])}."
+            )
+        other, others = orders.setdefault(frozenset(names), (argument, names))
+        if others != names:
+            wanted = others if "select" in select else f"{other}.columns"
+            return (
+                f"{argument} has the columns of {other} in another order, and both are read by "
+                f"position. Pass {select.format(argument, wanted)}."
+            )
+    return None
+
+
+def column_names(frame: Any) -> list[Any]:
+    for attribute in ("column_names", "columns"):  # An Arrow table's `columns` are its data.
+        # Asked of the class, since pandas also offers each column as an attribute.
+        if hasattr(type(frame), attribute):
+            return list(getattr(frame, attribute))
+    return []
+
+
+def _starts_with_ids(frame: Any) -> bool:
+    """Whether the first column holds distinct whole numbers, quite unlike the second."""
+    head = as_array(frame.head(100) if hasattr(frame, "head") else frame[:100], "frame")
+    if len(head) < ENOUGH_ROWS or head.shape[1] < 2 or head.dtype.kind not in "iuf":
+        return False
+    first, second = (len(np.unique(c[c == np.floor(c)])) for c in head[:, :2].T)
+    return first == len(head) > 2 * second
+
+
+def _in_natural_order(names: list[str]) -> list[str]:
+    """With the names that differ only in their numbers sorted by them, and the rest in place."""
+    parts = {name: numbers_in(name) for name in names}
+    [(pattern, _)] = Counter(parts[name][0] for name in names).most_common(1)
+    family = [name for name in names if parts[name][0] == pattern]
+    numbers = {name: parts[name][1] for name in family}
+    steps = list(pairwise(numbers[name] for name in family))
+    sizes_grow = all(a[-1:] < b[-1:] for a, b in steps)  # As in model-3.2-1b, model-3.1-8b.
+    counts_down = all(a > b for a, b in steps) and re.search(r"-\d", pattern)  # As in t-2, t-1.
+    if sizes_grow or counts_down:
+        return names
+    ordered = iter(sorted(family, key=numbers.__getitem__))
+    return [next(ordered) if name in numbers else name for name in names]
+
+
+def check_indexes(arguments: dict[str, Any]) -> str | None:
+    indexes = [
+        (argument, value.index)
+        for argument, value in arguments.items()
+        if hasattr(getattr(value, "index", None), "equals")
+        and (argument != "cost" or value.ndim == 2)
+    ]
+    for (first, expected), (argument, index) in pairwise(indexes):
+        if index.equals(expected) or _is_unrelated_default(index, expected):
+            continue
+        if differing := sum(str(a) != str(b) for a, b in zip(expected, index, strict=True)):
+            return (
+                f"{argument} and {first} have row indexes that disagree in {differing:,} of "
+                f"{len(index):,} rows, and rows are matched by position. Pass "
+                f"{argument}.loc[{first}.index] to match them by index, or {argument}.to_numpy() "
+                "if the order is right."
+            )
+    return None
+
+
+def _is_unrelated_default(first: Any, second: Any) -> bool:
+    """0, 1, 2, ... beside names of another kind says nothing about the order."""
+    return any(
+        one.dtype.kind == "i"
+        and np.array_equal(one, np.arange(len(one)))
+        and not one.isin(other.to_flat_index()).any()
+        for one, other in ((first, second), (second, first))
+    )
