@@ -49,6 +49,8 @@ def check_screening(screening: Traces, traces: Traces, hypotheses: Hypotheses) -
         )
     if screening.groups is not None and traces.groups is None:
         raise ValueError("screening has groups, but traces has none. Pass groups= to both.")
+    if (screening.probe_cost is None) != (traces.probe_cost is None):
+        raise ValueError("Only one of screening and traces has a probe_cost. Pass it to both.")
     _check_same_names(screening, "screening", traces)
     try:
         for hypothesis in hypotheses:

@@ -202,7 +202,7 @@ def certify(
 
     walk = procedure.certify(rules(), traces, rng)
     certificate = next(certificates_of([walk], procedure, traces, recorded_seed))
-    if walk.n_passed == 0:
+    if walk.last_passed is None:
         return certificate
     # The chosen rule keeps what it knows of its score and steps, where the traces say nothing.
     chosen = given[walk.n_passed - 1]
@@ -280,7 +280,8 @@ def procedure_for(
     risks = [risk_of(traces, claim.risk or main_risk.name) for claim in claims]
     claims = tuple(spelt_as_recorded(claim, traces) for claim in claims)
     marginal = control == "marginal" and all(claim.control == "marginal" for claim in claims)
-    chosen = _as_method(method, marginal=marginal, has_grid=grid is not None)
+    name = _as_method_name(method, marginal=marginal, has_grid=grid is not None)
+    chosen = method_named(name, marginal=marginal, probes=traces.probe_cost is not None)
 
     def test_for(risk: Risk) -> RiskTest:  # `pvalue` serves all losses like the main one.
         return risk.test(pvalue if risk.values == main_risk.values else None, chosen.pvalues)
@@ -323,7 +324,7 @@ def seeded(seed: Seed) -> tuple[int | None, np.random.Generator]:
     return int(seed) if isinstance(seed, Integral) else None, make_rng(seed)
 
 
-def _as_method(method: Any, *, marginal: bool, has_grid: bool) -> Method:
+def _as_method_name(method: Any, *, marginal: bool, has_grid: bool) -> MethodName:
     name = check_choice(method, "method", METHODS)
     if name == "single" and not marginal:
         raise ValueError(
@@ -335,7 +336,7 @@ def _as_method(method: Any, *, marginal: bool, has_grid: bool) -> Method:
             'grid lists thresholds for the confidence, but method="learned" sets them on a '
             'score of its own. Leave grid out, or use method="auto".'
         )
-    return method_named(name, marginal=marginal)
+    return name
 
 
 def _as_grid(grid: Any) -> Array:

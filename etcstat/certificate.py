@@ -210,6 +210,7 @@ class Certificate:
             "Score": rule.score and f"etcstat.scores.{rule.score}; use the same live.",
             "Steps": words.steps(rule.step_names),
             "Stops": words.stops(rule.first_step, self.time_used, self.cost_used, notes),
+            "Probes": self._probes() if notes.costs and notes.costs.last_step is None else None,
             "Cost": costs_in_words(notes.costs) if notes.costs else None,
             "Uses": words.uses(rule.scorer, self.method, notes),
             "Neglects": words.neglects(notes),
@@ -229,10 +230,19 @@ class Certificate:
                 return text, False
             return f"{text} {words.rows_wanted(more, limit.claim, self.promise)}", more < np.inf
         if not notes.passed:
-            return "There was no candidate to test.", False
+            return words.no_candidate(notes) if notes.too_dear is None else words.all_passed(
+                None
+            ), False
         if notes.alpha_is_found:
             return words.edge(limit_of(notes.passed[:1])), False
         return words.all_passed(limit_of(notes.passed) if self.promise.also else None), False
+
+    def _probes(self) -> str:
+        rule = self.rule
+        steps = [step for step in range(1, rule.n_steps + rule.open_ended) if rule.probes(step)]
+        if ends := [step for step in steps if rule.thresholds[step - 1] == -np.inf]:
+            return words.probes(steps[: steps.index(ends[0]) + 1], goes_on=False)
+        return words.probes(steps, goes_on=rule.open_ended and rule.probes(rule.n_steps))
 
     def _advice(self, notes: Notes) -> str:
         if self.rule.n_steps == 1 and not self.rule.open_ended:

@@ -66,6 +66,8 @@ class Coverage:
         The trials that broke a claim at each step. The last entry is for the overall risks.
     time_used : float
         The mean over trials. A rule that never stops is valid and useless, so read this too.
+    cost_used : float or None
+        The same for the share of the cost, if the population has `cost` or `probe_cost`.
     true_risks, times_used : ndarray, shape (trials,)
         For each trial's rule, the largest risk that the main promise covers, and the time used.
     true_risks_by_claim : ndarray, shape (trials, claims)
@@ -96,6 +98,7 @@ class Coverage:
     refuted: bool
     violations_by_step: Array
     time_used: float
+    cost_used: float | None = None
     true_risks: Array
     times_used: Array
     true_risks_by_claim: Array
@@ -115,7 +118,7 @@ class Coverage:
         )
 
     def __repr__(self) -> str:
-        promise, own_alphas = self.promise, self.own_alphas
+        promise, own_alphas, cost = self.promise, self.own_alphas, self.cost_used
         lines = {
             "Promise": words.studied(promise, own_alphas=own_alphas),
             "Violations": words.violations(self.violations, self.violation_rate, self.interval),
@@ -123,6 +126,7 @@ class Coverage:
             "At steps": words.violations_by_step(self.violations_by_step),
             "Labels": words.unlabelled_population(self.n_unlabelled),
             "Time used": f"{self.time_used:.1%} of the input.",
+            "Cost used": None if cost is None else f"{cost:.1%} of that of never stopping early.",
             "Verdict": f"{'Refuted' if self.refuted else 'Not refuted'} (p = {self.pvalue:.2g}).",
         }
         return report(words.study_title(self.trials, self.n, promise), lines)
@@ -201,7 +205,7 @@ def check_coverage(
     study = Study(population, n, procedure.hypotheses, run, int(make_rng(seed).integers(2**63)))
 
     n_claims = len(procedure.hypotheses)
-    true_risks, times_used = np.empty((trials, n_claims)), np.empty(trials)
+    true_risks, (times_used, costs_used) = np.empty((trials, n_claims)), np.empty((2, trials))
     alphas, own_alphas = np.empty(trials), alpha is None
     by_claim = np.zeros(n_claims, np.int64)
     by_step, violations, rules = np.zeros(population.n_steps, np.int64), 0, {}
@@ -210,9 +214,10 @@ def check_coverage(
         progress_bar(trials, "Calibrating", show=progress, unit=" trials") as bar,
         closing(results),
     ):
-        for index, rule, held_to, own_alpha, time_used, risks, violated in results:
+        for index, rule, held_to, own_alpha, time_used, cost_used, risks, violated in results:
             alphas[index], own_alphas = held_to, own_alphas or own_alpha
             rules[index], true_risks[index], times_used[index] = rule, risks, time_used
+            costs_used[index] = cost_used
             if violated.any():
                 violations += 1
                 by_claim += violated.any(axis=1)
@@ -235,6 +240,7 @@ def check_coverage(
         refuted=pvalue <= REFUTATION_LEVEL,
         violations_by_step=read_only(by_step),
         time_used=float(times_used.mean()),
+        cost_used=None if population.cost is None else float(costs_used.mean()),
         true_risks=read_only(true_risks[:, 0]),
         times_used=read_only(times_used),
         true_risks_by_claim=read_only(true_risks),

@@ -1,7 +1,7 @@
 """Measure a rule on recorded traces."""
 
 from collections.abc import Mapping
-from dataclasses import InitVar, dataclass
+from dataclasses import InitVar, dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -56,7 +56,8 @@ class Evaluation:
     time_used : float
         The mean share of its own steps that a sequence reads.
     cost_used : float
-        The total cost spent, over that of reading everything. Without `cost`, a step costs 1.
+        The total cost spent, over that of reading everything and answering once. Without `cost`
+        or `probe_cost`, a step costs 1.
     mean_cost : float or None
         The mean cost spent on a sequence, in the unit of the traces' `cost`. None without one.
     risk_name : str
@@ -241,14 +242,16 @@ def evaluate(
     thresholds, level = check_rule_fits(rule, traces), check_share(level, "level")
     kind = risk_of(traces, rule.promise.risk if risk is None and rule.promise else risk)
     check_promise_fits(rule, traces)
-    outcomes, sample = Outcomes.of(traces, thresholds, rule.scorer), Sample.of(traces)
+    outcomes = Outcomes.of(traces, thresholds, rule.scorer)
     losses = outcomes.losses(kind.name)
     totals = Totals(outcomes.sums(losses), outcomes.n_rows(), kind)
     risks = read_only(mean_loss(totals.sums))
     gaps = totals if kind.name == "gap" else _gaps(outcomes)
     accumulated_gap = None if gaps is None else read_only(mean_loss(gaps.sums))
-    time_used, cost_used = sample.time_and_cost(outcomes.halt_times, outcomes.weights)
-    costs = None if traces.cost is None else sample.costs(outcomes.halt_times, outcomes.weights)
+    sample = replace(Sample.of(traces), scorer=rule.scorer)  # Only to know which steps it probes.
+    halting = rule.thresholds, outcomes.halt_times, outcomes.weights
+    time_used, cost_used = sample.time_and_cost(*halting)
+    costs = None if traces.cost is None else sample.costs(*halting)
     n_unlabelled = 0 if traces.unlabelled is None else int(traces.unlabelled.sum())
     notes = _Notes(
         totals=totals,

@@ -34,7 +34,7 @@ from etcstat._base.limits import check_steps
 from etcstat._data.record import Record, set_fields
 from etcstat._data.sequences import as_confidence, as_sequences, as_step_names
 from etcstat._guarantee.promise import Claim, Promise
-from etcstat._learned.scorer import Scorer
+from etcstat._learned.scorer import Scorer, probed_steps
 from etcstat.streams import Batch, Scale, Stream
 
 if TYPE_CHECKING:
@@ -175,6 +175,21 @@ class StoppingRule:
         usable = self.thresholds if self.open_ended else self.thresholds[:-1]
         steps = np.flatnonzero(usable < np.inf)
         return int(steps[0]) + 1 if len(steps) else None
+
+    def probes(self, step: int) -> bool:
+        """Whether the rule needs the model's confidence and answer at `step`, counted from 1.
+
+        Where it does not, skip the work, and give a stream NaN and None. A sequence that ends at
+        such a step needs its answer all the same.
+        """
+        if check_count(step, "step") > self.n_steps and not self.open_ended:
+            raise ValueError(f"step is {step}, but {_describe_length(self)}")
+        return self._probed[min(step, self.n_steps) - 1]
+
+    @cached_property
+    def _probed(self) -> tuple[bool, ...]:
+        *early, last = probed_steps(self.thresholds, self.scorer).tolist()
+        return *early, last or not self.open_ended
 
     @overload
     def stream(self) -> Stream: ...

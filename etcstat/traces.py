@@ -14,7 +14,7 @@ from etcstat._base.arrays import Array, as_array
 from etcstat._base.checks import RiskName, check_choice, check_share, make_rng
 from etcstat._data import archive, build
 from etcstat._data.build import Score
-from etcstat._data.record import Groups, Record, replaced, select_rows, set_fields
+from etcstat._data.record import COSTS, Groups, Record, replaced, select_rows, set_fields
 from etcstat._guarantee.losses import losses_of, resolve_risk
 
 if TYPE_CHECKING:
@@ -50,6 +50,10 @@ class Traces(Record):
         The site, language or device type of each sequence, for claims about one of them.
     cost : array_like, shape (T,) or (n, T), optional
         The total cost of reading up to and including each step, in any unit.
+    probe_cost : float or array_like, shape (T,) or (n, T), optional
+        The price of getting the answer at a step, in the same unit and not cumulative. It is paid
+        only where a rule probes, and at a sequence's last step. Passing it declares that no step's
+        confidence or answer depends on the earlier probes. `cost` is then 0 by default.
 
     Attributes
     ----------
@@ -91,8 +95,9 @@ class Traces(Record):
         groups: ArrayLike | None = None,
         cohorts: ArrayLike | None = None,
         cost: ArrayLike | None = None,
+        probe_cost: ArrayLike | None = None,
     ) -> None:
-        shared = build.Shared(lengths, groups, cohorts, cost)
+        shared = build.Shared(lengths, groups, cohorts, cost, probe_cost)
         set_fields(self, **vars(build.from_answers(confidence, predictions, labels, shared)))
 
     @classmethod
@@ -107,6 +112,7 @@ class Traces(Record):
         groups: ArrayLike | None = None,
         cohorts: ArrayLike | None = None,
         cost: ArrayLike | None = None,
+        probe_cost: ArrayLike | None = None,
     ) -> Traces:
         """Traces from class probabilities of shape (n, T, K).
 
@@ -118,7 +124,7 @@ class Traces(Record):
         if not callable(score):
             score = _PROBABILITY_SCORES[check_choice(score, "score", _PROBABILITY_SCORES)]
         name = next((name for name, known in _PROBABILITY_SCORES.items() if known is score), None)
-        shared = build.Shared(lengths, groups, cohorts, cost)
+        shared = build.Shared(lengths, groups, cohorts, cost, probe_cost)
         record = build.from_probabilities(probabilities, labels, score, classes, shared)
         return cls._of(replaced(record, score=name))
 
@@ -132,6 +138,7 @@ class Traces(Record):
         groups: ArrayLike | None = None,
         cohorts: ArrayLike | None = None,
         cost: ArrayLike | None = None,
+        probe_cost: ArrayLike | None = None,
     ) -> Traces:
         """Traces from each sequence's sampled answers, in order. A step is one more sample.
 
@@ -146,7 +153,9 @@ class Traces(Record):
         >>> print(traces.predictions, traces.confidence)
         [['a' 'a' 'b' 'b']] [[1. 0. 1. 2.]]
         """
-        record = build.from_votes(answers, labels, build.Shared(lengths, groups, cohorts, cost))
+        record = build.from_votes(
+            answers, labels, build.Shared(lengths, groups, cohorts, cost, probe_cost)
+        )
         return cls._of(replaced(record, score=scores.vote_lead.__name__))
 
     @classmethod
@@ -161,6 +170,7 @@ class Traces(Record):
         groups: ArrayLike | None = None,
         cohorts: ArrayLike | None = None,
         cost: ArrayLike | None = None,
+        probe_cost: ArrayLike | None = None,
     ) -> Traces:
         """Traces from the (n, T) quality of the answer at each step.
 
@@ -179,7 +189,7 @@ class Traces(Record):
         >>> Traces.from_quality([[0.4, 0.6, 0.9]], [[0.25, 1.0, 0.75]]).losses("net")
         array([[ 0.5 , -0.25,  0.  ]])
         """
-        shared = build.Shared(lengths, groups, cohorts, cost)
+        shared = build.Shared(lengths, groups, cohorts, cost, probe_cost)
         return cls._of(build.from_quality(confidence, quality, predictions, binary, shared))
 
     @classmethod
@@ -193,6 +203,7 @@ class Traces(Record):
         groups: ArrayLike | None = None,
         cohorts: ArrayLike | None = None,
         cost: ArrayLike | None = None,
+        probe_cost: ArrayLike | None = None,
     ) -> Traces:
         """Traces with your own (n, T) losses for stopping each sequence at each step.
 
@@ -204,7 +215,7 @@ class Traces(Record):
         --------
         from_quality : Lets better early answers offset worse ones.
         """
-        shared = build.Shared(lengths, groups, cohorts, cost)
+        shared = build.Shared(lengths, groups, cohorts, cost, probe_cost)
         return cls._of(build.from_losses(confidence, losses, binary, shared))
 
     @classmethod
@@ -217,9 +228,9 @@ class Traces(Record):
     ) -> Traces:
         """Traces from a data frame with a row for each step of each sequence, in any order.
 
-        Its columns are id, step, confidence and prediction, and optionally label, group, cohort
-        and cost. A quality or a loss column may stand in for prediction and label, with `binary`
-        as for `from_quality` and `from_losses`. `columns` gives other names, such as
+        Its columns are id, step, confidence and prediction, and optionally label, group, cohort,
+        cost and probe_cost. A quality or a loss column may stand in for prediction and label, with
+        `binary` as for `from_quality` and `from_losses`. `columns` gives other names, such as
         ``{"id": "patient"}``.
         """
         from etcstat._data.tables import read_frame
@@ -290,7 +301,7 @@ class Traces(Record):
 
     def __repr__(self) -> str:
         steps = f"{self.n_steps}" if self.lengths is None else f"up to {self.lengths.max()}"
-        optional = ("labels", "quality", "custom_losses", "groups", "cohorts", "cost")
+        optional = ("labels", "quality", "custom_losses", "groups", "cohorts", *COSTS)
         present = [name.replace("_", " ") for name in optional if getattr(self, name) is not None]
         extras = f", with {', '.join(present)}" if present else ""
         return f"<Traces: {len(self):,} sequences of {steps} steps{extras}>"

@@ -9,7 +9,7 @@ import csv
 import hashlib
 import json
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -38,8 +38,8 @@ class Item:
 
 class Step(NamedTuple):
     log_probabilities: list[float]  # One for each option.
-    tokens: int  # All that the model has processed so far, the probes included.
-    tokens_in_one_piece: int  # What reading this far takes with a single probe.
+    tokens: int  # Of the prompt and the document so far.
+    probe_tokens: int
 
 
 class Reader:
@@ -54,24 +54,31 @@ class Reader:
     def model(self):
         return AutoModelForCausalLM.from_pretrained(self.name, dtype=torch.float32).eval()
 
-    def read(self, item: Item) -> Iterator[Step]:
-        """Weigh the options after each chunk. Nothing is read ahead."""
-        opening, probe, option_tokens = self._prompt(item)
+    def read(
+        self, item: Item, probes: Callable[[int], bool] = lambda number: True
+    ) -> Iterator[tuple[int, Step]]:
+        """Weigh the options after each chunk that `probes` names, and after the last."""
+        unread, probe, option_tokens = self._prompt(item)
         document, cache, tokens = self._encode(item.document), DynamicCache(), 0
-        for start in range(0, len(document), self.chunk_size):
-            chunk = document[start : start + self.chunk_size]
-            fresh = (opening if start == 0 else []) + chunk + probe
+        starts = range(0, len(document), self.chunk_size)
+        for number, start in enumerate(starts, start=1):
+            unread = unread + document[start : start + self.chunk_size]
+            if not probes(number) and number < len(starts):
+                continue
             with torch.inference_mode():
-                output = self.model(torch.tensor([fresh]), cache=cache, logits_to_keep=1)
+                output = self.model(
+                    torch.tensor([unread + probe]), past_key_values=cache, logits_to_keep=1
+                )
             cache.crop(-len(probe))  # The next chunk follows the document, not the probe.
-            tokens += len(fresh)
+            tokens, unread = tokens + len(unread), []
             log_probabilities = output.logits[0, -1, option_tokens].log_softmax(-1).tolist()
-            yield Step(log_probabilities, tokens, len(opening) + start + len(chunk) + len(probe))
+            yield number, Step(log_probabilities, tokens, len(probe))
 
     def fingerprint(self, item: Item) -> str:
         """Names a reading by the settings and the text that it depends on."""
         text = [item.document, item.question, item.options, item.lead]
-        return hashlib.sha256(json.dumps([self.name, self.chunk_size, text]).encode()).hexdigest()
+        settings = [self.name, self.chunk_size, Step._fields]
+        return hashlib.sha256(json.dumps([settings, text]).encode()).hexdigest()
 
     def _prompt(self, item: Item) -> tuple[list[int], list[int], list[int]]:
         """The tokens before the document, those after it, and the first token of each answer."""
@@ -144,7 +151,7 @@ def record(reader: Reader, items: list[Item], path: Path | None) -> list[list[St
     keys = [reader.fingerprint(item) for item in items]
     missing = {key: item for key, item in zip(keys, items, strict=True) if key not in known}
     for key, item in tqdm(missing.items(), desc="Recording", disable=not missing):
-        known[key] = list(reader.read(item))
+        known[key] = [step for _, step in reader.read(item)]
         if path is not None:
             with path.open("a") as file:
                 file.write("\n" + json.dumps([key, known[key]]))
@@ -175,32 +182,31 @@ def as_traces(items: list[Item], readings: list[list[Step]], prior: np.ndarray) 
         None if items[0].label is None else [item.label for item in items],
         lengths=[len(steps) for steps in readings],
         cost=[[step.tokens for step in steps] for steps in readings],
+        probe_cost=[[step.probe_tokens for step in steps] for steps in readings],
     )
 
 
 def run_live(reader: Reader, item: Item, prior: np.ndarray, rule: etcstat.StoppingRule):
     """The step at which the rule stops the model, and the answer there."""
-    for number, step in enumerate(reader.read(item), start=1):
+    for number, step in reader.read(item, rule.probes):
         answer, confidence = decide(step, prior)
         if rule.should_stop(number, confidence):
             break
     return number, answer
 
 
-def compare(results: dict[str, etcstat.Evaluation], readings: list[list[Step]]) -> None:
-    def show(name: str, tokens: int, accuracy: float | None, risk: float) -> None:
+def compare(results: dict[str, etcstat.Evaluation]) -> None:
+    def show(name: str, tokens: float, saved: float, accuracy: float | None, risk: float) -> None:
         shown = "-" if accuracy is None else f"{accuracy:.1%}"
-        print(f"{name:32}{tokens:>9,}{1 - tokens / baseline:>7.0%}{shown:>10}{risk:>14.3f}")
+        print(f"{name:32}{tokens:>9,.0f}{saved:>7.0%}{shown:>10}{risk:>14.3f}")
 
-    # The fair baseline reads the document in one piece, and is probed once.
-    baseline = sum(steps[-1].tokens_in_one_piece for steps in readings)
-    first, title = next(iter(results.values())), f"On {len(readings)} held-out documents"
+    first = next(iter(results.values()))
+    title = f"Mean of {len(first.halt_times)} held-out documents"
     print(f"{title:32}{'Tokens':>9}{'Saved':>7}{'Accuracy':>10}{first.risk_name.title():>14}")
-    show("One full read", baseline, first.full_accuracy, 0)
+    show("One full read", first.mean_cost / first.cost_used, 0, first.full_accuracy, 0)
     for name, result in results.items():
-        halts = zip(readings, result.halt_times, strict=True)
-        tokens = sum(steps[halt - 1].tokens for steps, halt in halts)
-        show(f"{name.title()} rule", tokens, result.early_accuracy, result.risk)
+        saved = 1 - result.cost_used
+        show(f"{name.title()} rule", result.mean_cost, saved, result.early_accuracy, result.risk)
 
 
 def describe_full_read(items: list[Item], readings: list[list[Step]], prior: np.ndarray) -> None:
@@ -256,7 +262,7 @@ def main() -> None:
         results[control] = etcstat.evaluate(certificate.rule, traces[held_out])
         print(f"\n{certificate}")
     print()
-    compare(results, readings[held_out])
+    compare(results)
 
     result = results["conditional"]
     for row, item in enumerate(items[held_out][: options.live]):

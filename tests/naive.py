@@ -61,15 +61,34 @@ def sums_by(step, bins, losses, squares, cuts):
     return np.sum([(0, 0, 0), *rows], axis=0)
 
 
-def cheapest_cuts(bins, penalties, savings, factor, never):
-    cuts = np.full(len(bins), never)
+def probes_paid(bins, prices, cuts, never):
+    """By each row."""
+    paid = np.zeros(bins.shape[1])
+    for row in range(bins.shape[1]):
+        for step in np.flatnonzero(cuts < never):
+            paid[row] += prices[step, row]
+            if bins[step, row] > cuts[step]:
+                break
+    return paid
+
+
+def cheapest_cuts(bins, penalties, savings, prices, reach, factor, never):
+    cuts, paid = np.full(len(bins), never), prices if len(prices) else np.zeros(bins.shape)
+
+    def gains(step, cut):
+        """By each row, if this is the first step that may stop it."""
+        cuts[step] = cut
+        stops = [outcomes(bins[:, [r]], cuts, penalties[:, [r]], savings[:, [r]]) for r in rows]
+        saved = [sum(saved - factor * penalty for _, penalty, saved in stop) for stop in stops]
+        return saved - probes_paid(bins, paid, cuts, never)
+
+    rows = range(bins.shape[1])
     for step in reversed(range(len(bins))):
-        gains = []
-        for cut in range(never + 1):
-            cuts[step] = cut
-            rows = outcomes(bins, cuts, penalties, savings)
-            gains.append(sum(saved - factor * penalty for _, penalty, saved in rows))
-        cuts[step] = never - np.argmax(gains[::-1])
+        unprobed = gains(step, never)
+        by_cut = [*(gains(step, cut) for cut in range(never)), unprobed - paid[step]]
+        best = never - np.argmax(np.sum(by_cut, axis=1)[::-1])
+        earns = not len(prices) or (by_cut[best] - unprobed)[reach >= step].sum() > 0
+        cuts[step] = best if earns else never
     return cuts
 
 

@@ -47,7 +47,6 @@ ABLATIONS: dict[str, dict[str, dict[str, Any]]] = {
         "No later starts": {f"{LADDERS}.SUFFIX_OFFSETS": np.array([0])},
         "No flat thresholds": {f"{LADDERS}.FLAT_THRESHOLDS": 1},
         "Flat thresholds are smoothed like others": {f"{LADDERS}.FLAT_SMOOTHING": 1.0},
-        "Candidates may be barely cheaper": {f"{LADDERS}.LEAST_GAIN": 0.0},
     },
     "learned": {
         "Marginal screening as for the default": {f"{LEARNED}.MARGINAL_SHARE": 0.2},

@@ -26,6 +26,14 @@ def papers_grid(held_out: etcstat.Traces) -> np.ndarray | None:
     )
 
 
+def as_cascade(traces: etcstat.Traces) -> etcstat.Traces:
+    """Graded traces, with each step's own cost as the price of its probe."""
+    prices = np.diff(traces.cost, prepend=0)
+    return etcstat.Traces.from_quality(
+        traces.confidence, traces.quality, predictions=traces.predictions, probe_cost=prices
+    )
+
+
 def measure(traces: etcstat.Traces, splits: int) -> np.ndarray:
     """The cost used: (settings, promises, methods, splits). Learning is tried on the gap only."""
     warnings.simplefilter("ignore", UserWarning)
@@ -102,10 +110,12 @@ def main() -> None:
         "folders", nargs="*", type=Path, help="of .npz traces, beside the bundled set"
     )
     parser.add_argument("--splits", type=int, default=20, help="random splits of each set")
+    parser.add_argument("--cascades", nargs="+", default=[], help="sets whose steps can run alone")
     options = parser.parse_args()
     sets = {
         name: t for folder in [None, *options.folders] for name, t in load_folder(folder).items()
     }
+    sets |= {name: as_cascade(sets[name]) for name in options.cascades}
     with ProcessPoolExecutor() as executor:
         spent = np.array(list(executor.map(partial(measure, splits=options.splits), sets.values())))
     write_table(options.out, "earliness_by_set", by_set(list(sets), spent))

@@ -24,12 +24,12 @@ from etcstat._data.roles import EASILY_MISSED, UNWEIGHTED, is_question, near_mis
 from etcstat._data.sequences import find_cell
 from etcstat._data.suspect import is_other_quality
 
-VERSION = 2
+VERSION = 3
 _VERSION_1_FIELDS = (
     *("confidence", "predictions", "labels", "losses"),
     *("lengths", "groups", "cost", "score", "step_names"),
 )
-_FIELDS = (*_VERSION_1_FIELDS, "quality", "cohorts")
+_FIELDS = (*_VERSION_1_FIELDS, "quality", "cohorts", "probe_cost")
 # Where NumPy could hold these only as objects, the file has numbers into a JSON list of values.
 _VALUES = {name: f"{name}_values" for name in ("predictions", "labels", "groups", "cohorts")}
 MOST_COMPRESSION = 1100  # Deflate, which NumPy uses, cannot exceed 1032.
@@ -54,8 +54,9 @@ def write(path: files.FilePath, record: Record) -> None:
     check_size(n, n_steps, "The file")  # Never write what could not be read back.
     _check_bytes(sum(array.nbytes + 256 for array in arrays.values()))
     is_plain = arrays.keys() <= set(_VERSION_1_FIELDS) and not _has_blanks(record)
+    version = 3 if "probe_cost" in arrays else 1 if is_plain else 2
     with files.atomic_write(path) as file:
-        np.savez_compressed(file, etcstat_version=1 if is_plain else 2, **arrays)
+        np.savez_compressed(file, etcstat_version=version, **arrays)
 
 
 def _has_blanks(record: Record) -> bool:

@@ -46,6 +46,7 @@ class Shared(NamedTuple):
     groups: Any
     cohorts: Any
     cost: Any
+    probe_cost: Any
     was_saved: bool | None = None  # Then faults are only warned of: what was saved must open.
 
 
@@ -157,7 +158,7 @@ def _with_answers(record: Record, predictions: Any, labels: Any) -> Record:
 
 def _read_sequences(confidence: Any, labels: Any, shared: Shared) -> Record:
     """A record that still lacks its answers, quality or losses. `labels` only shows what n is."""
-    lengths, groups, cohorts, cost, *_ = shared
+    lengths, groups, cohorts, cost, probe_cost, _ = shared
     array, found = as_sequences(confidence, "confidence")
     refuse_steps_first(array.shape, "confidence", labels, lengths, groups, cohorts)
     confidence, lengths = padded_confidence(array, found, lengths, "confidence")
@@ -171,6 +172,9 @@ def _read_sequences(confidence: Any, labels: Any, shared: Shared) -> Record:
         set_fields(record, cohorts=as_names(cohorts, "cohorts", len(record)))
     if cost is not None:
         set_fields(record, cost=_as_cost(record, cost))
+    if probe_cost is not None:
+        reading = np.zeros(record.n_steps) if cost is None else record.cost
+        set_fields(record, cost=reading, probe_cost=_as_probe_cost(record, probe_cost))
     return record
 
 
@@ -190,14 +194,29 @@ def _without_nan(confidence: Array, lengths: Array | None, name: str) -> Array:
     return confidence
 
 
-def _as_cost(record: Record, values: Any) -> Array:
-    array, _ = as_sequences(values, "cost")
+def _by_step(record: Record, values: Any, name: str) -> Array:
+    """Floats of shape (T,) or (n, T)."""
+    array, _ = as_sequences(values, name)
     if array.ndim < 2 and array.shape != (record.n_steps,):
         raise ValueError(
-            f"cost must have shape ({record.n_steps},) or {record.confidence.shape}, "
+            f"{name} must have shape ({record.n_steps},) or {record.confidence.shape}, "
             f"not {array.shape}."
         )
-    cost = as_floats(array.copy() if array.ndim == 1 else per_step(record, values, "cost"), "cost")
+    return as_floats(array.copy() if array.ndim == 1 else per_step(record, values, name), name)
+
+
+def _as_probe_cost(record: Record, values: Any) -> Array:
+    if as_sequences(values, "probe_cost")[0].ndim == 0:
+        values = np.full(record.n_steps, as_floats(values, "probe_cost"))
+    prices = _by_step(record, values, "probe_cost")
+    message = "probe_cost is {value:g} at {place}, but must be finite, and not negative."
+    lengths = record.lengths if prices.ndim == 2 else None
+    refuse_cells(np.atleast_2d(prices), lambda p: ~np.isfinite(p) | (p < 0), lengths, message)
+    return prices
+
+
+def _as_cost(record: Record, values: Any) -> Array:
+    cost = _by_step(record, values, "cost")
 
     def is_not_cumulative(chunk: Array) -> Array:
         return ~np.isfinite(chunk) | (chunk < np.insert(chunk[:, :-1], 0, 0, axis=1))

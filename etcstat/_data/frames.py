@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from etcstat._base.arrays import as_array, show
-from etcstat._data.record import ENOUGH_ROWS
+from etcstat._data.record import COSTS, ENOUGH_ROWS
 from etcstat._data.spelling import numbers_in
 
 _INDEX_NAME = re.compile(r"|unnamed: \d+|(__)?index(_level_\d+__)?|idx|id|row(_nr)?", re.IGNORECASE)
@@ -87,7 +87,7 @@ def check_indexes(arguments: dict[str, Any]) -> str | None:
         (argument, value.index)
         for argument, value in arguments.items()
         if hasattr(getattr(value, "index", None), "equals")
-        and (argument != "cost" or value.ndim == 2)
+        and (argument not in COSTS or value.ndim == 2)
     ]
     for (first, expected), (argument, index) in pairwise(indexes):
         if index.equals(expected) or _is_unrelated_default(index, expected):

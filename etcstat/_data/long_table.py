@@ -31,6 +31,7 @@ _CURES = {
     "step": "Put a number or a time there.",
     "confidence": 'Where the model gave none, put "-inf", and pass -inf live too.',
     "cost": "Put the running total there.",
+    "probe_cost": "Put the price of that step's answer there.",
     "quality": "Give each grade as true or false, or as a number from 0 to 1.",
     "loss": "Give each loss as true or false, or as a number from 0 to 1.",
 }

@@ -10,6 +10,7 @@ from etcstat._base.arrays import Array, read_only
 SAMPLED_ROWS = 10_000
 SAMPLED_CELLS = 1_000_000
 ENOUGH_ROWS = 20  # To say anything of shares.
+COSTS = ("cost", "probe_cost")  # The fields that may hold one row for all sequences.
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
@@ -30,6 +31,7 @@ class Record:
     groups: Array | None = None  # (n,) names.
     cohorts: Array | None = None  # (n,) names.
     cost: Array | None = None  # (T,) or (n, T) floats.
+    probe_cost: Array | None = None  # The same, but not cumulative. With it, `cost` is never None.
     score: str | None = None
     step_names: tuple[float, ...] | None = None
 
@@ -73,7 +75,7 @@ def select_rows(record: SomeRecord, rows: Any) -> SomeRecord:
     by_row = {
         name: select(value)
         for name, value in vars(record).items()
-        if isinstance(value, np.ndarray) and (name != "cost" or value.ndim == 2)
+        if isinstance(value, np.ndarray) and (name not in COSTS or value.ndim == 2)
     }
     return replaced(record, **by_row)
 
@@ -83,7 +85,7 @@ def first_steps(record: SomeRecord, n_steps: int) -> SomeRecord:
     by_step = {
         name: value[..., :n_steps]
         for name, value in vars(record).items()
-        if isinstance(value, np.ndarray) and (name == "cost" or value.ndim == 2)
+        if isinstance(value, np.ndarray) and (name in COSTS or value.ndim == 2)
     }
     return replaced(record, step_names=None, **by_step)
 
@@ -137,3 +139,16 @@ def evenly_spaced(n: int, most: int) -> Array:
     """The numbers of n rows, or if those are more than `most`, of that many at even distances."""
     size = min(most, n)
     return np.arange(size) * n // max(size, 1)
+
+
+def cost_at(record: Record, rows: Array, steps: Array, field: str = "cost") -> Array:
+    """The cost, or the probe's, at one step of each of these rows. Without any, a step costs 1."""
+    if (values := getattr(record, field)) is None:
+        return steps.astype(np.float64) * (field == "cost")
+    return (values[steps - 1] if values.ndim == 1 else values[rows, steps - 1]).astype(np.float64)
+
+
+def whole_cost(record: Record, rows: Array) -> Array:
+    """Of reading each of these rows to its end, and probing only there."""
+    lengths = lengths_of(record, rows)
+    return cost_at(record, rows, lengths) + cost_at(record, rows, lengths, "probe_cost")

@@ -13,7 +13,7 @@ from etcstat._data.spelling import clean
 
 REQUIRED = ("id", "step", "confidence")
 PER_SEQUENCE = ("label", "group", "cohort")
-ROLES = (*REQUIRED, "prediction", *PER_SEQUENCE, "cost", "quality", "loss")
+ROLES = (*REQUIRED, "prediction", *PER_SEQUENCE, "cost", "probe_cost", "quality", "loss")
 
 # A column that is read only to see whether sequences share its values.
 QUESTION = "question"

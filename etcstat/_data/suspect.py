@@ -16,7 +16,7 @@ from etcstat._data.census import ClassCensus, may_be_two, misspelt_pairs
 from etcstat._data.frames import check_columns, check_indexes
 from etcstat._data.names import blank_of, is_missing, is_text, key
 from etcstat._data.padding import check_padding
-from etcstat._data.record import ENOUGH_ROWS, SAMPLED_ROWS, Record, sample_rows
+from etcstat._data.record import ENOUGH_ROWS, SAMPLED_ROWS, Record, sample_rows, whole_cost
 from etcstat._data.repeats import check_repeats
 from etcstat._data.spelling import PLACEHOLDERS
 
@@ -56,11 +56,14 @@ def inspect(
 
 
 def _refuse_free(record: Record) -> None:
-    if record.cost is None:
+    if record.cost is None or whole_cost(record, np.arange(len(record))).any():
         return
-    lengths = record.lengths if record.cost.ndim == 2 else None
-    if not at_last_step(np.atleast_2d(record.cost), lengths).any():
+    if record.probe_cost is None:
         raise ValueError("cost is 0 everywhere. Leave it out to count each step alike.")
+    raise ValueError(
+        "probe_cost is 0 at the last step, and so is cost, so there is nothing to save. Pass the "
+        "last step's price too."
+    )
 
 
 def _check_quality(record: Record) -> str | None:

@@ -96,6 +96,7 @@ def assemble(table: LongTable, roles: Roles) -> dict[str, Any]:
         "groups": names("group"),
         "cohorts": cohorts,
         "cost": numbers("cost"),
+        "probe_cost": numbers("probe_cost"),
         "step_names": None if np.array_equal(steps, np.arange(1, len(steps) + 1)) else steps,
     }
     if any(doubts):

@@ -81,7 +81,9 @@ class Procedure:
             walks = walks or [Walk(tested, self.hypotheses, level, n_screening=len(screened))]
         chosen = _cheapest(walks)
         others = _others(walks, chosen)
-        return replace(chosen, open_ended=open_ended, others=others, screening=screening)
+        return replace(
+            _if_worth_it(chosen), open_ended=open_ended, others=others, screening=screening
+        )
 
     def frontier_at(
         self, record: Record, alphas: Sequence[float], rng: np.random.Generator
@@ -133,7 +135,8 @@ class Procedure:
         if walked.n_passed == 0:
             return replace(walked, open_ended=record.lengths is not None)
         chosen = seen[walked.n_passed - 1]
-        return replace(walked, tested=tested.scored_by(chosen.scorer), open_ended=chosen.open_ended)
+        walked = replace(walked, tested=tested.scored_by(chosen.scorer))
+        return replace(_if_worth_it(walked), open_ended=chosen.open_ended)
 
     def least_alpha(self, candidate: Candidate, record: Record, rng: np.random.Generator) -> float:
         """The least alpha at which `certify` would pass this candidate."""
@@ -209,7 +212,7 @@ class Procedure:
             if fails[index]:
                 yield Walk(tested, hypotheses, level, first_failed=counted)
             else:
-                yield Walk(tested, hypotheses, level, 1, counted, alpha_is_found=True)
+                yield _if_worth_it(Walk(tested, hypotheses, level, 1, counted, alpha_is_found=True))
 
 
 def rounded_up(alpha: float) -> float:
@@ -223,6 +226,13 @@ def _cheapest(walks: Sequence[Walk]) -> Walk:
     if len(finalists) > 1:  # Only then is a cost worth working out.
         return min(reversed(finalists), key=lambda walked: walked.spent)
     return finalists[0] if finalists else walks[0]
+
+
+def _if_worth_it(walked: Walk) -> Walk:
+    """Never stopping early is always valid, and pays for one probe. So it is a rival too."""
+    if walked.tested.record.probe_cost is None or walked.last_passed is None or walked.spent <= 1:
+        return walked
+    return replace(walked, last_passed=None, too_dear=walked.spent)
 
 
 def _unbeaten(points: Sequence[Walk]) -> list[Walk]:

@@ -10,10 +10,10 @@ import numpy as np
 from etcstat._base.arrays import CHUNK_CELLS, Array, unreachable_as_nan
 from etcstat._base.checks import RiskName
 from etcstat._base.jit import kernel
-from etcstat._data.record import Record, lengths_of, replaced, select_rows
+from etcstat._data.record import Record, cost_at, lengths_of, replaced, select_rows, whole_cost
 from etcstat._guarantee.losses import losses_of
 from etcstat._guarantee.risks import Hypothesis
-from etcstat._learned.scorer import Scorer
+from etcstat._learned.scorer import Scorer, probed_steps
 
 Result = TypeVar("Result")
 
@@ -34,8 +34,8 @@ class Costs(NamedTuple):
     """What a mean row costs, in the user's own unit."""
 
     spent: float
-    whole: float
-    last_step: float  # Its own cost, without the steps before it.
+    whole: float  # Of reading everything, and answering once.
+    last_step: float | None  # Its own cost, without the steps before it. None if probes are priced.
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class Sample:
 
     def blocks(self, risk: RiskName) -> Iterator[Block]:
         size = max(1, CHUNK_CELLS // self.record.n_steps)
-        lean = replaced(self.record, groups=None, cohorts=None, cost=None)
+        lean = replaced(self.record, groups=None, cohorts=None, cost=None, probe_cost=None)
         for start in range(0, len(self), size):
             rows = select_rows(lean, self.rows[start : start + size])
             losses = np.ascontiguousarray(exactly_summable(losses_of(rows, risk)))
@@ -95,26 +95,30 @@ class Sample:
         )
         return times
 
-    def time_and_cost(self, times: Array, weights: Array | None = None) -> tuple[float, float]:
-        """The mean share of its steps that a row reads, and the share of the total cost spent."""
-        lengths = lengths_of(self.record, self.rows)
-        time_used = _mean(times / lengths, weights)
-        spent, whole = (self._mean_cost(steps, weights) for steps in (times, lengths))
+    def time_and_cost(
+        self, thresholds: Array, times: Array, weights: Array | None = None
+    ) -> tuple[float, float]:
+        """The mean share of its steps that a row reads, and the share of the whole cost spent."""
+        time_used = _mean(times / lengths_of(self.record, self.rows), weights)
+        spent, whole, _ = self.costs(thresholds, times, weights)
         return time_used, spent / whole if whole > 0 else 1.0
 
-    def costs(self, times: Array, weights: Array | None = None) -> Costs:
-        lengths = lengths_of(self.record, self.rows)
-        spent, whole, before = (
-            self._mean_cost(at, weights) for at in (times, lengths, lengths - 1)
-        )
-        return Costs(spent, whole, whole - before)
+    def costs(self, thresholds: Array, times: Array, weights: Array | None = None) -> Costs:
+        """Of a rule that stops the rows at these `times`."""
+        record, rows, lengths = self.record, self.rows, lengths_of(self.record, self.rows)
+        spent, whole = cost_at(record, rows, times), _mean(whole_cost(record, rows), weights)
+        if record.probe_cost is None:
+            before = np.where(lengths > 1, cost_at(record, rows, lengths - 1), 0)
+            return Costs(_mean(spent, weights), whole, whole - _mean(before, weights))
 
-    def _mean_cost(self, steps: Array, weights: Array | None) -> float:
-        """Of reading so many steps of each row. Without costs, a step costs 1."""
-        if self.record.cost is None:
-            return _mean(steps, weights)
-        cost = np.broadcast_to(self.record.cost, self.record.confidence.shape)
-        return _mean(np.where(steps > 0, cost[self.rows, steps - 1], 0), weights)
+        spent += cost_at(record, rows, times, "probe_cost")  # Any halt needs its answer.
+        prices = np.broadcast_to(record.probe_cost, record.confidence.shape)
+        probed = spread_over(probed_steps(thresholds, self.scorer), record.n_steps)
+        going_on = np.arange(len(rows))
+        for column in np.flatnonzero(probed):
+            going_on = going_on[times[going_on] > column + 1]
+            spent[going_on] += prices[rows[going_on], column]
+        return Costs(_mean(spent, weights), whole, None)
 
 
 def _mean(values: Array, weights: Array | None) -> float:

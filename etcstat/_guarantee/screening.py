@@ -9,6 +9,7 @@ import numpy as np
 from etcstat._base.arrays import Array
 from etcstat._base.checks import PValue, RiskName
 from etcstat._data.record import (
+    COSTS,
     Record,
     evenly_spaced,
     first_steps,
@@ -112,7 +113,8 @@ def copied(screened: Sample, most_rows: int) -> Record:
     record = replaced(record, groups=None)  # Names such as 0, 1, 2 would tell the rows' places.
     if record.unlabelled is not None and not record.unlabelled.any():
         record = replaced(record, unlabelled=None)
-    return record if record.cost is None else replaced(record, cost=record.cost.copy())
+    costs = {name: getattr(record, name) for name in COSTS}
+    return replaced(record, **{name: a if a is None else a.copy() for name, a in costs.items()})
 
 
 def cropped(screened: Sample) -> Sample:

@@ -42,6 +42,7 @@ class Walk:
     last_passed: Counted | None = None
     first_failed: Counted | None = None
     alpha_is_found: bool = False  # As the least that passes, and not asked for.
+    too_dear: float | None = None  # What the last passed would spend, if it was set aside for that.
 
     # Its place in the whole procedure.
     n_screening: int = 0  # The rows that proposed this list.
@@ -77,7 +78,7 @@ class Walk:
             share = share_read(self.tested.record, self.last_passed.sums[0].n[0])
             if share is not None:
                 return float(share), float(share)
-        return self.tested.time_and_cost(self.halt_times)
+        return self.tested.time_and_cost(self.thresholds, self.halt_times)
 
     @property
     def spent(self) -> float:

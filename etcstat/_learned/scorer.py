@@ -286,3 +286,9 @@ def _list_in(fields: Any, key: str) -> tuple[Any, ...]:
     if not isinstance(fields, dict) or not isinstance(fields[key], list):
         raise TypeError(f"the scorer must have a list under {key!r}.")
     return tuple(fields[key])
+
+
+def probed_steps(thresholds: Array, scorer: Scorer | None) -> Array:
+    """Where a rule needs the answer. A learned score also needs all steps before a stop."""
+    can_stop = thresholds < np.inf
+    return can_stop if scorer is None else np.logical_or.accumulate(can_stop[::-1])[::-1]

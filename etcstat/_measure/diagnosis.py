@@ -109,6 +109,7 @@ class Notes:
     members: tuple[int, ...]  # For each claim, the test rows that it covers.
     rows_per_test_row: float  # Of the sequences, or groups, that the test rows were split from.
     costs: Costs | None
+    too_dear: float | None
     graded: bool  # Whether answers have a fractional quality.
     suspicion: Suspicion | None
     wants_advice: bool
@@ -204,7 +205,10 @@ def notes_on(
         failed=claims_tested(walk, walk.first_failed),
         members=tuple(len(tested.covered_by(hypothesis)) for hypothesis in walk.hypotheses),
         rows_per_test_row=n_independent / max(len(tested), 1),
-        costs=None if tested.record.cost is None else tested.costs(walk.halt_times),
+        costs=None
+        if tested.record.cost is None
+        else tested.costs(walk.thresholds, walk.halt_times),
+        too_dear=walk.too_dear,
         graded=not tested.record.binary and tested.record.quality is not None,
         suspicion=suspicion,
         wants_advice=wants_advice,

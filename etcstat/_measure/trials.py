@@ -40,6 +40,7 @@ class Trial(NamedTuple):
     alpha: float
     own_alpha: bool
     time_used: float  # The mean over the points.
+    cost_used: float  # The same, or NaN if the population has no costs.
     true_risks: Array  # (claims,) the largest risk that each covers.
     violated: Array  # (claims, T) booleans.
 
@@ -62,13 +63,20 @@ class Study:
             rng = np.random.default_rng([self.entropy, index])
             rules, alphas, own_alphas = self.calibrate(self._draw(groups, index, rng), rng)
             limits = np.array([[alpha, *further] for alpha in alphas])[..., None] + ROUNDING
-            by_step, times = map(np.array, zip(*map(truth.of, rules), strict=True))
+            by_step, times, costs = map(np.array, zip(*map(truth.of, rules), strict=True))
             risks = np.fmax.reduce(by_step, axis=2)  # (points, claims)
             worst = int(np.argmax(risks[:, 0] / alphas))
             largest = np.append(risks[worst, 0], risks[:, 1:].max(axis=0))
             violated = (by_step > limits).any(axis=0)
             yield Trial(
-                index, rules[worst], alphas[worst], own_alphas, times.mean(), largest, violated
+                index,
+                rules[worst],
+                alphas[worst],
+                own_alphas,
+                times.mean(),
+                costs.mean(),
+                largest,
+                violated,
             )
 
     def _draw(self, groups: Groups | None, index: int, rng: np.random.Generator) -> Record:
@@ -99,15 +107,19 @@ class Truth:
         ]
         self._is_marginal = np.array([one.control == "marginal" for one in hypotheses])
 
-    def of(self, rule: Candidate) -> tuple[Array, float]:
-        """The (claims, T) accumulated risks, NaN where nothing is promised, and the time used."""
-        times = self._sample.scored_by(rule.scorer).halt_times(rule.thresholds)
+    def of(self, rule: Candidate) -> tuple[Array, float, float]:
+        """The (claims, T) accumulated risks, NaN where none is promised; the time and cost used."""
+        sample = self._sample.scored_by(rule.scorer)
+        times = sample.halt_times(rule.thresholds)
         sums = np.zeros((len(self._claims), 2, self._sample.record.n_steps))
         for (losses, weights), by_column in zip(self._claims, sums, strict=True):
             add_halts(times, self._lengths, losses, weights, by_column)
         risks = ratio(*sums.cumsum(axis=-1).swapaxes(0, 1))
         risks[self._is_marginal, :OVERALL] = np.nan
-        return risks, float((times / self._lengths * self._weights).sum() / self._weights.sum())
+        if sample.record.cost is not None:
+            return risks, *sample.time_and_cost(rule.thresholds, times, self._weights)
+        time_used = (times / self._lengths * self._weights).sum() / self._weights.sum()
+        return risks, float(time_used), np.nan
 
 
 @kernel

@@ -7,14 +7,18 @@ from dataclasses import replace
 
 from etcstat._base.checks import MethodName
 from etcstat._guarantee.screening import Method
-from etcstat._propose.auto import AUTO
+from etcstat._propose.auto import AUTO, single_share_with_probes
 from etcstat._propose.learned import LEARNED
 from etcstat._propose.paper import PAPER
 
 BY_NAME = {method.name: method for method in (AUTO, LEARNED, PAPER, Method(name="single"))}
 
 
-def method_named(name: MethodName, *, marginal: bool) -> Method:
-    """If all claims are marginal, the paper needs no proposer: it walks single thresholds."""
+def method_named(name: MethodName, *, marginal: bool, probes: bool) -> Method:
+    """`marginal` says that all claims are, and `probes` that those have a price."""
     method = BY_NAME[name]
-    return replace(method, propose=None) if marginal and name == "paper" else method
+    if marginal and name == "paper":  # It then needs no proposer, and walks single thresholds.
+        return replace(method, propose=None)
+    if probes and name in ("auto", "learned"):
+        return replace(method, single_share=single_share_with_probes)
+    return method

@@ -38,6 +38,11 @@ def single_share(n: int, hypotheses: Hypotheses, delta: float) -> float:
     return next(share for limit, share in SINGLE_SHARES if plenty < limit)
 
 
+def single_share_with_probes(n: int, hypotheses: Hypotheses, delta: float) -> float:
+    """A single threshold pays for every probe, so it serves only if no rows can be spared."""
+    return float(single_share(n, hypotheses, delta) == 1)
+
+
 def propose(screening: Screening) -> list[Ladder]:
     if (found := _candidates(screening)) is None:
         return []

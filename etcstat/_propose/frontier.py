@@ -165,4 +165,4 @@ def _forecast(ladder: Ladder, screening: Screening) -> Array:
 def _costs(sample: Sample, thresholds: Array, halts: Array) -> Array:
     if (shares := share_read(sample.record, halts)) is not None:
         return shares
-    return np.array([sample.time_and_cost(sample.halt_times(row))[1] for row in thresholds])
+    return np.array([sample.time_and_cost(row, sample.halt_times(row))[1] for row in thresholds])

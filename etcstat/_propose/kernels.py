@@ -2,7 +2,8 @@
 
 A cell's *bin* grows with its confidence, and is 0 where the row cannot be cut short. A *cut* stops
 the rows whose bin is larger, so `never`, the largest bin, stops none. `losses` and `squares` hold
-what a stop in each cell is expected to lose, and the square of that; `savings` what it saves.
+what a stop in each cell is expected to lose, and the square of that; `savings` what it saves,
+and `prices` what the probe there costs. Every step whose cut is below `never` is probed.
 """
 
 from typing import NamedTuple
@@ -83,12 +84,20 @@ def blur(table: Array, decays: Array) -> None:
 
 @kernel
 def cheapest_cuts(
-    bins: Array, penalties: Array, savings: Array, factor: float, never: int, cuts: Array
+    bins: Array,
+    penalties: Array,
+    savings: Array,
+    prices: Array,
+    reach: Array,
+    factor: float,
+    never: int,
+    cuts: Array,
 ) -> None:
     """Fill `cuts`, (steps,), to gain the most: the savings, less `factor` times the penalties.
 
     Backward induction: each step weighs stopping a row against what the later cuts do with it.
-    Of cuts that gain equally, the highest is taken.
+    Of cuts that gain equally, the highest is taken. Unless `prices` is empty, a step must also earn
+    its probes, among the rows that get there: `reach`, (rows,), has the last step that each does.
     """
     n_steps, n_rows = bins.shape
     gain, later_gain = np.zeros(n_rows, np.float32), np.zeros(n_rows, np.float32)
@@ -107,8 +116,38 @@ def cheapest_cuts(
                 cuts[step], best = cut, total
 
         chosen = cuts[step]
+        if len(prices) > 0:
+            price, earned = prices[step], 0.0
+            for row in range(n_rows):
+                earned += (reach[row] >= step) * ((bin_of[row] > chosen) * gain[row] - price[row])
+            if earned <= 0:
+                cuts[step] = never
+                continue
+            for row in range(n_rows):
+                later_gain[row] -= price[row]
         for row in range(n_rows):  # A product, not a branch, so that it vectorises.
             later_gain[row] += np.float32(bin_of[row] > chosen) * gain[row]
+
+
+@kernel
+def probes_paid(bins: Array, prices: Array, vectors: Array, suffixes: Array, never: int) -> Array:
+    """What a mean row pays for probes under each suffix. They are given as to `score_suffixes`."""
+    n_steps, n_rows = bins.shape
+    paid, onwards, applied = np.zeros(len(suffixes)), np.zeros(n_rows, np.float32), n_steps
+    for index in range(len(suffixes)):
+        vector, start = suffixes[index, 0], suffixes[index, 1]
+        if index > 0 and vector != suffixes[index - 1, 0]:
+            applied = n_steps
+            for row in range(n_rows):
+                onwards[row] = 0
+        for step in range(applied - 1, start - 1, -1):
+            bin_of, price, cut = bins[step], prices[step], vectors[vector, step]
+            for row in range(n_rows if cut < never else 0):
+                onwards[row] = price[row] + np.float32(bin_of[row] <= cut) * onwards[row]
+        applied = start
+        for row in range(n_rows):
+            paid[index] += onwards[row] / n_rows
+    return paid
 
 
 @kernel

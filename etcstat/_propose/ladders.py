@@ -1,6 +1,7 @@
 """Price each claim's losses, find the cuts that are worth it, and order them safest first."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,9 @@ from etcstat._propose.outlook import NEVER, Binned, Outlook
 MOVES = [4.5 * 0.5**turn for turn in range(6)]  # Of the bisection for each price, in doublings.
 FIRST_PRICE, HIGHEST_PRICE = 1 / 16, 1e15  # For losses of alpha, and for a whole loss.
 
-_WHOLE_VECTOR = np.zeros((1, 2), np.int64)
+# Which steps earn their probes depends on the rows that the earlier ones stop, so it takes rounds.
+ROUNDS = 3
+_NO_PRICES, _NO_REACH = np.zeros((0, 0), np.float32), np.zeros(0, np.int64)
 
 # Marginal control: these multiples of the balancing price, and so many rungs between their cuts.
 MARGINAL_FACTORS = 2 ** np.array([6, 3.5, 1.8, 0.8, 0.3, -0.1, -0.6, -1.5, -3, -6])
@@ -27,7 +30,7 @@ SAFETIES = np.array([-np.inf, -1.0, -0.4, 0.2, 0.8, 1.4, 2.2])
 SUFFIX_OFFSETS = np.unique((1.4 ** np.arange(36)).astype(np.int64) - 1)
 # One threshold for all steps can hardly overfit, so its forecast trusts the raw losses more.
 FLAT_THRESHOLDS, FLAT_SMOOTHING = 16, 0.6
-# Each candidate is one more chance to end the walk, so it must be this much cheaper than the last.
+# Each candidate takes time to count, so it must be this much cheaper than the last.
 LEAST_GAIN = 0.01
 
 
@@ -50,26 +53,30 @@ def ladder(screening: Screening, binned: Binned) -> Candidates:
 
     smooth = outlooks(1)
     if not any(outlook.conditional for outlook in smooth):
-        return _rungs(_priced_cuts(binned, smooth, MARGINAL_FACTORS), smooth)
+        rungs = _rungs(_priced_cuts(binned, smooth, MARGINAL_FACTORS, nested=True), binned, smooth)
+        if binned.prices is None:
+            return rungs
+        # A bolder rung may open a step that costs more than it saves.
+        pool = Candidates(rungs.cuts, *_scores(rungs.cuts, _each_whole(rungs.cuts), binned, smooth))
+        return _ever_cheaper(pool)
 
     vectors = np.repeat(_priced_cuts(binned, smooth, CONDITIONAL_FACTORS), len(SAFETIES), axis=0)
     for outlook in smooth:
         if outlook.conditional:
             outlook.raise_until_safe(vectors, np.resize(SAFETIES, len(vectors)))
-    pool = _suffixes(binned.snapped(vectors), smooth)
+    pool = _suffixes(binned.snapped(vectors), binned, smooth)
     if binned.n_scores[-1] < binned.n_scores[0]:  # Steps that few rows reach must share thresholds.
-        flat = _suffixes(binned.flat_cuts(FLAT_THRESHOLDS), outlooks(FLAT_SMOOTHING))
+        flat = _suffixes(binned.flat_cuts(FLAT_THRESHOLDS), binned, outlooks(FLAT_SMOOTHING))
         pool = Candidates(*map(np.concatenate, zip(pool, flat, strict=True)))
-    kept = _ever_cheaper(pool.safety, pool.spent)
-    return Candidates(*(field[kept] for field in pool))
+    return _ever_cheaper(pool)
 
 
-def _rungs(vectors: Array, outlooks: Sequence[Outlook]) -> Candidates:
+def _rungs(vectors: Array, binned: Binned, outlooks: Sequence[Outlook]) -> Candidates:
     """Nested cuts from none to the boldest, closest together where the walk is likely to end."""
     # After a step that stops every row, cuts change nothing. At 0, they let that step come later.
     vectors = vectors * np.logical_and.accumulate(vectors > 0, axis=1)
     nested = np.sort(np.vstack([vectors, np.full_like(vectors[0], NEVER)]), axis=0)[::-1].copy()
-    safety, spent = _scores(nested, np.arange(len(nested))[:, None] * [1, 0], outlooks)
+    safety, spent = _scores(nested, _each_whole(nested), binned, outlooks)
     by_safety = abs(np.diff(np.arctan(safety / 3)))
     by_cost = abs(np.diff(np.log(np.maximum(spent, 1e-6)))) / (1 + (safety[1:] / 3) ** 2)
     distance = np.append(0, np.cumsum(by_safety + 0.2 * by_cost + 1e-9))
@@ -86,7 +93,7 @@ def _rungs(vectors: Array, outlooks: Sequence[Outlook]) -> Candidates:
     return Candidates(cuts, *forecasts)
 
 
-def _suffixes(vectors: Array, outlooks: Sequence[Outlook]) -> Candidates:
+def _suffixes(vectors: Array, binned: Binned, outlooks: Sequence[Outlook]) -> Candidates:
     """A step needs many halts to pass, and a later start gives the first step more of them."""
     vectors = vectors[list({vector.tobytes(): i for i, vector in enumerate(vectors)}.values())]
     can_stop, is_offset = vectors < NEVER, np.zeros(vectors.shape[1] + 1, bool)
@@ -94,49 +101,74 @@ def _suffixes(vectors: Array, outlooks: Sequence[Outlook]) -> Candidates:
     suffixes = np.argwhere(can_stop & is_offset[can_stop.cumsum(axis=1) - 1])[::-1].copy()
     cuts = vectors.take(suffixes[:, 0], axis=0)
     cuts[np.arange(vectors.shape[1]) < suffixes[:, 1:]] = NEVER
-    return Candidates(cuts, *_scores(vectors, suffixes, outlooks))
+    return Candidates(cuts, *_scores(vectors, suffixes, binned, outlooks))
 
 
-def _scores(vectors: Array, suffixes: Array, outlooks: Sequence[Outlook]) -> tuple[Array, Array]:
+def _each_whole(vectors: Array) -> Array:
+    """The suffixes that leave nothing out."""
+    return np.arange(len(vectors))[:, None] * [1, 0]
+
+
+def _scores(
+    vectors: Array, suffixes: Array, binned: Binned, outlooks: Sequence[Outlook]
+) -> tuple[Array, Array]:
     """The safety of each suffix for all claims together, and the share that it spends."""
     scores = [outlook.score(vectors, suffixes) for outlook in outlooks]
     safeties = [
         np.minimum(by_step, overall) if outlook.conditional else overall
         for outlook, (by_step, overall, _) in zip(outlooks, scores, strict=True)
     ]
+    spent = scores[0][2]
+    if binned.prices is not None:
+        spent = spent + kernels.probes_paid(binned.bins, binned.prices, vectors, suffixes, NEVER)
     # A soft minimum: two claims that are both near failing are less safe than one.
-    return -np.logaddexp.reduce(-2 * np.array(safeties)) / 2, scores[0][2]
+    return -np.logaddexp.reduce(-2 * np.array(safeties)) / 2, spent
 
 
-def _ever_cheaper(safety: Array, spent: Array) -> Array:
-    """From the safest on, the candidates that are clearly cheaper than all before them."""
-    order = np.lexsort((spent, -safety))
-    order = order[spent[order] < np.minimum.accumulate(np.append(1, spent[order]))[:-1]]
+def _ever_cheaper(pool: Candidates) -> Candidates:
+    """From the safest on, those that are clearly cheaper than all before them, and than 1."""
+    order = np.lexsort((pool.spent, -pool.safety))
     kept, last = [], np.inf
-    for index, cost in zip(order.tolist(), spent[order].tolist(), strict=True):
-        if cost < last * (1 - LEAST_GAIN):
+    for index, cost in zip(order.tolist(), pool.spent[order].tolist(), strict=True):
+        if cost < min(last * (1 - LEAST_GAIN), 1):
             kept.append(index)
             last = cost
-    return np.array(kept, np.intp)
+    return Candidates(*(field[kept] for field in pool))
 
 
-def _priced_cuts(binned: Binned, outlooks: Sequence[Outlook], factors: Array) -> Array:
-    """The best cuts at each multiple of the prices that give every claim an even chance to pass."""
+def _priced_cuts(
+    binned: Binned, outlooks: Sequence[Outlook], factors: Array, *, nested: bool = False
+) -> Array:
+    """The best cuts at each multiple of the prices that give every claim an even chance to pass.
 
-    def cheapest(prices: list[float], multiples: Sequence[float]) -> Array:
-        penalties = _penalties(outlooks, prices)
-        vectors = np.empty((len(multiples), len(binned.bins)), np.uint8)
-        for multiple, cuts in zip(multiples, vectors, strict=True):
-            kernels.cheapest_cuts(binned.bins, penalties, binned.savings, multiple, NEVER, cuts)
-        return vectors
-
+    Cuts that are to be `nested` share their probed steps, or together they would probe too many.
+    """
     prices = [min(FIRST_PRICE / outlook.forecast.alpha, HIGHEST_PRICE) for outlook in outlooks]
     for move in MOVES:
-        cuts = cheapest(prices, [1.0])
+        cuts = _cheapest(binned, _penalties(outlooks, prices), 1.0)[None]
         for index, outlook in enumerate(outlooks):
-            is_safe = outlook.score(cuts, _WHOLE_VECTOR)[1, 0] >= 0
+            is_safe = outlook.score(cuts, _each_whole(cuts))[1, 0] >= 0
             prices[index] *= 2 ** (-move if is_safe else move)
-    return binned.snapped(cheapest(prices, factors.tolist()))
+
+    penalties = _penalties(outlooks, prices)
+    if nested and binned.prices is not None:
+        is_probed = _cheapest(binned, penalties, 1.0) < NEVER
+        binned = replace(binned, bins=binned.bins * is_probed[:, None])
+    return binned.snapped(np.array([_cheapest(binned, penalties, f) for f in factors.tolist()]))
+
+
+def _cheapest(binned: Binned, penalties: Array, factor: float) -> Array:
+    cuts, arrays = np.empty(len(binned.bins), np.uint8), (binned.bins, penalties, binned.savings)
+    if binned.prices is None:
+        kernels.cheapest_cuts(*arrays, _NO_PRICES, _NO_REACH, factor, NEVER, cuts)
+        return cuts
+    reach = np.full(binned.bins.shape[1], len(cuts))
+    for _ in range(ROUNDS):
+        kernels.cheapest_cuts(*arrays, binned.prices, reach, factor, NEVER, cuts)
+        reach[:] = len(cuts)
+        for step in np.flatnonzero(cuts < NEVER)[::-1]:
+            reach[binned.bins[step] > cuts[step]] = step
+    return cuts
 
 
 def _penalties(outlooks: Sequence[Outlook], prices: list[float]) -> Array:

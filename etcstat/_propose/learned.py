@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from etcstat._data.record import replaced
+from etcstat._data.record import Record, replaced, whole_cost
 from etcstat._guarantee.losses import losses_of
 from etcstat._guarantee.risks import Hypotheses, Hypothesis, are_marginal
 from etcstat._guarantee.screening import Ladder, Screening
@@ -29,7 +29,8 @@ class Leaning(NamedTuple):
 
 # Out-of-fold scores understate the fit, so it has the benefit of the doubt. But a claim about only
 # some rows leaves few losses to learn from and little power to spare, and then the plain list has.
-OVERALL, WITH_SUBSETS = Leaning(1.5, 0.5, 0.95), Leaning(0.15, 0.05, 0.85)
+# So it has if probes have a price, since it alone can skip them.
+OVERALL, HANDICAPPED = Leaning(1.5, 0.5, 0.95), Leaning(0.15, 0.05, 0.85)
 
 
 def n_screening(n: int, hypotheses: Hypotheses, delta: float) -> int:
@@ -50,7 +51,9 @@ def propose(screening: Screening) -> Sequence[Ladder]:
         fit = fit_scorer(record, [_aim(screening, one) for one in screening.hypotheses])
     if fit is None:
         return auto.propose(screening)
-    rescored = replace(screening, record=replaced(record, confidence=fit.out_of_fold))
+    rescored = replace(
+        screening, record=_always_probed(replaced(record, confidence=fit.out_of_fold))
+    )
     share = _learned_share(screening, rescored)
     learned = [ladder._replace(scorer=fit.scorer) for ladder in _lists(rescored, share)]
     return [*learned, *_lists(screening, 1 - share)]
@@ -64,9 +67,23 @@ LEARNED = replace(
 def _learned_share(plain: Screening, rescored: Screening) -> float:
     """More for the list that is forecast to be cheaper, but always some for the other."""
     before, after = (max(auto.expected_cost(rows), 1e-9) for rows in (plain, rescored))
-    even, least, most = WITH_SUBSETS if _has_subsets(plain.hypotheses) else OVERALL
+    is_handicapped = _has_subsets(plain.hypotheses)
+    if plain.record.probe_cost is not None:  # The two forecasts are shares of different wholes.
+        rows, is_handicapped = np.arange(len(plain.record)), True
+        plain_whole, whole = (whole_cost(one.record, rows).sum() for one in (plain, rescored))
+        after *= whole / plain_whole if plain_whole > 0 else 1
+    even, least, most = HANDICAPPED if is_handicapped else OVERALL
     share = float(np.clip(even + SHARE_PER_GAIN * np.log(before / after), least, most))
     return round(share * 20) / 20  # Few distinct levels, since each needs its own critical counts.
+
+
+def _always_probed(record: Record) -> Record:
+    """A learned score reads every step, so its probes are just part of the cost of reading."""
+    if record.cost is None or record.probe_cost is None:
+        return record
+    with np.errstate(invalid="ignore"):  # Padding may hold anything.
+        cost = record.cost + record.probe_cost.cumsum(axis=-1)
+    return replaced(record, cost=cost, probe_cost=None)
 
 
 def _has_subsets(hypotheses: Hypotheses) -> bool:

@@ -6,7 +6,7 @@ import numpy as np
 
 from etcstat._base import spacing
 from etcstat._base.arrays import Array, row_chunks
-from etcstat._data.record import Record, lengths_of, select_rows
+from etcstat._data.record import Record, lengths_of, select_rows, whole_cost
 from etcstat._guarantee.losses import losses_of
 from etcstat._guarantee.risks import Hypothesis
 from etcstat._guarantee.screening import Screening
@@ -32,6 +32,7 @@ class Binned:
 
     bins: Array  # (steps, rows)
     savings: Array  # (steps, rows). A mean row costs 1 to read whole.
+    prices: Array | None  # The same for the probes before a row's last step, if they have one.
     n_scores: Array  # (steps,): the rows that could be cut short.
     lower: Array  # (steps, NEVER + 1): the score just below each cut, or NaN if there is none.
     upper: Array  # The same for the score just above.
@@ -56,7 +57,7 @@ class Binned:
             sides = _cut_at_quantiles(scores, n_scores[steps], bins[steps], exact=grid is not None)
             lower[steps, :NEVER], upper[steps, :NEVER], ranks[steps, :NEVER] = sides
         ranks[:, NEVER] = n_scores
-        return cls(bins, _savings(record, n_steps), n_scores, lower, upper, ranks, grid)
+        return cls(bins, *_savings_and_prices(record, n_steps), n_scores, lower, upper, ranks, grid)
 
     def thresholds(self, cuts: Array) -> Array:
         """For each row of cuts, a threshold for every step, and inf for the last."""
@@ -98,14 +99,21 @@ def _cut_at_quantiles(
     return padded[steps, first_above - 1], padded[steps, first_above], first_above
 
 
-def _savings(record: Record, n_steps: int) -> Array:
-    lengths = lengths_of(record)
+def _savings_and_prices(record: Record, n_steps: int) -> tuple[Array, Array | None]:
+    lengths, steps = lengths_of(record), np.arange(1, n_steps + 1)[:, None]
     if record.cost is None:
-        return 1 - np.arange(1, n_steps + 1, dtype=np.float32)[:, None] / lengths.astype(np.float32)
-    cost = np.broadcast_to(record.cost, record.confidence.shape)
-    whole = cost[np.arange(len(record)), lengths - 1].astype(np.float64)
-    spent = np.where(np.arange(n_steps)[:, None] < lengths, cost[:, :n_steps].T, whole)
-    return np.ascontiguousarray((whole - spent) / (whole.mean() or 1), np.float32)
+        return 1 - steps.astype(np.float32) / lengths.astype(np.float32), None
+    whole = whole_cost(record, np.arange(len(record)))
+
+    def by_cell(values: Array) -> Array:
+        return np.broadcast_to(values, record.confidence.shape)[:, :n_steps].T
+
+    def as_shares(amounts: Array) -> Array:
+        shares = np.where(steps < lengths, amounts, 0) / (whole.mean() or 1)
+        return np.ascontiguousarray(shares, np.float32)
+
+    prices = None if record.probe_cost is None else as_shares(by_cell(record.probe_cost))
+    return as_shares(whole - by_cell(record.cost)), prices
 
 
 @dataclass(frozen=True)

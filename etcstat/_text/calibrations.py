@@ -1,6 +1,8 @@
 """A certificate and a frontier in words."""
 
 import math
+from collections.abc import Sequence
+from itertools import groupby
 
 from etcstat._guarantee.promise import Claim, Promise
 from etcstat._guarantee.risks import LABELS, Hypotheses, Risk
@@ -23,6 +25,8 @@ SUSPICIONS: dict[str | None, str] = {
     "backwards": "The confidence seems to run the wrong way: higher scores lose more often. It "
     "must be higher where the model is surer, so for an entropy or a variance, pass its negative.",
 }
+
+MOST_SPANS = 24
 
 _FEATURES = {
     "level": "the confidence",
@@ -120,12 +124,41 @@ def steps(names: tuple[float, ...] | None) -> str | None:
 
 
 def stops(first_step: int | None, time_used: float, cost_used: float, notes: Notes) -> str:
+    if notes.too_dear is not None:
+        return (
+            f"never early: with its probes, the rule that passed would cost {notes.too_dear:.1%} "
+            "of reading everything and answering once, which is safe."
+        )
     if first_step is None:
         return "never early: no rule that does could be certified. Reading everything is safe."
     if time_used == 1:
         return f"from step {first_step} on, but at thresholds that no test sequence reached."
     cost = f" ({cost_used:.0%} of the cost)" if notes.costs else ""
     return f"from step {first_step} on, and reads {time_used:.0%} of the input on average{cost}."
+
+
+def probes(steps: Sequence[int], *, goes_on: bool) -> str:
+    """`steps` are those before the last. If `goes_on`, all later ones are probed too."""
+    runs = [list(run) for _, run in groupby(enumerate(steps), lambda pair: pair[1] - pair[0])]
+    spans = [(run[0][1], run[-1][1]) for run in runs]
+    parts = [str(first) if first == last else f"{first}-{last}" for first, last in spans]
+    if goes_on:
+        parts[-1] = f"all from {spans[-1][0]} on"
+    if len(parts) > MOST_SPANS:
+        parts = [*parts[: MOST_SPANS - 2], "...", f"{parts[-1]} ({len(steps):,} in all)"]
+    if not parts:
+        return "only a sequence's last step."
+    noun = "step" if len(steps) == 1 and not goes_on else "steps"
+    return f"{noun} {', '.join(parts)}, and a sequence's last. Live, ask rule.probes(step)."
+
+
+def no_candidate(notes: Notes) -> str:
+    if notes.costs is None or notes.costs.last_step is not None:
+        return "There was no candidate to test."
+    return (
+        "There was no candidate to test: on the screening rows, none that might pass would cost "
+        "less than reading everything and answering once."
+    )
 
 
 def uses(scorer: Scorer | None, method: str, notes: Notes) -> str | None:

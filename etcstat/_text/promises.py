@@ -52,14 +52,16 @@ def claim_in_words(claim: Claim, risk: Risk, *, open_ended: bool) -> str:
 
 
 def costs_in_words(costs: Costs) -> str:
-    text = (
-        f"{_amount(costs.spent)} for a mean sequence, against {_amount(costs.whole)} for all steps"
-    )
+    text = f"{_amount(costs.spent)} for a mean sequence, against {_amount(costs.whole)}"
+    if costs.last_step is None:
+        return f"{text} for reading everything and answering once."
+    text += " for all steps"
     if costs.last_step < RIVAL_SHARE * costs.whole or costs.last_step == 0:
         return f"{text}."
     return (
         f"{text}. That is {costs.spent / costs.last_step:.0%} of the last step's own cost, "
-        f"{_amount(costs.last_step)}, which is the rival if that step can run alone."
+        f"{_amount(costs.last_step)}, which is the rival if that step can run alone: "
+        "then pass each step's own price as probe_cost=."
     )
 
 

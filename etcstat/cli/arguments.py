@@ -10,7 +10,8 @@ from etcstat.cli.claims import parse_claim
 _TRACES = (
     "a .npz file, or a CSV, TSV, JSON or Parquet table, also compressed with gzip; - reads "
     "standard input. A table has a row for each step of each sequence, and the columns id, step, "
-    "confidence, and prediction, quality or loss; optionally also label, group, cohort and cost"
+    "confidence, and prediction, quality or loss; optionally also label, group, cohort, cost "
+    "and probe_cost"
 )
 _ALPHA = "the tolerated risk, such as 0.1"
 

@@ -83,12 +83,25 @@ def test_a_cut_stops_the_rows_that_its_threshold_stops(sample, grid):
         assert_array_equal(stopped, scores[..., None] >= thresholds[:, None])
 
 
-@given(problems(), st.sampled_from([0.0, 0.5, 2.0]))
-def test_cheapest_cuts(problem, factor):
+@given(problems(), st.sampled_from([0.0, 0.5, 2.0]), generators, st.booleans())
+def test_cheapest_cuts(problem, factor, rng, is_priced):
     bins, losses, savings, cuts = problem
-    arguments = bins, losses, savings, factor, NEVER
+    prices = rng.integers(4, size=bins.shape if is_priced else (0, 0)).astype(np.float32) / 16
+    reach = rng.integers(len(bins) + 1, size=bins.shape[1])
+    arguments = bins, losses, savings, prices, reach, factor, NEVER
     kernels.cheapest_cuts(*arguments, cuts)
     assert_array_equal(cuts, naive.cheapest_cuts(*arguments))
+
+
+@given(problems(), st.integers(1, 2))
+def test_probes_paid(problem, stride):
+    bins, _, prices, cuts = problem
+    vectors, n_steps = np.array([cuts, cuts[::-1]]), len(bins)
+    suffixes = np.array([(v, start) for v in (1, 0) for start in range(n_steps - 1, -1, -stride)])
+    all_paid = kernels.probes_paid(bins, prices, vectors, suffixes, NEVER)
+    for (vector, start), paid in zip(suffixes, all_paid, strict=True):
+        suffix = np.where(np.arange(n_steps) >= start, vectors[vector], NEVER)
+        assert paid == pytest.approx(naive.probes_paid(bins, prices, suffix, NEVER).mean())
 
 
 @given(problems(), forecasts)
