@@ -161,6 +161,8 @@ def certify(
 ) -> Certificate:
     """Test your own rules in order, and certify the last before the first that fails.
 
+    If probes have a price, it is the cheapest of those before that one.
+
     Parameters
     ----------
     candidates : iterable of StoppingRule or of array_like
@@ -205,7 +207,9 @@ def certify(
     if walk.last_passed is None:
         return certificate
     # The chosen rule keeps what it knows of its score and steps, where the traces say nothing.
-    chosen = given[walk.n_passed - 1]
+    chosen = next(
+        r for r in given[walk.n_passed - 1 :: -1] if np.array_equal(r.thresholds, walk.thresholds)
+    )
     score, step_names = traces.score or chosen.score, traces.step_names or chosen.step_names
     return replace(certificate, rule=replace(certificate.rule, score=score, step_names=step_names))
 

@@ -199,6 +199,7 @@ class Certificate:
         is_random = self.n_screening > 0 or self.n_lists > 1 or promise.grouped
         sizes = self.n_sequences, self.n_screening, self.n_test
         limit, asks_for_rows = self._limit(notes)
+        has_probes = notes.costs is not None and notes.costs.last_step is None
         has_more_to_try = notes.wants_advice and (rule.n_steps > 1 or rule.open_ended)
         lines = {
             **words.promised(notes.hypotheses, open_ended=rule.open_ended),
@@ -210,7 +211,8 @@ class Certificate:
             "Score": rule.score and f"etcstat.scores.{rule.score}; use the same live.",
             "Steps": words.steps(rule.step_names),
             "Stops": words.stops(rule.first_step, self.time_used, self.cost_used, notes),
-            "Probes": self._probes() if notes.costs and notes.costs.last_step is None else None,
+            "Probes": self._probes() if has_probes else None,
+            "Votes": words.EVERY_VOTE if has_probes and rule.score == "vote_lead" else None,
             "Cost": costs_in_words(notes.costs) if notes.costs else None,
             "Uses": words.uses(rule.scorer, self.method, notes),
             "Neglects": words.neglects(notes),

@@ -61,8 +61,9 @@ __all__ = [
 
 _FORMAT = "etcstat-rule"
 # An older reader would drop the further claims, and would apply a scorer's thresholds to the
-# confidence. So each has a version that such a reader refuses.
-_PLAIN, _WITH_CLAIMS, _WITH_SCORER = 1, 2, 3
+# confidence, or take two spellings for two answers.
+# So each has a version that such a reader refuses.
+_PLAIN, _WITH_CLAIMS, _WITH_SCORER, _WITH_MERGED = 1, 2, 3, 4
 
 
 @dataclass(frozen=True, init=False, eq=False)
@@ -179,8 +180,8 @@ class StoppingRule:
     def probes(self, step: int) -> bool:
         """Whether the rule needs the model's confidence and answer at `step`, counted from 1.
 
-        Where it does not, skip the work, and give a stream NaN and None. A sequence that ends at
-        such a step needs its answer all the same.
+        Where it does not, give a stream NaN and None, and skip any work that later steps do not
+        build on: a vote must still be drawn. A sequence that ends there needs its answer too.
         """
         if check_count(step, "step") > self.n_steps and not self.open_ended:
             raise ValueError(f"step is {step}, but {_describe_length(self)}")
@@ -302,14 +303,15 @@ class StoppingRule:
         if self.promise is not None and self.promise.one_of > 1:
             document["one_of"] = document["promise"].pop("one_of")
         if self.scorer is not None:
-            document |= {"version": _WITH_SCORER, "scorer": self.scorer.to_dict()}
+            version = _WITH_MERGED if self.scorer.spellings == "merged" else _WITH_SCORER
+            document |= {"version": version, "scorer": self.scorer.to_dict()}
         return document if self.origin is None else document | {"origin": self.origin}
 
     @classmethod
     def from_dict(cls, document: dict[str, Any]) -> StoppingRule:
         """The inverse of `to_dict`."""
-        files.check_document(document, _FORMAT, _WITH_SCORER)
-        is_learned = document["version"] == _WITH_SCORER
+        files.check_document(document, _FORMAT, _WITH_MERGED)
+        is_learned = document["version"] >= _WITH_SCORER
         if "scorer" in document and not is_learned:
             raise ValueError(f"it has a scorer, so its version must be {_WITH_SCORER}.")
         promise = document["promise"]

@@ -95,7 +95,7 @@ class Stream:
             )
         score = float(confidence) if isinstance(confidence, _NUMBERS) else _as_float(confidence)
         scale, step = self._scale, self.step + 1
-        if type(confidence) is int and prediction is not _OMITTED:
+        if type(confidence) is int and confidence in (step, self.step or step):
             scale.check_order(confidence, prediction)
         if score < scale.low or score > scale.high + scale.per_step * step:
             scale.check(score, step)

@@ -24,6 +24,7 @@ Pet = enum.Enum("Pet", {"CAT": "cat", "DOG": " dog", "OWL": "3"})
 
 TEXTS = ["cat", " dog", "owl\n", "inde\u0301cis", "é", "ｆｏｘ", "a\xa0b", "\u200bant", "hen, red"]
 TEXTS += ["7", " 8", "9.0", "0.50", "−4", "1,5", "1e3", "TRUE", "False", str(2**60), "N/A", "nan"]
+TEXTS += ["inf", "2024-01-01T10:00:00.500000Z", "2024-01-02 00:00:00"]
 PLAIN = [TEXTS, [0, 1, 7, -1, 2**60 + 1, 2**60 + 2], [0.5, 2.0, 1e-5, -3.25], [True, False]]
 PLAIN += [[b"cat", b" dog", b"5"], list(Pet), list(np.arange(3, dtype=np.int8))]
 DATES = [datetime.date(2024, 1, day) for day in (1, 2, 3)]
@@ -165,3 +166,32 @@ def test_whole_numbers_beside_a_null_stay_whole(column):
 def test_whole_numbers_in_a_frame_with_a_null_stay_whole():
     frame = pl.DataFrame({"t1": [2**60 + 1, None], "t2": [2**60 + 2, 5]})
     assert Traces(np.zeros((2, 2)), frame).losses()[:, 0].all()
+
+
+@pytest.mark.parametrize(
+    ("stored", "claimed"),
+    [
+        (np.float32(0.1), 0.1),
+        (0.1, np.float32(0.1)),
+        ("2024-01-01T10:00:00.000Z", pd.Timestamp("2024-01-01 10:00", tz="UTC")),
+        ("2024-01-01", datetime.datetime(2024, 1, 1)),
+    ],
+)
+def test_a_claim_finds_its_cohort_in_another_form(stored, claimed):
+    traces = Traces(np.zeros((9, 2)), np.eye(9, 2), cohorts=[stored] * 9)
+    rule = calibrate(traces, alpha=0.5, also=[Claim(0.5, cohort=claimed)]).rule
+    assert evaluate(rule, traces).by_claim[1].n_sequences == 9
+
+
+@pytest.mark.parametrize(("other", "version"), [("b", 3), (" a", 4), ("N/A", 4)])
+def test_a_rule_that_needs_keys_is_refused_by_older_readers(other, version):
+    rng = np.random.default_rng(0)
+    answers, graded = rng.choice(["a", other], (N, T)), rng.random((N, T)) < 0.7
+    scorer = fitted(Traces.from_quality(rng.random((N, T)), graded, predictions=answers)).scorer
+    assert StoppingRule([1] * T, scorer=scorer).to_dict()["version"] == version
+
+
+def test_an_infinite_answer_is_one_more_answer():
+    rng = np.random.default_rng(0)
+    traces = Traces(rng.random((N, T)), rng.choice([1, 2, np.inf], (N, T)))
+    assert fitted(traces).scorer.classes == (1, 2)

@@ -171,3 +171,22 @@ def test_the_sample_of_version_3():
 def test_bad_prices(fashion, probe_cost, cause):
     with pytest.raises((ValueError, TypeError), match=cause):
         priced(fashion[:5], probe_cost, cost=None)
+
+
+def test_of_your_own_rules_the_cheapest_that_passed_is_returned(fashion):
+    once = np.where(np.arange(28) == 14, 0.9, INF)
+    made = certify([once, [0.99] * 28], priced(fashion, 2), alpha=0.1, control="marginal")
+    assert made.n_passed == 2
+    assert_array_equal(made.rule.thresholds, once)
+
+
+def test_a_certificate_says_that_votes_cannot_be_skipped():
+    votes = np.random.default_rng(0).random((500, 9)) < 0.8
+    made = calibrate(Traces.from_votes(votes, probe_cost=1), alpha=0.1)
+    assert "Votes must all be drawn" in words(made)
+
+
+@pytest.mark.parametrize("name", ["Probe cost", "probeCost", "probe_costs"])
+def test_other_spellings_of_the_column(name):
+    table = {"id": [1, 1], "step": [1, 2], "confidence": [0, 1], "prediction": [0, 1], name: [1, 2]}
+    assert Traces.from_table(table).probe_cost.tolist() == [[1, 2]]

@@ -99,7 +99,7 @@ def test_copies_are_equal_and_read_only():
         ("[1, 2]", "right file"),
         ("[" * 100_000, "nested"),
         ('{"format": "etcstat-rule", "version": 1, "version": 1}', "twice"),
-        ({"version": 4}, "Upgrade etcstat"),
+        ({"version": 5}, "Upgrade etcstat"),
         ({"version": True}, "version"),
         ({"thresholds": [0.5, None]}, "entry 2"),
         ({"thresholds": [float("nan")]}, "entry 1"),

@@ -51,7 +51,7 @@ def tables_with(n_classes, **starts):
 def by_class(known):
     """A rule that stops at step 1 on the known class, and on no other."""
     tables = tables_with(1, predicted=[0, 1])
-    return StoppingRule([1, 1, 1], scorer=Scorer([Stage(1, [], tables)], [known]))
+    return StoppingRule([1, 1, 1], scorer=Scorer([Stage(1, [], tables)], [known], "keyed"))
 
 
 def streamed(rule, confidence, answers):
@@ -72,7 +72,7 @@ def batched(rule, confidence, answers, lengths):
 def ported(rule, confidence, answers):
     file, state = json.loads(json.dumps(rule.to_dict())), {}
     for step, (score, answer) in enumerate(zip(confidence.tolist(), answers, strict=True), 1):
-        if file["version"] == 3:
+        if file["version"] >= 3:
             score = PORTED_SCORE(file["scorer"], state, step, score, answer)
         if PORTED_STOP(file, step, score):
             break
@@ -134,7 +134,15 @@ Digit = IntEnum("Digit", {"THREE": 3})
     ("known", "given"),
     [(3, form) for form in (3.0, np.int64(3), np.float32(3), np.array(3), Digit.THREE)]
     + [("cat", form) for form in (np.str_("cat"), b"cat", Animal.CAT)]
-    + [(True, np.True_), (True, 1), (True, "TRUE"), (3, " 3.0"), ("3", 3), ("é", " e\u0301")],
+    + [
+        (True, np.True_),
+        (True, 1),
+        (True, "TRUE"),
+        (1500, "$1,500"),
+        (3, " 3.0"),
+        ("3", 3),
+        ("é", " e\u0301"),
+    ],
 )
 def test_a_class_is_recognised_in_any_form(known, given):
     rule = by_class(known)
@@ -322,3 +330,18 @@ def test_right_calls_are_quiet():
     stream = StoppingRule([0.5, INF] * 4, score="vote_lead").stream()
     stream.should_stop(0, 0.25)
     stream.should_stop(2, 0.25)
+
+
+@pytest.mark.parametrize(("spellings", "version", "halt"), [("exact", 3, 4), ("merged", 4, 2)])
+def test_a_file_says_how_its_answers_are_compared(spellings, version, halt):
+    """A released rule was certified on answers as they stand, and must go on running so."""
+    scorer = Scorer([Stage(1, [], tables_with(0, held=[0, 1]))], [], spellings)
+    rule = StoppingRule.from_dict(StoppingRule([1] * 4, scorer=scorer).to_dict())
+    assert rule.to_dict()["version"] == version
+    answers, confidence = ["42", " 42", "42.0", "42"], np.zeros(4)
+    assert streamed(rule, confidence, answers) == ported(rule, confidence, answers) == halt
+
+
+def test_the_sample_of_version_4():
+    rule = StoppingRule.load(SAMPLES / "v4" / "rule.json")
+    assert streamed(rule, np.zeros(4), ["42", " 42", "7", "7"]) == 2

@@ -4,6 +4,7 @@ import json
 import lzma
 import math
 import os
+import re
 import tokenize
 import zipfile
 import zlib
@@ -127,6 +128,9 @@ def _doubts(
                 f"{source} has no array {fields[role]!r}, so {consequence}. If {show(name)} is "
                 f"that array, save it as {fields[role]!r}; if not, leave it out."
             )
+    for name in names:
+        if name != "probe_cost" and re.fullmatch(r"probe.?costs?", name, re.IGNORECASE):
+            yield f"{source} has {show(name)}, which is not read. Name it 'probe_cost'."
     for name in filter(is_question, () if "groups" in names else names):
         with suppress(ValueError):  # An array that is not needed need not be readable.
             if read(name).ndim == 1 and (doubt := shared_question(read(name), name, source)):

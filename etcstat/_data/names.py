@@ -33,7 +33,9 @@ _BLANKS = ("", -np.inf, _BLANK_INTEGER)
 # What follows this in a name tells apart unequal objects that print alike, and is not in its key.
 TWIN_MARK = "\u2063"
 _PLAIN_NUMBER = re.compile(r"[-+]?(\d{1,300}(\.\d*|,\d\d?)?|\.\d+)(e[-+]?\d\d?)?", re.A | re.I)
-_DATE = re.compile(r"(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d(?::\d\d)?)\.?(\d*?)0*(\D.*)?)?")
+_DATE = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?(Z|[-+]\d\d:\d\d)?$", re.A)
+# What a moment's text can do without: midnight, or zeros that end a fraction of a second.
+_SAME_MOMENT = re.compile(r" 00:00:00(\.0+)?$|\.0+(?!\d)|(?<=\.\d{3})0+(?!\d)|(?<=\.\d{6})0+(?!\d)")
 
 
 def is_text(classes: Array) -> bool:
@@ -77,36 +79,40 @@ def key(value: Any, *, among_text: bool = False) -> Any:
     name = as_name(value)
     if isinstance(name, str):
         return _key_of_text(name, among_text)
-    return None if name in _BLANKS else str(name) if name == math.inf else name
+    return None if name in _BLANKS else name
 
 
 @lru_cache(4096)
 def _key_of_text(text: str, among_text: bool) -> Any:
     text = clean(text if among_text else text.partition(TWIN_MARK)[0])
+    if _DATE.match(text):
+        return _SAME_MOMENT.sub("", text.replace("T", " ", 1).replace("Z", "+00:00"))
     if among_text:
         if whole := WHOLE_NUMBER.fullmatch(text):
             return int(whole[1])
-        if date := _DATE.fullmatch(text):
-            day, time, fraction, zone = date.groups("")
-            return day, time + "00:00:00"[len(time) :], fraction, zone
         return text.lower() if text.lower() in BOOLEANS else text
     if is_blank(text):
         return None
     if _PLAIN_NUMBER.fullmatch(text):
         return int(text) if text.lstrip("+-").isdigit() else float(text.replace(",", "."))
-    return BOOLEANS.get(text.lower(), text)
+    return math.inf if text == "inf" else BOOLEANS.get(text.lower(), text)
 
 
 def has_name(column: Array, name: Any) -> Array:
-    """The mask of the entries that have the key of `name`."""
+    """The mask of the entries that have the key of `name`. A fraction may have been a float32."""
     among_text = is_text(column) and isinstance(name, str)
     sought = key(name, among_text=among_text)
-    if column.dtype.kind in "biuf":
-        is_number = isinstance(sought, int | float)
-        return column == sought if is_number else np.zeros(len(column), bool)
+
+    def matches(entry: Any) -> bool:
+        found = key(entry, among_text=among_text)
+        if isinstance(found, float) and isinstance(sought, float) and not sought.is_integer():
+            return math.isclose(found, sought, rel_tol=1e-7)
+        return found is not None and found == sought
+
+    if column.dtype.kind in "biu" and isinstance(sought, int):
+        return column == sought
     entries = Categories.of(column)
-    keys = [key(entry, among_text=among_text) for entry in entries.values]
-    return np.array([one == sought and one is not None for one in keys], bool)[entries.codes]
+    return np.array(list(map(matches, entries.values)), bool)[entries.codes]
 
 
 def as_classes(values: Array, name: str, lengths: Array | None = None) -> Array:

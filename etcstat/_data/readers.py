@@ -39,6 +39,7 @@ _spec.loader.exec_module(csv)
 csv.field_size_limit(MAX_LINE_CHARACTERS)
 
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_PLAINLY_UTF8 = re.compile(rb"\xc3[\xa0-\xbf]|\xe2\x80|\xf0\x9f|([\xc2-\xef][\x80-\xbf]{1,2}){2}")
 _JSON_OBJECT = re.compile(r"""\{\s*(["'}]|$)""")
 _JSON_ARRAY = re.compile(r"\s*\[\s*([\[\]{]|$)")
 
@@ -61,11 +62,23 @@ def read_text(file: IO[bytes], roles: Roles, source: str, *, progress: bool) -> 
             return _read_delimited(head, lines, roles, source)
 
 
-@contextmanager
-def _open_text(file: IO[bytes], source: str) -> Iterator[io.TextIOWrapper]:
-    guess = chardet.detect(file.read(), max_bytes=sys.maxsize, include_encodings=_ENCODINGS)
+def _encoding_of(content: bytes, source: str) -> str:
+    guess = chardet.detect(content, max_bytes=sys.maxsize, include_encodings=_ENCODINGS)
     if (encoding := guess["encoding"]) is None:
         raise ValueError(f"{source} holds binary data, not a table. Save it as CSV or JSON Lines.")
+    # Read as Windows-1252, a class would get another name than it has live.
+    if encoding.endswith("1252") and (match := _PLAINLY_UTF8.search(content)):
+        line = content.count(b"\n", 0, match.start()) + 1
+        raise ValueError(
+            f"{source}, line {line}: this is UTF-8, but other parts of the file are not. Save the "
+            "file again, all as UTF-8."
+        )
+    return encoding
+
+
+@contextmanager
+def _open_text(file: IO[bytes], source: str) -> Iterator[io.TextIOWrapper]:
+    encoding = _encoding_of(file.read(), source)
     file.seek(0)
     try:
         with io.TextIOWrapper(file, encoding, newline="") as text:

@@ -47,8 +47,10 @@ def _fold(name: object) -> str:
     return clean(str(name)).casefold()
 
 
-def _plural(role: str) -> str:
-    return {"loss": "losses", "quality": "qualities"}.get(role, f"{role}s")
+def _usual_names(role: str) -> tuple[str, ...]:
+    if role == "probe_cost":
+        return tuple(f"probe{gap}cost{end}" for end in ("", "s") for gap in ("_", " ", "-", ""))
+    return role, {"loss": "losses", "quality": "qualities"}.get(role, f"{role}s")
 
 
 def _advice_if_wide(names: Sequence[Any], id_name: Any) -> str:
@@ -100,7 +102,7 @@ class Roles:
             ignored |= {"quality", "label"}
         self._named = named
         self._spellings = {role: [name] for role, name in named.items()} | {
-            role: [name for name in (role, _plural(role)) if name not in named.values()]
+            role: [name for name in _usual_names(role) if name not in named.values()]
             for role in ROLES
             if role not in ignored
         }
@@ -201,8 +203,8 @@ def is_question(name: Any) -> bool:
 
 
 def shared_question(questions: Array, name: Any, source: str) -> str | None:
-    """`questions` has one for each sequence. A few may repeat by chance, and one is a constant."""
-    if not 1 < (n_distinct := len(np.unique(questions))) <= 0.8 * len(questions):
+    """With one for each sequence. A few repeats may be chance, and a few values templates."""
+    if not 3 < (n_distinct := len(np.unique(questions))) <= 0.8 * len(questions):
         return None
     return (
         f"{source} has {len(questions):,} sequences for {n_distinct:,} values of {show(name)}, but "

@@ -124,19 +124,28 @@ class Procedure:
         self, candidates: Iterable[Candidate], record: Record, rng: np.random.Generator
     ) -> Walk:
         """Walk the user's own list, with all rows and all of delta."""
-        tested, seen = self._independent_rows(record, rng), []
+        tested = self._independent_rows(record, rng)
+        seen: list[tuple[Candidate, Counted]] = []
 
         def counted() -> Iterator[Counted]:
             for candidate in candidates:
-                seen.append(candidate)
-                yield self._count(candidate, tested)
+                seen.append((candidate, self._count(candidate, tested)))
+                yield seen[-1][1]
 
         walked = walk(counted(), tested, self.hypotheses, self.delta)
-        if walked.n_passed == 0:
-            return replace(walked, open_ended=record.lengths is not None)
-        chosen = seen[walked.n_passed - 1]
-        walked = replace(walked, tested=tested.scored_by(chosen.scorer))
-        return replace(_if_worth_it(walked), open_ended=chosen.open_ended)
+        passed = seen[: walked.n_passed]
+        # With probes, a later candidate may cost more than an earlier one.
+        finalists = [
+            replace(
+                walked,
+                tested=tested.scored_by(candidate.scorer),
+                last_passed=counts,
+                open_ended=candidate.open_ended,
+            )
+            for candidate, counts in (passed[-1:] if record.probe_cost is None else passed)
+        ]
+        none_passed = replace(walked, open_ended=record.lengths is not None)
+        return _if_worth_it(_cheapest(finalists)) if finalists else none_passed
 
     def least_alpha(self, candidate: Candidate, record: Record, rng: np.random.Generator) -> float:
         """The least alpha at which `certify` would pass this candidate."""
@@ -230,7 +239,7 @@ def _cheapest(walks: Sequence[Walk]) -> Walk:
 
 def _if_worth_it(walked: Walk) -> Walk:
     """Never stopping early is always valid, and pays for one probe. So it is a rival too."""
-    if walked.tested.record.probe_cost is None or walked.last_passed is None or walked.spent <= 1:
+    if walked.tested.record.probe_cost is None or walked.last_passed is None or walked.spent < 1:
         return walked
     return replace(walked, last_passed=None, too_dear=walked.spent)
 

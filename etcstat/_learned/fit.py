@@ -15,7 +15,7 @@ from scipy import special
 
 from etcstat._base.arrays import Array, at_last_step, within
 from etcstat._base.spacing import clear_of_unseen
-from etcstat._data.names import key
+from etcstat._data.names import is_text, key
 from etcstat._data.record import Record, lengths_of, select_rows
 from etcstat._learned.scorer import (
     LARGEST_ENTRY,
@@ -175,7 +175,7 @@ def _filled(blank: Scorer, bases: Features[Array], coefficients: Array, constant
         replace(stage, tables=Features(*tables))
         for stage, *tables in zip(blank.stages, *entries, strict=True)
     )
-    return Scorer(tuple(stages), blank.classes)
+    return replace(blank, stages=tuple(stages))
 
 
 # The layout of a scorer: its stages, their edges, and the classes to tell apart.
@@ -197,7 +197,15 @@ def _blank_scorer(record: Record, bounds: Array) -> Scorer:
         Stage(start + 1, _edges(record.confidence[:, start:end][can_stop[:, start:end]]), zeros)
         for start, end in pairwise(bounds.tolist())
     )
-    return Scorer(tuple(stages), classes)
+    return Scorer(tuple(stages), classes, "merged" if _keys_merge(record) else "keyed")
+
+
+def _keys_merge(record: Record) -> bool:
+    """Whether two of the recorded answers, or one and a missing answer, have one key."""
+    if record.predictions is None or not is_text(record.predictions):
+        return False
+    answers = {"", *record.predictions[within(lengths_of(record), record.n_steps)].tolist()}
+    return len(set(map(key, answers))) < len(answers)
 
 
 def _edges(confidences: Array) -> tuple[float, ...]:

@@ -18,8 +18,10 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 
 from etcstat._base.arrays import Array
-from etcstat._data.names import Categories, key
+from etcstat._base.checks import check_choice
+from etcstat._data.names import Categories, as_class, key
 from etcstat._data.record import Record
+from etcstat._data.spelling import fold, parse_number
 
 Value = TypeVar("Value")
 
@@ -53,17 +55,18 @@ def can_be_class(value: Any) -> bool:
 class Classes:
     """Reads answers for a learned rule, in the same way in calibration and live."""
 
-    def __init__(self, names: tuple[Any, ...]) -> None:
+    def __init__(self, names: tuple[Any, ...], *, keyed: bool) -> None:
         kinds = {type(name) is str for name in names}
         if not all(map(can_be_class, names)) or len(kinds) > 1 or len(set(names)) < len(names):
             raise ValueError("classes must be all strings or all whole numbers, each named once.")
         self.numbers = {name: number for number, name in enumerate(names, start=1)}
-        self._by_key = {key(name): name for name in names} | {None: None}
+        self._keyed = keyed
+        self._by_key = {key(name): name for name in names if key(name) is not None}
         self._are_text, self._are_numbers = True in kinds, False in kinds
         self._are_words = len(names) > 1 and all(type(key(name)) is str for name in names)
 
     def read(self, answer: Any) -> Any:
-        """The class that an answer spells, or else its key."""
+        """The class that an answer spells, or else its key or, if not `keyed`, itself."""
         try:
             if answer in self.numbers:
                 return answer
@@ -75,8 +78,10 @@ class Classes:
                 ) from None
         if (found := key(answer)) in self._by_key:
             return self._by_key[found]
+        if self._are_numbers and type(found) is str and parse_number(found):
+            return float(fold(found))  # As a table has read "$1" or "1,500".
         self._refuse_other_naming(answer, found)
-        return found
+        return found if self._keyed else as_class(answer)
 
     def read_all(self, answers: Array) -> Array:
         """The same for a flat array."""
@@ -185,13 +190,18 @@ class Scorer:
         Each has the tables for a range of steps. The last serves for all later steps.
     classes : tuple
         The predictions that the tables tell apart. All others count alike.
+    spellings : {"exact", "keyed", "merged"}
+        Whether other answers are compared as they stand, or by their keys. "merged" is "keyed"
+        where the recorded answers showed that it matters.
     """
 
     stages: tuple[Stage, ...]
     classes: tuple[str | float, ...] = ()
+    spellings: str = "exact"
 
     def __post_init__(self) -> None:
         vars(self).update(stages=tuple(self.stages), classes=tuple(self.classes))
+        check_choice(self.spellings, "spellings", ("exact", "keyed", "merged"))
         steps = self._first_steps
         if steps[:1] != [1] or any(a >= b for a, b in pairwise(steps)):
             raise ValueError("the first_step of the stages must start at 1, and rise.")
@@ -202,7 +212,7 @@ class Scorer:
 
     @cached_property
     def numbering(self) -> Classes:
-        return Classes(self.classes)
+        return Classes(self.classes, keyed=self.spellings != "exact")
 
     @cached_property
     def _first_steps(self) -> list[int]:
@@ -263,7 +273,8 @@ class Scorer:
             | dict(zip(Features._fields, map(list, stage.tables), strict=True))
             for stage in self.stages
         ]
-        return {"classes": list(self.classes), "stages": stages}
+        spellings = {} if self.spellings == "exact" else {"spellings": self.spellings}
+        return {"classes": list(self.classes), **spellings, "stages": stages}
 
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> Scorer:
@@ -276,7 +287,7 @@ class Scorer:
             )
             for stage in _list_in(fields, "stages")
         )
-        return cls(tuple(stages), _list_in(fields, "classes"))
+        return cls(tuple(stages), _list_in(fields, "classes"), fields.get("spellings", "exact"))
 
     def __repr__(self) -> str:
         return f"<Scorer: uses {', '.join(self.uses) or 'nothing'}>"

@@ -26,6 +26,7 @@ SUSPICIONS: dict[str | None, str] = {
     "must be higher where the model is surer, so for an entropy or a variance, pass its negative.",
 }
 
+EVERY_VOTE = "must all be drawn, also where the rule does not probe. Their price belongs in cost=."
 MOST_SPANS = 24
 
 _FEATURES = {
@@ -199,7 +200,7 @@ def all_passed(nearest: Limit | None) -> str:
 
 def failure(limit: Limit, promise: Promise, n_lists: int, notes: Notes) -> str:
     which = f" {_claim_name(limit)}" if promise.also else ""
-    order = "next" if notes.passed else "first"
+    order = "next" if notes.passed or notes.too_dear else "first"
     text = f"The {order} candidate failed{which} {_place(limit)}: {_counts(limit)}."
     if n_lists > 1 and (share := notes.level / promise.delta) < 1 - 1e-9:
         text += f" Its list, one of {n_lists}, had {share:.0%} of delta."

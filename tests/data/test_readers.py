@@ -325,3 +325,9 @@ def test_floats_come_back_to_the_bit(read, values, mark):
 def test_versions_that_both_labels_and_model_know_are_two_classes(read):
     versions = ["3.1", "3.10", "3.2"]
     assert read(one_step(prediction=versions, label=versions))["labels"].tolist() == versions
+
+
+def test_a_file_in_two_encodings_is_refused(read):
+    text = one_step(prediction=["a", "café"])
+    with pytest.raises(ValueError, match="line 3: this is UTF-8"):
+        read(text.encode() + "2\t1\t1\tcafé\n".encode("cp1252"))
