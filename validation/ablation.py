@@ -49,10 +49,7 @@ ABLATIONS: dict[str, dict[str, dict[str, Any]]] = {
         "Flat thresholds are smoothed like others": {f"{LADDERS}.FLAT_SMOOTHING": 1.0},
     },
     "learned": {
-        "Marginal screening as for the default": {f"{LEARNED}.MARGINAL_SHARE": 0.2},
-        "The single threshold keeps its share": {f"{LEARNED}.SINGLE_FACTOR": 1.0},
         "The lists' shares ignore the forecasts": {f"{LEARNED}.SHARE_PER_GAIN": 0.0},
-        "Changed answers are no target": {f"{FIT}.CHANGE_SHARE": 0.0},
         "No foresight": {f"{FIT}.FORESIGHT": 0.0},
         "No bends in the level": {f"{FIT}.KNOTS": np.array([])},
         "Hardly a penalty": {f"{FIT}.RIDGE": 0.5, f"{FIT}.BEND_RIDGE": 0.5},

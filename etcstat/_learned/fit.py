@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from etcstat._base.arrays import Array, at_last_step, within
+from etcstat._base.arrays import Array, within
 from etcstat._base.spacing import clear_of_unseen
 from etcstat._data.names import is_text, key
 from etcstat._data.record import Record, lengths_of, select_rows
@@ -34,8 +34,6 @@ MOST_CLASSES, LEAST_ROWS_OF_A_CLASS = 32, 5
 LEVELS_PER_SIGMA = 12
 _QUANTILES = [NormalDist(N_LEVELS / 2, LEVELS_PER_SIGMA).cdf(i) for i in range(1, N_LEVELS)]
 
-# Losses are rare, and changes of the answer tell where they lie. This is their share of the target.
-CHANGE_SHARE = 0.35
 MOST_PRICE = 100.0  # Of a claim's loss, in losses of the claim that can afford the most.
 
 # The first fit stands in for the rule to come: a row stops about where its odds of a loss fall to
@@ -251,20 +249,14 @@ def _are_numbered_by_row(given: list[tuple[int, str | float]]) -> bool:
 
 def _weights_now(record: Record, aims: Sequence[Aim], columns: Array) -> Array:
     """How much each chosen cell counts as safe and as unsafe. Each claim prices its own losses."""
-    cells, changes = (np.arange(len(record)), columns), np.zeros(columns.shape, bool)
-    if record.predictions is not None:
-        changes = record.predictions[cells] != at_last_step(record.predictions, record.lengths)
-        changes &= columns < lengths_of(record)
+    cells = np.arange(len(record)), columns
     losses = [aim.losses[cells] * aim.members.astype(np.float64) for aim in aims]
-    lost, target = np.zeros((2, *columns.shape))
-    for aim, signed, price in zip(aims, losses, _prices(aims, losses), strict=True):
-        loss, changed = np.maximum(signed, 0), changes & aim.members & (signed >= 0)
-        smooth = changed * (loss.sum() / changed.sum()) if changed.any() else loss
-        lost += price * loss
-        target += price * (CHANGE_SHARE * smooth + (1 - CHANGE_SHARE) * loss)
+    lost = np.zeros(columns.shape)
+    for signed, price in zip(losses, _prices(aims, losses), strict=True):
+        lost += price * np.maximum(signed, 0)
     # In units of a typical loss, the penalties mean the same for any scale of losses.
     unit = (lost**2).sum() / lost.sum() if lost.any() else 1.0
-    return np.array([np.maximum(1 - target / unit, 0), target / unit])
+    return np.array([np.maximum(1 - lost / unit, 0), lost / unit])
 
 
 def against_going_on(

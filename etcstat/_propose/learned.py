@@ -8,14 +8,11 @@ import numpy as np
 
 from etcstat._data.record import Record, replaced, whole_cost
 from etcstat._guarantee.losses import losses_of
-from etcstat._guarantee.risks import Hypotheses, Hypothesis, are_marginal
+from etcstat._guarantee.risks import Hypotheses, Hypothesis
 from etcstat._guarantee.screening import Ladder, Screening
 from etcstat._learned.fit import Aim, fit_scorer
 from etcstat._propose import auto
 
-# A fit needs rows and a good part of delta, so marginal control screens on more rows than by
-# default, and leaves the single threshold this much of its usual share.
-MARGINAL_SHARE, SINGLE_FACTOR = 0.36, 0.5
 SHARE_PER_GAIN = 8.0  # How fast the learned list's share grows as its forecast cost falls.
 
 
@@ -33,17 +30,6 @@ class Leaning(NamedTuple):
 OVERALL, HANDICAPPED = Leaning(1.5, 0.5, 0.95), Leaning(0.15, 0.05, 0.85)
 
 
-def n_screening(n: int, hypotheses: Hypotheses, delta: float) -> int:
-    if _has_subsets(hypotheses) or not are_marginal(hypotheses):
-        return auto.n_screening(n, hypotheses, delta)
-    return min(round(MARGINAL_SHARE * n), auto.MAX_SCREENING_ROWS)
-
-
-def single_share(n: int, hypotheses: Hypotheses, delta: float) -> float:
-    share = auto.single_share(n, hypotheses, delta)
-    return share if share == 1 or _has_subsets(hypotheses) else share * SINGLE_FACTOR
-
-
 def propose(screening: Screening) -> Sequence[Ladder]:
     if len(record := screening.record) == 0:
         return []
@@ -59,9 +45,7 @@ def propose(screening: Screening) -> Sequence[Ladder]:
     return [*learned, *_lists(screening, 1 - share)]
 
 
-LEARNED = replace(
-    auto.AUTO, name="learned", propose=propose, n_screening=n_screening, single_share=single_share
-)
+LEARNED = replace(auto.AUTO, name="learned", propose=propose)
 
 
 def _learned_share(plain: Screening, rescored: Screening) -> float:
