@@ -50,7 +50,6 @@ ABLATIONS: dict[str, dict[str, dict[str, Any]]] = {
     },
     "learned": {
         "The lists' shares ignore the forecasts": {f"{LEARNED}.SHARE_PER_GAIN": 0.0},
-        "No foresight": {f"{FIT}.FORESIGHT": 0.0},
         "No bends in the level": {f"{FIT}.KNOTS": np.array([])},
         "Hardly a penalty": {f"{FIT}.RIDGE": 0.5, f"{FIT}.BEND_RIDGE": 0.5},
     },

@@ -11,7 +11,6 @@ from statistics import NormalDist
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import special
 
 from etcstat._base.arrays import Array, within
 from etcstat._base.spacing import clear_of_unseen
@@ -35,10 +34,6 @@ LEVELS_PER_SIGMA = 12
 _QUANTILES = [NormalDist(N_LEVELS / 2, LEVELS_PER_SIGMA).cdf(i) for i in range(1, N_LEVELS)]
 
 MOST_PRICE = 100.0  # Of a claim's loss, in losses of the claim that can afford the most.
-
-# The first fit stands in for the rule to come: a row stops about where its odds of a loss fall to
-# this many times alpha. The second fit takes that rule into account this far.
-STOPPING_ODDS, SOFTNESS, FORESIGHT = 4.0, 0.7, 0.7
 
 N_FOLDS, N_HATS = 4, 4
 # The levels, in standard deviations, at which the slope may change. Without such bends, the other
@@ -76,8 +71,8 @@ def fit_scorer(record: Record, aims: Sequence[Aim]) -> Fit | None:
     phases = np.arange(n) * GOLDEN_RATIO % 1
     columns = bounds[:-1, None] + (phases * np.diff(bounds)[:, None]).astype(np.int64)
     can_stop = columns < lengths - 1
-    weights = _weights_now(record, aims, columns) * can_stop * (MOST_STAGES / len(columns)) ** 0.5
-    if not weights[1].any():
+    safe, unsafe = _weights(record, aims, columns) * can_stop * (MOST_STAGES / len(columns)) ** 0.5
+    if not unsafe.any():
         return None
 
     blank = _blank_scorer(record, bounds)
@@ -87,16 +82,9 @@ def fit_scorer(record: Record, aims: Sequence[Aim]) -> Fit | None:
     terms -= means[:, None]
     terms[..., 0] = 1
     folds, curves = [slice(first, None, N_FOLDS) for first in range(N_FOLDS)], _curves(bounds)
-
-    def regress(safe: Array, unsafe: Array) -> tuple[Array, Array]:
-        offsets = np.log((safe.sum(axis=1) + 0.5) / (unsafe.sum(axis=1) + 0.5))
-        data = [Fold(terms[:, rows], safe[:, rows], unsafe[:, rows]) for rows in folds]
-        return fit_folds(data, offsets, curves, *_prior(curves.shape[1], terms.shape[2])), offsets
-
-    fits, offsets = regress(*weights)
-    log_odds = (terms @ fits[0, ..., None])[..., 0] + offsets[:, None]
-    weights = against_going_on(weights, log_odds, can_stop, np.diff(bounds), aims[0].alpha)
-    fits, offsets = regress(*weights)
+    offsets = np.log((safe.sum(axis=1) + 0.5) / (unsafe.sum(axis=1) + 0.5))
+    data = [Fold(terms[:, rows], safe[:, rows], unsafe[:, rows]) for rows in folds]
+    fits = fit_folds(data, offsets, curves, *_prior(curves.shape[1], terms.shape[2]))
     constants = offsets + fits[..., 0] - (fits * means).sum(axis=-1)
     scorer, *others = (_filled(blank, bases, *fit) for fit in zip(fits, constants, strict=True))
 
@@ -247,7 +235,7 @@ def _are_numbered_by_row(given: list[tuple[int, str | float]]) -> bool:
 # The targets: how much each chosen cell, of shape (stages, rows), counts as safe and as unsafe.
 
 
-def _weights_now(record: Record, aims: Sequence[Aim], columns: Array) -> Array:
+def _weights(record: Record, aims: Sequence[Aim], columns: Array) -> Array:
     """How much each chosen cell counts as safe and as unsafe. Each claim prices its own losses."""
     cells = np.arange(len(record)), columns
     losses = [aim.losses[cells] * aim.members.astype(np.float64) for aim in aims]
@@ -257,22 +245,6 @@ def _weights_now(record: Record, aims: Sequence[Aim], columns: Array) -> Array:
     # In units of a typical loss, the penalties mean the same for any scale of losses.
     unit = (lost**2).sum() / lost.sum() if lost.any() else 1.0
     return np.array([np.maximum(1 - lost / unit, 0), lost / unit])
-
-
-def against_going_on(
-    weights: Array, log_odds: Array, can_stop: Array, stage_widths: Array, alpha: float
-) -> Array:
-    """Discount a loss that going on would not avoid, and favour a stop that spares a long wait."""
-    safe, unsafe = weights
-    stops = can_stop * special.expit((log_odds + np.log(STOPPING_ODDS * alpha)) / SOFTNESS)
-    wait, later_loss = can_stop * stage_widths[:, None].astype(float), np.zeros(stops.shape)
-    for stage in range(len(stops) - 1, 0, -1):
-        goes_on = 1 - stops[stage]
-        wait[stage - 1] += goes_on * wait[stage]
-        later_loss[stage - 1] = stops[stage] * unsafe[stage] + goes_on * later_loss[stage]
-    wait *= (can_stop.sum(axis=1) / np.maximum(wait.sum(axis=1), 1))[:, None]
-    foreseen = np.array([safe * wait, np.maximum(unsafe - later_loss, 0)])
-    return FORESIGHT * foreseen + (1 - FORESIGHT) * weights
 
 
 def _prices(aims: Sequence[Aim], losses: Sequence[Array]) -> Array:

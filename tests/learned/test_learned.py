@@ -13,7 +13,7 @@ from scipy.optimize import minimize
 import etcstat
 from etcstat import Claim, StoppingRule, Traces, calibrate, evaluate
 from etcstat._guarantee import procedure
-from etcstat._learned.fit import Aim, Fold, against_going_on, fit_folds, fit_scorer
+from etcstat._learned.fit import Aim, Fold, fit_folds, fit_scorer
 from etcstat.cli import main
 from tests.helpers import fitted, nothing_to_learn, words
 from tests.strategies import generators
@@ -142,17 +142,6 @@ def test_the_fit_weighs_each_claim():
     for aims, safer in ([overall], 0), ([overall, Aim(losses, is_member, 0.05)], 1):
         scores = fit_scorer(traces, aims).out_of_fold[:, 0]
         assert scores[first == safer].mean() > scores[first != safer].mean()
-
-
-def test_a_stop_is_judged_against_going_on():
-    # Row 0 would stop at the next stage with the same loss. Row 1 would not, and row 2 waits longer
-    # than row 3.
-    unsafe = np.array([[1.0, 1, 0, 0], [1, 0, 0, 0]])
-    log_odds = np.array([[0, 0, 0, 0], [99, 99, -99, 99]])
-    can_stop, widths = np.ones((2, 4), bool), np.array([1, 3])
-    weights = against_going_on(np.array([1 - unsafe, unsafe]), log_odds, can_stop, widths, 0.1)
-    assert weights[1, 0, 0] < weights[1, 0, 1] == pytest.approx(1)
-    assert weights[0, 0, 2] > 1 > weights[0, 0, 3]
 
 
 def test_out_of_fold_scores_do_not_flatter():
