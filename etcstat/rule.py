@@ -154,16 +154,13 @@ class StoppingRule:
         )
 
     @cached_property
-    def _scale(self) -> Scale:
+    def _live(self) -> tuple[tuple[float, ...], Scale]:
+        """The thresholds, with NaN where none can be reached, and the scale of the confidence."""
         seen = (self.origin or {}).get("confidence_range")
         if not (isinstance(seen, list) and list(map(type, seen)) == [float, float]):
             seen = None
         plain = self.thresholds if self.scorer is None else np.zeros(1)
-        return Scale(self.score, seen, plain)
-
-    @cached_property
-    def _reachable(self) -> tuple[float, ...]:
-        return tuple(unreachable_as_nan(self.thresholds).tolist())
+        return tuple(unreachable_as_nan(self.thresholds).tolist()), Scale(self.score, seen, plain)
 
     @property
     def n_steps(self) -> int:
@@ -202,15 +199,11 @@ class StoppingRule:
         Call the result's ``should_stop(confidence, prediction)`` once at each step. It counts the
         steps, and remembers what a learned rule needs of them.
         """
+        reachable, scale = self._live
         if size is None:
-            return Stream(self._reachable, self.open_ended, self.scorer, self._scale)
-        return Batch(
-            self._reachable,
-            self.open_ended,
-            self.scorer,
-            self._scale,
-            check_count(size, "size", least=0),
-        )
+            return Stream(reachable, self.open_ended, self.scorer, scale)
+        size = check_count(size, "size", least=0)
+        return Batch(reachable, self.open_ended, self.scorer, scale, size)
 
     @overload
     def should_stop(self, step: int, confidence: float) -> bool: ...
@@ -229,10 +222,10 @@ class StoppingRule:
                 "This rule is learned, so it needs more than one step's confidence. Use "
                 "stream = rule.stream(), then stream.should_stop(confidence, prediction)."
             )
-        reachable, scale = self._reachable, self._scale
+        reachable, scale = self._live
         if type(step) is int and step > 0 and isinstance(confidence, _SCALARS):
             score = float(confidence)
-            if score < scale.low or score > scale.high + scale.per_step * step:
+            if score < scale.low or (score > scale.high and score > scale.per_step * step):
                 scale.check(score, step)
             if step < len(reachable):
                 return score >= reachable[step - 1]
@@ -256,7 +249,8 @@ class StoppingRule:
             raise ValueError(f"step counts from 1, but is {steps.min()}. Use enumerate(..., 1).")
         if not self.open_ended and (steps > self.n_steps).any():
             raise ValueError(f"step is {steps.max()}, but {_describe_length(self)}")
-        self._scale.check(scores, steps)
+        _, scale = self._live
+        scale.check(scores, steps)
         reachable = unreachable_as_nan(self.thresholds[np.minimum(steps, self.n_steps) - 1])
         stop = (scores >= reachable) | ((steps == self.n_steps) & (not self.open_ended))
         return stop if stop.ndim else bool(stop)

@@ -97,7 +97,7 @@ class Stream:
         scale, step = self._scale, self.step + 1
         if type(confidence) is int and confidence in (step, self.step or step):
             scale.check_order(confidence, prediction)
-        if score < scale.low or score > scale.high + scale.per_step * step:
+        if score < scale.low or (score > scale.high and score > scale.per_step * step):
             scale.check(score, step)
         if self._scorer is not None:
             score = self._score(self._scorer, score, prediction)

@@ -194,7 +194,8 @@ class Procedure:
             grid=self.grid,
         )
         proposals = method.propose(screening) if method.propose else []
-        return screening, list(vetted(proposals, None if open_ended else tested.record.n_steps))
+        n_steps = None if open_ended else tested.record.n_steps
+        return replace(screening, condensed=None), list(vetted(proposals, n_steps))
 
     def _single_share(self, n: int) -> float:
         if self.method.propose is None:

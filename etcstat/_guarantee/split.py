@@ -15,6 +15,7 @@ from etcstat._guarantee.sample import Sample
 
 # With fewer distinct rows than this among those inspected, the digest takes too few values.
 FEWEST_DISTINCT, INSPECTED_ROWS = 10, 1000
+HASHED_ROWS = 4096  # At a time, so that they stay in the processor's cache.
 
 
 class Splitter:
@@ -67,7 +68,8 @@ class PaperSplitter(Splitter):
 
 def digest(record: Record) -> int:
     """It leaves out labels and losses, so that the split stays put while they arrive."""
-    return int(_row_hashes(record).sum())
+    parts = (slice(start, start + HASHED_ROWS) for start in range(0, len(record), HASHED_ROWS))
+    return sum(int(_row_hashes(select_rows(record, rows)).sum()) for rows in parts) % 2**64
 
 
 def _row_hashes(record: Record) -> Array:
