@@ -1,7 +1,7 @@
 """Calibrate when a sequence model may stop early, with a finite-sample guarantee.
 
-Record the model's outputs as `Traces`, `calibrate` a `StoppingRule` on them, `evaluate` it on
-held-out traces, and serve each live sequence through its `stream`. `frontier` helps to choose the
+`record` the model's outputs as `Traces`, `calibrate` a `StoppingRule` on them, `evaluate` it on
+held-out traces, and `run` it on each live sequence. `frontier` helps to choose the
 tolerated risk, a `Claim` protects one class or cohort, and a `Monitor` watches for a shift.
 """
 
@@ -21,7 +21,9 @@ if TYPE_CHECKING:
     from etcstat.evaluation import Evaluation, evaluate
     from etcstat.monitor import Monitor
     from etcstat.planning import halts_needed
+    from etcstat.recording import record
     from etcstat.rule import Claim, Promise, StoppingRule
+    from etcstat.streams import Halt
     from etcstat.traces import Traces
     from etcstat.tradeoff import Frontier, frontier
 
@@ -33,6 +35,7 @@ __all__ = [
     "Evaluation",
     "Evidence",
     "Frontier",
+    "Halt",
     "Monitor",
     "Promise",
     "StoppingRule",
@@ -47,6 +50,7 @@ __all__ = [
     "halts_needed",
     "least_alpha",
     "pvalues",
+    "record",
     "scores",
     "synthetic",
 ]
@@ -60,6 +64,7 @@ _HOMES = {
     "Evaluation": "evaluation",
     "Evidence": "certificate",
     "Frontier": "tradeoff",
+    "Halt": "streams",
     "Monitor": "monitor",
     "Promise": "rule",
     "StoppingRule": "rule",
@@ -71,6 +76,7 @@ _HOMES = {
     "frontier": "tradeoff",
     "halts_needed": "planning",
     "least_alpha": "calibration",
+    "record": "recording",
 }
 
 

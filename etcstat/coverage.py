@@ -13,7 +13,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from etcstat._base.arrays import Array, read_only
-from etcstat._base.checks import Control, RiskName, check_count, check_share, check_type, make_rng
+from etcstat._base.checks import (
+    Control,
+    RiskName,
+    check_count,
+    check_executor,
+    check_share,
+    check_type,
+    make_rng,
+)
 from etcstat._base.limits import MAX_CELLS
 from etcstat._base.progress import progress_bar
 from etcstat._compatibility import check_rule_fits
@@ -194,7 +202,8 @@ def check_coverage(
     n, trials = check_count(n, "n"), check_count(trials, "trials")
     _check_sizes(population, n, trials)
     alpha = None if alpha is None else check_share(alpha, "alpha")
-    _check_runner(calibrator, options, executor)
+    _check_calibrator(calibrator, options)
+    check_executor(executor)
     procedure = procedure_for(population, alpha, delta, control, risk, also, **options)
     if calibrator is not None:
         run = partial(_users_rules, calibrator, procedure, alpha, population)
@@ -329,7 +338,7 @@ def _check_sizes(population: Traces, n: int, trials: int) -> None:
         )
 
 
-def _check_runner(calibrator: Any, options: dict[str, Any], executor: Any) -> None:
+def _check_calibrator(calibrator: Any, options: dict[str, Any]) -> None:
     if calibrator is not None and not callable(calibrator):
         raise TypeError(f"calibrator must be a function from Traces to a rule, not {calibrator!r}.")
     if calibrator is not None and options:
@@ -339,8 +348,3 @@ def _check_runner(calibrator: Any, options: dict[str, Any], executor: Any) -> No
         )
     if unknown := options.keys() - inspect.getfullargspec(procedure_for).kwonlyargs:
         raise TypeError(f"{min(unknown)} is not an option of check_coverage or calibrate.")
-    if executor is not None and not isinstance(executor, Executor):
-        raise TypeError(
-            f"executor must be a concurrent.futures.Executor, not {type(executor).__name__}. "
-            "For a Dask client, pass client.get_executor()."
-        )

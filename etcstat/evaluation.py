@@ -24,6 +24,7 @@ from etcstat._measure.estimates import (
     mean_loss,
     totals_of,
 )
+from etcstat._measure.wealth import Audit, Ledger
 from etcstat._text import measurements as words
 from etcstat._text.layout import jsonable, public_fields, report
 from etcstat.rule import StoppingRule
@@ -44,6 +45,7 @@ class _Notes:
     unequal_lengths: bool
     n_groups: int | None
     best_case_risk: float | None  # If missing labels leave the risk open.
+    breach: tuple[Claim, int | None] | None  # The claim that is refuted, and the step.
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -79,6 +81,10 @@ class Evaluation:
     n_unlabelled : int
         The missing labels. Risks and gaps count each as the worst that it could be. Accuracies
         and the figures for a class leave those sequences out.
+    refuted : bool
+        Whether these sequences show that the rule breaks its promise, at any step or in any claim.
+        For a rule that keeps it, the chance of that is at most 1 - `level`. A missing label counts
+        as the best that it could be.
     halt_times, predictions : ndarray, shape (n,)
         Where each sequence stopped, and the answer there (None if the traces have no predictions).
 
@@ -115,6 +121,10 @@ class Evaluation:
     @property
     def _details(self) -> _Notes:
         return vars(self)["_notes"]
+
+    @property
+    def refuted(self) -> bool:
+        return self._details.breach is not None
 
     @cached_property
     def by_claim(self) -> tuple[Estimate, ...]:
@@ -166,6 +176,7 @@ class Evaluation:
     def to_dict(self) -> dict[str, Any]:
         """All but the rule and the results for each row, ready for `json.dumps`."""
         return public_fields(self, without=("rule", "halt_times", "predictions")) | {
+            "refuted": self.refuted,
             "by_claim": jsonable(self.by_claim),
             "n_sequences": len(self.halt_times),
             "risk_on_earliest": {str(s): self.risk_on_earliest(s) for s in REPORTED_SHARES},
@@ -189,8 +200,15 @@ class Evaluation:
             "Labels": words.unlabelled(
                 self.n_unlabelled, self.risk_name, notes.best_case_risk, self.risk
             ),
+            "Promise": self._verdict(),
         }
         return report(words.evaluation_title(len(self.halt_times), notes.n_groups), lines)
+
+    def _verdict(self) -> str | None:
+        if all(isinstance(totals, str) for totals in self._details.claims):
+            return "Not measured by these traces." if self.rule.promise else None
+        claim, step = self._details.breach or (None, None)
+        return words.verdict(claim, step, self.level, open_ended=self.rule.open_ended)
 
     def _claim(self, number: int) -> str:
         if isinstance(reason := self._details.claims[number], str):
@@ -223,7 +241,7 @@ def evaluate(
     risk : {"gap", "net", "disagreement", "custom"}, optional
         By default, the risk that the rule promises, or else the default for the traces.
     level : float, default 0.95
-        The confidence level of the intervals.
+        The confidence level of the intervals, and of the verdict on the promise.
 
     See Also
     --------
@@ -253,12 +271,15 @@ def evaluate(
     time_used, cost_used = sample.time_and_cost(*halting)
     costs = None if traces.cost is None else sample.costs(*halting)
     n_unlabelled = 0 if traces.unlabelled is None else int(traces.unlabelled.sum())
+    by_claim = tuple(
+        totals if index == 0 and claim.risk == kind.name else totals_of(outcomes, claim)
+        for index, claim in enumerate(_claims_of(rule))
+    )
+    measured = [c for c, t in zip(_claims_of(rule), by_claim, strict=True) if isinstance(t, Totals)]
     notes = _Notes(
         totals=totals,
-        claims=tuple(
-            totals if index == 0 and claim.risk == kind.name else totals_of(outcomes, claim)
-            for index, claim in enumerate(_claims_of(rule))
-        ),
+        claims=by_claim,
+        breach=_breach(rule, measured, outcomes, level),
         breakdowns={
             field: Breakdown(names, losses, outcomes.weights, kind, level)
             for field, names in {"label": classes_of(traces), "cohort": traces.cohorts}.items()
@@ -300,6 +321,16 @@ def evaluate(
 
 def _claims_of(rule: StoppingRule) -> tuple[Claim, ...]:
     return () if rule.promise is None else rule.promise.claims
+
+
+def _breach(
+    rule: StoppingRule, claims: list[Claim], outcomes: Outcomes, level: float
+) -> tuple[Claim, int | None] | None:
+    """What a new monitor would raise its alarm for, with these sequences as its one update."""
+    if not claims:
+        return None
+    alarm = Ledger.opened(claims, rule).after(Audit.of(outcomes), claims, 1 - level).alarm
+    return None if alarm is None else (claims[alarm.claim], alarm.step)
 
 
 def _at_halts(values: Array, outcomes: Outcomes) -> Array:

@@ -19,6 +19,7 @@ from etcstat._compatibility import check_promise_fits, check_rule_fits
 from etcstat._data.census import ClassCensus
 from etcstat._guarantee.losses import resolve_risk
 from etcstat._guarantee.promise import Claim, as_claims
+from etcstat._measure.estimates import Outcomes, TimesUsed
 from etcstat._measure.wealth import Audit, Ledger, ledger_from_dict, ledger_to_dict
 from etcstat._text import measurements
 from etcstat.rule import StoppingRule
@@ -28,7 +29,7 @@ _OPTIONS = ("alpha", "level", "control", "risk")
 
 _FORMAT = "etcstat-monitor"
 # Version 1 has room for one claim, at the rule's own steps. Its readers ignore unknown keys, so
-# "census" and "n_unlabelled", which the evidence does not rest on, may be in either version.
+# those that the evidence does not rest on, such as "census", may be in either version.
 _PLAIN, _WITH_ACCOUNTS = 1, 2
 
 
@@ -61,6 +62,11 @@ class Monitor:
         step also stands for the risk over all sequences.
     n_sequences : int
         How many have been audited.
+    time_used : float or None
+        The mean share of its steps that an audited sequence reads under the rule. Compare it with
+        ``rule.origin["time_used"]``: scores that drift down end the saving without any alarm.
+    files : list of str
+        Digests of the files that ``etcstat monitor`` has counted, so that it counts none twice.
 
     See Also
     --------
@@ -100,9 +106,9 @@ class Monitor:
         self.control = check_choice(control or "conditional", "control", CONTROLS)
         self.risk = None if risk is None else check_choice(risk, "risk", RISK_NAMES)
         self.also = as_claims(also)
-        # A rule of fixed length cannot cut a sequence short at its last step.
-        past_last = self._past_last = rule.n_steps + rule.open_ended
-        self._ledger = Ledger.opened(self.claims, range(rule.first_step or past_last, past_last))
+        self.files: list[str] = []
+        self._ledger = Ledger.opened(self.claims, rule)
+        self._times = TimesUsed()
         self._census = ClassCensus()
 
     @property
@@ -114,6 +120,10 @@ class Monitor:
     @property
     def n_sequences(self) -> int:
         return self._ledger.n_sequences
+
+    @property
+    def time_used(self) -> float | None:
+        return self._times.mean
 
     @property
     def alarm(self) -> bool:
@@ -144,15 +154,16 @@ class Monitor:
         thresholds = check_rule_fits(self.rule, traces)
         risk = resolve_risk(traces, self.risk)
         claims = [replace(claim, risk=claim.risk or risk) for claim in self.claims]
-        audit = Audit.of(traces, thresholds, self.rule.scorer)
+        outcomes = Outcomes.of(traces, thresholds, self.rule.scorer)
         try:
-            ledger = self._ledger.after(audit, claims, self.level)
+            ledger = self._ledger.after(Audit.of(outcomes), claims, self.level)
         except ValueError as error:
             cure = "To watch fewer claims, pass them to Monitor as also=."
             raise ValueError(f"traces cannot show one of the claims. {error} {cure}") from None
         check_promise_fits(self.rule, traces)
         self._census.update(traces)
         self._ledger, self.risk = ledger, risk  # Last, so that a refused update changes nothing.
+        self._times = self._times.after(outcomes)
         return self.alarm
 
     def save(self, path: files.FilePath) -> None:
@@ -165,7 +176,9 @@ class Monitor:
             **{name: getattr(self, name) for name in _OPTIONS},
             **({} if plain else {"also": [asdict(claim) for claim in self.also]}),
             "census": self._census.to_dict(),
-            **ledger_to_dict(self._ledger, plain=plain, past_last=self._past_last),
+            "time_used": self._times._asdict(),
+            "files": self.files,
+            **ledger_to_dict(self._ledger, self.rule, plain=plain),
         }
         files.write_document(path, document, limits.MAX_MONITOR_BYTES)
 
@@ -178,18 +191,16 @@ class Monitor:
             rule, plain = StoppingRule.from_dict(document["rule"]), document["version"] == _PLAIN
             also = [] if plain else [Claim(**claim) for claim in document["also"]]
             monitor = cls(rule, also=also, **{name: document[name] for name in _OPTIONS})
-            monitor._ledger = ledger_from_dict(
-                document,
-                monitor._ledger,
-                plain=plain,
-                past_last=monitor._past_last,
-                open_ended=rule.open_ended,
-            )
+            monitor._ledger = ledger_from_dict(document, monitor._ledger, rule, plain=plain)
+            times = document.get("time_used", TimesUsed()._asdict())
+            monitor._times = TimesUsed(*(float(times[name]) for name in TimesUsed._fields))
+            monitor.files = list(map(str, document.get("files", [])))
             if document.get("census") is not None:
                 monitor._census = ClassCensus.from_dict(document["census"])
             return monitor
 
     def __repr__(self) -> str:
+        time = measurements.time_watched(self._times, (self.rule.origin or {}).get("time_used"))
         return measurements.monitor(
-            self._ledger, self.claims, self.level, open_ended=self.rule.open_ended
+            self._ledger, self.claims, self.level, time, open_ended=self.rule.open_ended
         )

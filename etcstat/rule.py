@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeAlias, overload
@@ -35,7 +36,7 @@ from etcstat._data.record import Record, set_fields
 from etcstat._data.sequences import as_confidence, as_sequences, as_step_names
 from etcstat._guarantee.promise import Claim, Promise
 from etcstat._learned.scorer import Scorer, probed_steps
-from etcstat.streams import Batch, Scale, Stream
+from etcstat.streams import Batch, Halt, Scale, Step, Stream, follow
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -85,7 +86,7 @@ class StoppingRule:
         What the recorded data called each step, such as layers 3, 6 and 9.
     scorer : optional
         The score that ``method="learned"`` fitted. The thresholds then apply to it in place of
-        the confidence, and the rule is served by `stream`.
+        the confidence, and the rule is served by `run` or `stream`.
     origin : dict, optional
         Facts about the calibration, for a reviewer. They play no part in the rule's equality.
 
@@ -188,6 +189,29 @@ class StoppingRule:
     def _probed(self) -> tuple[bool, ...]:
         *early, last = probed_steps(self.thresholds, self.scorer).tolist()
         return *early, last or not self.open_ended
+
+    def run(self, steps: Iterable[Step]) -> Halt:
+        """Follow one sequence to its halt, and close the iterator.
+
+        Parameters
+        ----------
+        steps : iterable
+            For each step, a ``(confidence, prediction)`` pair or a function that returns one, as
+            for `record`. Such a function is called only if the rule probes that step, or once
+            the iterator has ended there.
+
+        Returns
+        -------
+        Halt
+            With the `prediction`, the `confidence` and the `step`.
+
+        Examples
+        --------
+        >>> rule = StoppingRule([float("inf"), 0.9, 0.0])
+        >>> rule.run([lambda: 1 / 0, lambda: (0.95, "cat"), lambda: 1 / 0])
+        Halt(prediction='cat', confidence=0.95, step=2)
+        """
+        return follow(self.stream(), self._probed, steps)
 
     @overload
     def stream(self) -> Stream: ...

@@ -4,20 +4,25 @@ from __future__ import annotations
 
 import math
 from bisect import bisect_right
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from etcstat._base.arrays import Array, as_array, as_floats, read_only
+from etcstat._base.arrays import Array, as_array, as_floats, read_only, show
 from etcstat._base.checks import warn
+from etcstat._data.journal import as_hashable
 from etcstat._data.votes import as_cells
 from etcstat._learned.scorer import MOST_HELD, History, Scorer
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-__all__ = ["Batch", "Stream"]
+__all__ = ["Batch", "Halt", "Step", "Stream"]
+
+# What a model's function yields: a confidence and a prediction, or a probe that returns them.
+Step: TypeAlias = tuple[Any, Any] | Callable[[], tuple[Any, Any]]
 
 _SLACK = 0.05  # For rounding, and for scores that a sample only happened to keep within bounds.
 _OMITTED: Any = object()  # None is an answer that is missing, so it cannot be the default.
@@ -207,6 +212,68 @@ class Batch:
 
     def __repr__(self) -> str:
         return f"<Batch: {len(self.running)} of {len(self.halt_times)} running at step {self.step}>"
+
+
+class Halt(NamedTuple):
+    """Where `StoppingRule.run` ended: the model's answer and confidence, and the step from 1."""
+
+    prediction: Any
+    confidence: float
+    step: int
+
+
+def follow(stream: Stream, probed: Sequence[bool], steps: Iterable[Step]) -> Halt:
+    """Give a stream its steps. The last entry of `probed` serves for all later steps."""
+    reply, number = None, 0
+    with iterating(steps) as iterator:
+        for number, step in enumerate(iterator, start=1):
+            reply = reply_of(step, number) if probed[min(number, len(probed)) - 1] else None
+            confidence, prediction = reply or (math.nan, None)
+            if stream.should_stop(confidence, _as_recorded(prediction)):
+                break
+        if number == 0:
+            raise ValueError("steps has no step. Has it been used before? Make one for each run.")
+        confidence, prediction = reply or reply_of(step, number)
+    return Halt(prediction, float(confidence), number)
+
+
+def _as_recorded(prediction: Any) -> Any:
+    """An array is left as it is, for a learned rule to refuse: it is most likely probabilities."""
+    return prediction if hasattr(prediction, "ndim") else as_hashable(prediction)
+
+
+@contextmanager
+def iterating(steps: Iterable[Step]) -> Iterator[Iterator[Step]]:
+    """Close the iterator afterwards, so that the model stops and frees what it holds."""
+    if not isinstance(steps, Iterable):
+        cure = "Call it on an input: rule.run(steps(input))." if callable(steps) else ""
+        raise TypeError(
+            f"The steps must come from an iterator, not {show(steps)}. "
+            + (cure or "Write a plain function, not async, that yields each step.")
+        )
+    iterator = iter(steps)
+    try:
+        yield iterator
+    finally:
+        if hasattr(iterator, "close"):
+            iterator.close()
+
+
+def reply_of(step: Step, number: int) -> tuple[float, Any]:
+    """The confidence, with NaN for none, and the prediction. A probe is called for them."""
+    reply: Any = step() if callable(step) else step
+    if hasattr(reply, "leader"):  # From `scores.vote_lead`, which unpacks the other way round.
+        return reply, reply.leader
+    try:
+        confidence, prediction = reply
+        if isinstance(confidence, _NUMBERS):
+            return confidence, prediction  # type: ignore[return-value]
+        return math.nan if confidence is None else _as_float(confidence), prediction
+    except (TypeError, ValueError):
+        raise TypeError(
+            f"Step {number} gave {show(reply)}, but must give (confidence, prediction), in that "
+            "order, where the confidence is one number."
+        ) from None
 
 
 _NUMBERS = (float, np.floating, int, np.integer)

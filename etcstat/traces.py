@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -11,9 +11,10 @@ import numpy as np
 from etcstat import scores
 from etcstat._base import files
 from etcstat._base.arrays import Array, as_array
-from etcstat._base.checks import RiskName, check_choice, check_share, make_rng
+from etcstat._base.checks import RiskName, check_choice, check_share, check_type, make_rng
 from etcstat._data import archive, build
 from etcstat._data.build import Score
+from etcstat._data.joining import joined
 from etcstat._data.record import COSTS, Groups, Record, replaced, select_rows, set_fields
 from etcstat._guarantee.losses import losses_of, resolve_risk
 
@@ -69,6 +70,7 @@ class Traces(Record):
     See Also
     --------
     from_probabilities, from_quality, from_votes, from_losses : From other kinds of output.
+    record : From the model itself.
     from_table, load : From a data frame or a file.
     calibrate : Finds a stopping rule on traces.
 
@@ -256,6 +258,22 @@ class Traces(Record):
 
         return cls._of(load(path, columns, binary, progress))
 
+    @classmethod
+    def concatenate(cls, parts: Iterable[Traces]) -> Traces:
+        """The sequences of all parts, one after the other.
+
+        The parts must be recorded alike, and share no sequence. If one has `lengths`, they may
+        differ in their number of steps. Groups with one name in two parts are one group.
+
+        Examples
+        --------
+        >>> Traces.concatenate([Traces([[0.4, 0.9]], [[0, 1]]), Traces([[0.8, 0.7]], [[1, 1]])])
+        <Traces: 2 sequences of 2 steps>
+        """
+        if isinstance(parts, Traces | str):
+            raise TypeError("parts must be a list of traces: Traces.concatenate([first, second]).")
+        return concatenated({f"parts[{index}]": part for index, part in enumerate(parts)})
+
     def save(self, path: files.FilePath) -> None:
         """Write a .npz file. A failed write leaves the old file whole."""
         archive.write(path, self)
@@ -311,3 +329,13 @@ class Traces(Record):
         traces = cls.__new__(cls)
         set_fields(traces, **vars(record))
         return traces
+
+
+def concatenated(parts: Mapping[str, Traces]) -> Traces:
+    """`Traces.concatenate`, where errors call each part by its key."""
+    for title, part in parts.items():
+        check_type(part, title, Traces)
+    if not parts:
+        raise ValueError("parts is empty. Pass a list of at least one set of traces.")
+    first, *others = parts.values()
+    return Traces._of(joined([first, *others], list(parts))) if others else first

@@ -16,7 +16,19 @@ import etcstat
 STEPS, PIXELS_PER_STEP = 14, 2 * 28
 
 
+def add_folder(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "folder",
+        nargs="?",
+        type=Path,
+        default="/usr/share/datasets/fashion-mnist",
+        help="Fashion-MNIST's training files (default: where dataset-fashion-mnist puts them)",
+    )
+
+
 def load_images(folder: Path) -> tuple[np.ndarray, np.ndarray]:
+    if not folder.is_dir():
+        raise SystemExit(f"{folder} is missing. Try: apt-get install dataset-fashion-mnist")
     pixels, labels = (
         np.frombuffer(gzip.decompress((folder / f"train-{name}-ubyte.gz").read_bytes()), np.uint8)
         for name in ("images-idx3", "labels-idx1")
@@ -41,18 +53,10 @@ def run_live(classifiers, rule, images) -> tuple[np.ndarray, np.ndarray]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add(
-        "folder",
-        nargs="?",
-        type=Path,
-        default="/usr/share/datasets/fashion-mnist",
-        help="Fashion-MNIST's training files (default: where dataset-fashion-mnist puts them)",
-    )
+    add_folder(parser)
     add("--count", type=int, default=30_000, help="the most images to use")
     add("--alpha", type=float, default=0.1)
     options = parser.parse_args()
-    if not options.folder.is_dir():
-        parser.error(f"{options.folder} is missing. Try: apt-get install dataset-fashion-mnist")
     thirds = (np.array_split(array[: options.count], 3) for array in load_images(options.folder))
     training, calibration, held_out = zip(*thirds, strict=True)
 

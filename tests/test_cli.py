@@ -174,3 +174,54 @@ def test_help(run, command):
     status, out, _ = run(f"{command} --help")
     assert status == 0
     assert f"Example: etcstat {command}" in out
+
+
+def test_several_files_are_joined(run):
+    TRACES[:200].save("first.npz")
+    TRACES[200:].save("second.npz")
+    assert run("calibrate first.npz second.npz --alpha 0.1") == run("calibrate log.npz --alpha 0.1")
+    assert "second.npz repeats" in run("frontier log.npz second.npz")[2]
+    assert "given twice" in run("frontier log.npz log.npz")[2]
+    assert "overwrite" in run("calibrate first.npz second.npz --alpha 0.1 --out second.npz")[2]
+
+
+@pytest.fixture
+def days(run):
+    run("calibrate log.npz --alpha 0.1 --out rule.json")
+    etcstat.synthetic.well_calibrated(size=500, seed=1).save("good.npz")
+    other = etcstat.synthetic.well_calibrated(size=2000, seed=2)
+    stuck = other.predictions[:, [0] * 9 + [9]]  # As sure as before, but on its first answer.
+    etcstat.Traces(other.confidence, stuck, other.labels).save("bad.npz")
+
+
+@pytest.mark.usefixtures("days")
+def test_a_check_fails_only_on_a_refuted_promise(run):
+    assert run("evaluate rule.json good.npz --check")[0] == 0
+    status, out, _ = run("evaluate rule.json bad.npz --check --json")
+    assert (status, json.loads(out)["refuted"]) == (3, True)
+    status, out, _ = run("evaluate rule.json bad.npz")
+    assert (status, "BROKEN" in out) == (0, True)
+
+    etcstat.Traces(TRACES.confidence, TRACES.predictions).save("unlabelled.npz")
+    assert run("evaluate rule.json unlabelled.npz --risk disagreement --check")[0] == 1
+    etcstat.StoppingRule([0.5] * 10).save("bare.json")
+    assert "no promise" in run("evaluate bare.json good.npz --check")[2]
+
+
+@pytest.mark.usefixtures("days")
+@pytest.mark.filterwarnings("always:.*counted before")
+def test_the_monitor_keeps_its_state_and_counts_each_file_once(run):
+    status, out, _ = run("monitor rule.json good.npz --state state.json")
+    assert (status, "500 audited" in out, "expected" in out) == (0, True, True)
+    status, out, err = run("monitor rule.json good.npz bad.npz --state state.json --json")
+    assert (status, json.loads(out)["n_sequences"]) == (3, 2500)
+    assert "good.npz has been counted before" in err
+
+    state = Path("state.json").read_bytes()
+    assert run("monitor rule.json bad.npz --state state.json")[0] == 3
+    run("calibrate log.npz --alpha 0.2 --out other.json")
+    assert "another rule" in run("monitor other.json log.npz --state state.json")[2]
+    assert "level 0.01" in run("monitor rule.json log.npz --state state.json --level 0.1")[2]
+    assert run("monitor rule.json log.npz missing.npz --state state.json")[0] == 1
+    assert run("monitor rule.json log.npz --state rule.json")[0] == 1
+    assert Path("state.json").read_bytes() == state

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from etcstat import Claim, Monitor, Promise, StoppingRule, Traces, calibrate, synthetic
+from etcstat import Claim, Monitor, Promise, StoppingRule, Traces, calibrate, evaluate, synthetic
 from tests.helpers import SAMPLES, words
 
 RULE = StoppingRule([0.5] * 4)
@@ -318,3 +318,55 @@ def test_a_monitor_too_large_to_open_is_not_saved(tmp_path, monkeypatch):
     with pytest.raises(ValueError, match="nothing was written"):
         Monitor(StoppingRule([0.5] * 200), alpha=0.1).save(path)
     assert Monitor.load(path).rule.n_steps == 2
+
+
+def test_it_shows_the_saving_end_without_an_alarm(tmp_path):
+    monitor = Monitor(StoppingRule([0.5] * 4, origin={"time_used": 0.3}), alpha=0.1)
+    assert monitor.time_used is None
+    monitor.update(audit([1, 1, 1], [0] * 3))
+    monitor.save(tmp_path / "monitor.json")
+    monitor = Monitor.load(tmp_path / "monitor.json")
+    assert not monitor.update(audit([4, 4], [0] * 2, groups=[1, 1]))
+    assert monitor.time_used == (3 * 0.25 + 1) / 4
+    assert "100% of the input in the last update and 44% in all, against 30%" in words(monitor)
+
+
+def promising(control="conditional", **fields):
+    promise = Promise(alpha=0.1, delta=0.01, control=control, **{"risk": "gap"} | fields)
+    return StoppingRule([0.5] * 4, promise=promise)
+
+
+def test_an_evaluation_names_the_step_and_the_claim_that_it_refutes():
+    halts, losses = np.repeat([2, 4], [100, 900]), np.arange(1000) < 40
+    result = evaluate(promising(), audit(halts, losses))
+    assert result.refuted
+    assert "BROKEN. These sequences refute it: the gap among those stopped by step 2" in words(
+        result
+    )
+    assert not evaluate(promising("marginal"), audit(halts, losses)).refuted
+
+    rule = promising("marginal", also=(Claim(0.2, cohort=2, risk="gap"),))
+    result = evaluate(rule, audit(halts, losses, cohorts=halts))
+    assert "in cohort 2 exceeds 0.2" in words(result)
+    assert not evaluate(rule, audit(halts, losses)).refuted  # It has no cohorts.
+
+
+def test_copies_and_missing_labels_refute_nothing():
+    traces = audit([2] * 100, np.arange(100) < 50)
+    assert evaluate(promising(), traces).refuted
+    assert not evaluate(
+        promising(), audit([2] * 100, np.arange(100) < 50, groups=np.arange(100) // 50)
+    ).refuted
+    partly = Traces(traces.confidence, traces.predictions, [None] * 50 + [False] * 50)
+    assert not evaluate(promising(), partly).refuted
+
+
+def test_an_evaluation_seldom_refutes_a_promise_without_slack():
+    rng = np.random.default_rng(0)
+
+    def n_refuted(risk):
+        samples = (audit(rng.integers(1, 4, 300), rng.random(300) < risk) for _ in range(100))
+        return sum(evaluate(promising(), traces).refuted for traces in samples)
+
+    assert n_refuted(0.1) <= 5
+    assert n_refuted(0.22) >= 95

@@ -81,6 +81,16 @@ def check_type(value: Any, name: str, expected: type) -> None:
     )
 
 
+def check_executor(executor: Any) -> None:
+    from concurrent.futures import Executor  # Only now, since serving a rule does not need it.
+
+    if executor is not None and not isinstance(executor, Executor):
+        raise TypeError(
+            f"executor must be a concurrent.futures.Executor, not {type(executor).__name__}. "
+            "For a Dask client, pass client.get_executor()."
+        )
+
+
 def make_rng(seed: Seed) -> np.random.Generator:
     try:
         return np.random.default_rng(seed)

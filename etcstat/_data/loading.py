@@ -14,7 +14,7 @@ import cramjam
 import numpy as np
 
 from etcstat._base import files, limits
-from etcstat._data import archive
+from etcstat._data import archive, journal
 from etcstat._data.build import from_fields
 from etcstat._data.readers import read_parquet, read_text
 from etcstat._data.record import Record
@@ -30,6 +30,8 @@ _NOT_READ = {
     b"\xd0\xcf\x11\xe0": "a workbook. Use Traces.from_table(pandas.read_excel(path))",
     b"ARROW1\0": "an Arrow file. Use Traces.from_table(pyarrow.feather.read_table(path))",
     b"\x28\xb5\x2f\xfd": "compressed with Zstandard. Unpack it first, or use gzip",
+    journal.SIGNATURE: "the file of etcstat.record, which lacks the labels and groups, and may be "
+    'unfinished. Call record again with that path, then traces.save("traces.npz")',
 }
 
 

@@ -159,6 +159,23 @@ class Outcomes:
         return float(np.average(values[rows], weights=self.weights[rows]))
 
 
+class TimesUsed(NamedTuple):
+    """A running tally of the share of their steps that sequences read."""
+
+    weight: float = 0.0  # The number of sequences, or of groups.
+    total: float = 0.0
+    latest: float = 0.0  # The mean of the last batch alone.
+
+    @property
+    def mean(self) -> float | None:
+        return self.total / self.weight if self.weight else None
+
+    def after(self, outcomes: Outcomes) -> "TimesUsed":
+        latest = outcomes.mean(outcomes.halt_times / lengths_of(outcomes.record))
+        weight = len(outcomes.record) if outcomes.weights is None else float(outcomes.weights.sum())
+        return TimesUsed(self.weight + weight, self.total + weight * latest, latest)
+
+
 def mean_loss(sums: Sums) -> Any:
     """The accumulated risk, with NaN where there is nothing to average."""
     return ratio(sums.loss_sum - sums.gain_sum, sums.n)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -19,9 +19,7 @@ from etcstat._data.record import Groups, Record, lengths_of
 from etcstat._guarantee.losses import losses_at
 from etcstat._guarantee.promise import Claim
 from etcstat._guarantee.risks import risk_of
-from etcstat._guarantee.sample import Sample
-from etcstat._learned.scorer import Scorer
-from etcstat._measure.estimates import membership
+from etcstat._measure.estimates import Outcomes, membership
 
 BETS = 0.9 / 2 ** np.arange(16)  # Shares of the largest bet that cannot go bankrupt.
 
@@ -41,8 +39,8 @@ class Audit:
     groups: Groups | None
 
     @classmethod
-    def of(cls, record: Record, thresholds: Array, scorer: Scorer | None) -> Audit:
-        times = Sample.of(record).scored_by(scorer).halt_times(thresholds)
+    def of(cls, outcomes: Outcomes) -> Audit:
+        record, times = outcomes.record, outcomes.halt_times
         groups = None if record.groups is None else Groups(record.groups)
         return cls(record, times, times < lengths_of(record), groups)
 
@@ -141,6 +139,22 @@ def _later_shares(n_later: int) -> Array:
     return onwards - np.append(onwards[1:], 0)
 
 
+class Watched(Protocol):
+    """What the accounts need to know of a `StoppingRule`."""
+
+    @property
+    def n_steps(self) -> int: ...
+    @property
+    def first_step(self) -> int | None: ...
+    @property
+    def open_ended(self) -> bool: ...
+
+
+def past_last(rule: Watched) -> int:
+    """The step after the last at which the rule has a threshold that can stop early."""
+    return rule.n_steps + rule.open_ended
+
+
 class Alarm(NamedTuple):
     claim: int  # Its index, where 0 is the main promise.
     step: int | None  # None for the overall risk.
@@ -156,8 +170,9 @@ class Ledger:
     alarm: Alarm | None = None
 
     @classmethod
-    def opened(cls, claims: Sequence[Claim], steps: range) -> Ledger:
+    def opened(cls, claims: Sequence[Claim], rule: Watched) -> Ledger:
         """The main promise gets as much as all further claims together."""
+        steps = range(rule.first_step or past_last(rule), past_last(rule))
         n_further = len(claims) - 1
         shares = [0.5] + [0.5 / n_further] * n_further if n_further else [1.0]
         pairs = zip(claims, shares, strict=True)
@@ -195,18 +210,15 @@ def _first_largest(values: Array) -> int:
     return int(np.argmax(values >= values.max() - 1e-9))
 
 
-def ledger_to_dict(ledger: Ledger, *, plain: bool, past_last: int) -> dict[str, Any]:
-    """The evidence, as a monitor file holds it. A `plain` one has room for only one claim.
-
-    `past_last` is the step after the last at which the rule has a threshold that can stop early.
-    """
+def ledger_to_dict(ledger: Ledger, rule: Watched, *, plain: bool) -> dict[str, Any]:
+    """The evidence, as a monitor file holds it. A `plain` one has room for only one claim."""
     alarm = ledger.alarm
     document: dict[str, Any] = {
         "n_sequences": ledger.n_sequences,
         "n_unlabelled": ledger.n_unlabelled,
     }
     if plain:
-        document["alarm_column"] = None if alarm is None else _column(alarm, past_last)
+        document["alarm_column"] = None if alarm is None else _column(alarm, rule)
         document["log_wealth"] = ledger.accounts[0].log_wealth.ravel().tolist()
         return document
     document["alarm"] = None if alarm is None else alarm._asdict()
@@ -222,7 +234,7 @@ def ledger_to_dict(ledger: Ledger, *, plain: bool, past_last: int) -> dict[str, 
 
 
 def ledger_from_dict(
-    document: dict[str, Any], fresh: Ledger, *, plain: bool, past_last: int, open_ended: bool
+    document: dict[str, Any], fresh: Ledger, rule: Watched, *, plain: bool
 ) -> Ledger:
     """The saved state of a monitor that began as `fresh`. `files.reading` words any damage."""
     n_sequences = check_count(document["n_sequences"], "n_sequences", least=0)
@@ -231,7 +243,7 @@ def ledger_from_dict(
     elif len(saved := document["accounts"]) != len(fresh.accounts):
         raise ValueError(f"accounts must have {len(fresh.accounts)} entries, one for each claim.")
     pairs = zip(fresh.accounts, saved, strict=True)
-    accounts = tuple(_restored(one, fields, open_ended) for one, fields in pairs)
+    accounts = tuple(_restored(one, fields, rule.open_ended) for one, fields in pairs)
     n_unlabelled = check_count(document.get("n_unlabelled", 0), "n_unlabelled", least=0)
     ledger = Ledger(accounts, n_sequences, n_unlabelled)
 
@@ -241,15 +253,15 @@ def ledger_from_dict(
     for claim, one in enumerate(accounts):
         for step in *one.steps, None:
             alarm = Alarm(claim, step)
-            written = _column(alarm, past_last) if plain else alarm._asdict()
+            written = _column(alarm, rule) if plain else alarm._asdict()
             if type(raised) is type(written) and raised == written:
                 return replace(ledger, alarm=alarm)
     raise ValueError(f"{name} is {raised!r:.60}, which this monitor does not watch.")
 
 
-def _column(alarm: Alarm, past_last: int) -> int:
+def _column(alarm: Alarm, rule: Watched) -> int:
     """Version 1 counts steps from 0, and puts the overall risk after the last that is watched."""
-    return (alarm.step or past_last) - 1
+    return (alarm.step or past_last(rule)) - 1
 
 
 def _restored(fresh: Accounts, fields: dict[str, Any], open_ended: bool) -> Accounts:

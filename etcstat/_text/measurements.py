@@ -9,7 +9,7 @@ from etcstat._base.checks import RiskName
 from etcstat._guarantee.promise import Claim, Promise
 from etcstat._guarantee.risks import LABELS
 from etcstat._guarantee.sample import Costs
-from etcstat._measure.estimates import Estimate, Excess, Interval
+from etcstat._measure.estimates import Estimate, Excess, Interval, TimesUsed
 from etcstat._measure.wealth import Alarm, Ledger
 from etcstat._text.layout import plural, report
 from etcstat._text.promises import (
@@ -21,6 +21,7 @@ from etcstat._text.promises import (
 )
 
 MOST_STEPS_LISTED = 5
+_AGAIN = "Calibrate again on recent sequences."
 
 
 def evaluation_title(n_sequences: int, n_groups: int | None) -> str:
@@ -163,7 +164,18 @@ def _in_brief(promise: Promise, own_alphas: bool) -> list[str]:
     return [own if own_alphas else claim_in_brief(main), *map(claim_in_brief, others)]
 
 
-def monitor(ledger: Ledger, claims: Sequence[Claim], level: float, *, open_ended: bool) -> str:
+def time_watched(times: TimesUsed, expected: object) -> str | None:
+    if times.mean is None:
+        return None
+    beside = f", against {expected:.0%} expected" if isinstance(expected, float) else ""
+    return (
+        f"{times.latest:.0%} of the input in the last update and {times.mean:.0%} in all{beside}."
+    )
+
+
+def monitor(
+    ledger: Ledger, claims: Sequence[Claim], level: float, time: str | None, *, open_ended: bool
+) -> str:
     main, *others = (capitalised(claim_in_brief(claim)) for claim in claims)
     further = f", and {plural(len(others), 'further claim')}" if others else ""
     lines = {
@@ -174,6 +186,7 @@ def monitor(ledger: Ledger, claims: Sequence[Claim], level: float, *, open_ended
             for number, text in enumerate(others, start=1)
         },
         "Labels": _missing_labels(ledger.n_unlabelled, claims),
+        "Time used": time,
         "Evidence": f"{ledger.total:.3g}, where {1 / level:g} raises the alarm.",
         "Alarm": _alarm(ledger.alarm, claims, open_ended) if ledger.alarm else "Not raised.",
     }
@@ -192,12 +205,24 @@ def _missing_labels(count: int, claims: Sequence[Claim]) -> str | None:
 
 
 def _alarm(alarm: Alarm, claims: Sequence[Claim], open_ended: bool) -> str:
-    claim = claims[alarm.claim]
-    members, stopped = members_in_words(claim), "cut short" if open_ended else "stopped"
-    among = f"those{members} {stopped} by step {alarm.step}"
     which = f" for claim {alarm.claim}" if alarm.claim else ""
+    return f"RAISED{which}: {_excess(claims[alarm.claim], alarm.step, open_ended)} {_AGAIN}"
+
+
+def verdict(claim: Claim | None, step: int | None, level: float, *, open_ended: bool) -> str:
+    """Of a promise, with the claim that an evaluation refutes, if any."""
+    if claim is None:
+        return "Not refuted by these sequences, allowing for a search of every step and claim."
     return (
-        f"RAISED{which}: the {risk_in_words(claim)} among "
-        f"{f'all sequences{members}' if alarm.step is None else among} exceeds {claim.alpha:g}. "
-        "Calibrate again on recent sequences."
+        f"BROKEN. These sequences refute it: {_excess(claim, step, open_ended)} Allowing for every "
+        f"step and claim, chance would explain that at most {100 * (1 - level):.3g}% of the time. "
+        f"{_AGAIN}"
     )
+
+
+def _excess(claim: Claim, step: int | None, open_ended: bool) -> str:
+    members, stopped = members_in_words(claim), "cut short" if open_ended else "stopped"
+    among = (
+        f"all sequences{members}" if step is None else f"those{members} {stopped} by step {step}"
+    )
+    return f"the {risk_in_words(claim)} among {among} exceeds {claim.alpha:g}."

@@ -1,4 +1,4 @@
-"""The command line: `etcstat demo`, `calibrate`, `frontier`, `evaluate` and `coverage`."""
+"""The command line: its exit statuses, and how it prints."""
 
 import os
 import sys
@@ -14,7 +14,10 @@ __all__ = ["main"]
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run a command, and return its exit status: 1 after bad input, 2 after bad usage."""
+    """Run a command, and return its exit status.
+
+    That is 1 after bad input, 2 after bad usage, and 3 if a check finds a promise refuted.
+    """
     try:
         return _run(make_parser().parse_args(argv))
     finally:
@@ -28,7 +31,8 @@ def _run(options: Namespace) -> int:
     try:
         from etcstat.cli import commands  # Only now, so that --help is quick.
 
-        _print(getattr(commands, options.command)(options), sys.stdout)
+        text, has_failed_check = getattr(commands, options.command)(options)
+        _print(text, sys.stdout)
     except OSError as error:
         return _fail(f"{error.filename}: {error.strerror}." if error.filename else str(error))
     except (ValueError, TypeError, ImportError) as error:
@@ -39,7 +43,7 @@ def _run(options: Namespace) -> int:
         return _fail("Interrupted.", status=130)
     finally:
         warnings.showwarning = usual
-    return 0
+    return 3 if has_failed_check else 0
 
 
 def _fail(message: str, status: int = 1) -> int:

@@ -11,7 +11,7 @@ _TRACES = (
     "a .npz file, or a CSV, TSV, JSON or Parquet table, also compressed with gzip; - reads "
     "standard input. A table has a row for each step of each sequence, and the columns id, step, "
     "confidence, and prediction, quality or loss; optionally also label, group, cohort, cost "
-    "and probe_cost"
+    "and probe_cost. Several files are joined"
 )
 _ALPHA = "the tolerated risk, such as 0.1"
 
@@ -40,7 +40,7 @@ def make_parser() -> ArgumentParser:
         "calibrate", "Find a rule and print its certificate.", "log.csv --alpha 0.1 --out rule.json"
     )
     add, one_of = calibrate.add_argument, calibrate.add_mutually_exclusive_group(required=True)
-    add("file", metavar="FILE", help=_TRACES)
+    add("files", metavar="FILE", nargs="+", help=_TRACES)
     one_of.add_argument("--alpha", type=float, help=_ALPHA)
     one_of.add_argument(
         "--budget",
@@ -55,7 +55,7 @@ def make_parser() -> ArgumentParser:
 
     summary = "Print rules from careful to bold, whose promises all hold at once."
     add = command("frontier", summary, "log.csv").add_argument
-    add("file", metavar="FILE", help=_TRACES)
+    add("files", metavar="FILE", nargs="+", help=_TRACES)
     add(
         "--alphas",
         type=_numbers,
@@ -69,8 +69,17 @@ def make_parser() -> ArgumentParser:
     summary = "Measure a rule on held-out traces."
     add = command("evaluate", summary, "rule.json held_out.csv").add_argument
     add("rule", metavar="RULE", help="a file from: etcstat calibrate --out")
-    add("file", metavar="FILE", help=_TRACES)
+    add("files", metavar="FILE", nargs="+", help=_TRACES)
     add("--risk", choices=RISK_NAMES, help="what to measure (default: what the rule promises)")
+    add("--check", action="store_true", help="exit with 3 if the traces refute the promise")
+    _add_shared(add)
+
+    summary = "Add audited traces to the evidence against a rule, and exit with 3 on an alarm."
+    add = command("monitor", summary, "rule.json today.csv --state monitor.json").add_argument
+    add("rule", metavar="RULE", help="a file from: etcstat calibrate --out")
+    add("files", metavar="FILE", nargs="+", help=f"{_TRACES}; one counted before is skipped")
+    add("--state", metavar="FILE", required=True, help="keeps the evidence; the first run makes it")
+    add("--level", type=float, help="the chance of ever raising a false alarm (default: 0.01)")
     _add_shared(add)
 
     coverage = command(

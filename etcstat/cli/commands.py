@@ -1,28 +1,39 @@
 """One function for each command, from its parsed arguments to the text to print."""
 
+import hashlib
 import json
 import os
 import tempfile
 from argparse import Namespace
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import nullcontext
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 import etcstat
-from etcstat._base.checks import Control, check_workers
+from etcstat._base.checks import Control, check_workers, warn
 from etcstat._base.files import check_destination
+from etcstat._guarantee.losses import resolve_risk
+from etcstat._guarantee.promise import members_of
+from etcstat._text.layout import jsonable
+from etcstat.traces import concatenated
 from etcstat.tradeoff import check_budget
 
 _PROMISE = ("delta", "control", "method", "risk", "pvalue", "seed")
+_MONITOR_SUMMARY = ("alarm", "alarm_claim", "alarm_step", "e_value", "n_sequences", "time_used")
 _STANDARD_INPUT = "-"
 
 
-def demo(options: Namespace) -> str:
+class Output(NamedTuple):
+    text: str
+    has_failed_check: bool = False
+
+
+def demo(options: Namespace) -> Output:
     certificate, images = _compare_controls(etcstat.datasets.fashion_mnist(), "images", options)
     _, documents = _compare_controls(etcstat.synthetic.long_document(), "texts", options)
-    return "\n\n".join(
+    text = "\n\n".join(
         [
             "A small network reads Fashion-MNIST images from the top, one row of pixels a step.",
             str(certificate),
@@ -35,6 +46,7 @@ def demo(options: Namespace) -> str:
             documents,
         ]
     )
+    return Output(text)
 
 
 def _compare_controls(
@@ -62,7 +74,7 @@ def _compare_controls(
     return certificates[-1], "\n".join(rows)
 
 
-def calibrate(options: Namespace) -> str:
+def calibrate(options: Namespace) -> Output:
     if options.out is not None:
         _check_out(options)  # Before the work, which may be long.
     if options.budget is not None:
@@ -74,35 +86,89 @@ def calibrate(options: Namespace) -> str:
         certificate = etcstat.frontier(traces, **settings).at(budget=options.budget)
     if options.out is not None:
         certificate.rule.save(options.out)
-    return _show(certificate, options)
+    return Output(_show(certificate, options))
 
 
-def frontier(options: Namespace) -> str:
+def frontier(options: Namespace) -> Output:
     traces, settings = _traces_and_settings(options)
     text = _show(etcstat.frontier(traces, alphas=options.alphas, **settings), options)
     if options.json or options.alphas is not None:
-        return text
-    return (
+        return Output(text)
+    return Output(
         f"{text}\n\nTo save one of these rules, run etcstat calibrate with the same options, "
         "--out and a --budget\nsuch as 0.5. With --alpha it would make a new calibration, which "
         "this table does not cover."
     )
 
 
-def evaluate(options: Namespace) -> str:
+def evaluate(options: Namespace) -> Output:
+    rule = _load_rule(options, needs_promise=options.check)
+    traces = _load_all(options.files, options)
+    result = etcstat.evaluate(rule, traces, risk=options.risk)
+    if options.check and rule.promise:  # A check that cannot see a claim must not pass.
+        for claim in rule.promise.claims:
+            resolve_risk(traces, claim.risk)
+            members_of(traces, None, claim.cohort)
+    return Output(_show(result, options), options.check and result.refuted)
+
+
+def monitor(options: Namespace) -> Output:
+    watching = _monitor_of(_load_rule(options, needs_promise=True), options)
+    fresh = []
+    for path in options.files:
+        digest = _digest(path)
+        if digest in watching.files:
+            warn(f"{path} has been counted before, and is skipped.")
+        else:
+            fresh.append(path)
+            watching.files += [digest] if digest else []
+    if fresh:
+        watching.update(_load_all(fresh, options))
+        watching.save(options.state)
+    summary = {name: jsonable(getattr(watching, name)) for name in _MONITOR_SUMMARY}
+    return Output(json.dumps(summary, indent=2) if options.json else str(watching), watching.alarm)
+
+
+def _monitor_of(rule: etcstat.StoppingRule, options: Namespace) -> etcstat.Monitor:
+    if not os.path.exists(check_destination(options.state)):
+        return etcstat.Monitor(rule, **({} if options.level is None else {"level": options.level}))
+    saved = etcstat.Monitor.load(options.state)
+    if saved.rule != rule:
+        raise ValueError(
+            f"{options.state} watches another rule than {options.rule}. Give each rule a --state "
+            "of its own."
+        )
+    if options.level not in (None, saved.level):
+        raise ValueError(f"{options.state} has the level {saved.level:g}. Leave --level out.")
+    return saved
+
+
+def _digest(path: str) -> str | None:
+    """None for a pipe, which can be read only once."""
+    if path == _STANDARD_INPUT or not os.path.isfile(path):
+        return None
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+
+
+def _load_rule(options: Namespace, *, needs_promise: bool) -> etcstat.StoppingRule:
     if options.rule == _STANDARD_INPUT and not os.path.exists(options.rule):
         raise ValueError("Only traces can be read from standard input. Give the path of RULE.")
     rule = etcstat.StoppingRule.load(options.rule)
-    return _show(etcstat.evaluate(rule, _load(options.file, options), risk=options.risk), options)
+    if needs_promise and rule.promise is None:
+        raise ValueError(
+            f"{options.rule} carries no promise to check. Make a rule with etcstat calibrate --out."
+        )
+    return rule
 
 
-def coverage(options: Namespace) -> str:
+def coverage(options: Namespace) -> Output:
     population, workers = _population(options), check_workers(options.workers)
     study = {name: getattr(options, name) for name in ("n", "alpha", "trials")}
     study |= _promise(options)
     with ProcessPoolExecutor(workers) if workers > 1 else nullcontext() as executor:
         result = etcstat.check_coverage(population, executor=executor, **study)
-    return _show(result, options)
+    return Output(_show(result, options))
 
 
 def _population(options: Namespace) -> etcstat.Traces:
@@ -117,14 +183,21 @@ def _population(options: Namespace) -> etcstat.Traces:
 
 
 def _traces_and_settings(options: Namespace) -> tuple[etcstat.Traces, dict[str, Any]]:
-    if options.file == options.screening == _STANDARD_INPUT:
+    if options.screening == _STANDARD_INPUT and _STANDARD_INPUT in options.files:
         raise ValueError(
             "FILE and --screening are both -, but standard input can be read only once. "
             "Give the path of one."
         )
-    traces = _load(options.file, options)
+    traces = _load_all(options.files, options)
     screening = None if options.screening is None else _load(options.screening, options)
     return traces, _promise(options) | {"screening": screening, "workers": options.workers}
+
+
+def _load_all(paths: list[str], options: Namespace) -> etcstat.Traces:
+    for index, path in enumerate(paths):
+        if path in paths[:index]:
+            raise ValueError(f"{path} is given twice. Give each file once.")
+    return concatenated({path: _load(path, options) for path in paths})
 
 
 def _load(path: str, options: Namespace) -> etcstat.Traces:
@@ -135,7 +208,7 @@ def _check_out(options: Namespace) -> None:
     out = check_destination(options.out)
     if os.path.exists(out) and not os.path.isfile(out):  # A pipe or a device.
         return
-    for source in (options.file, options.screening):
+    for source in (*options.files, options.screening):
         if _is_same_file(source, out):
             raise ValueError(f"--out would overwrite the traces in {source}. Name another file.")
     try:  # Saving makes a draft in the same folder.
