@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from etcstat.certificate import Certificate, Evidence
     from etcstat.coverage import Coverage, check_coverage
     from etcstat.evaluation import Evaluation, evaluate
+    from etcstat.labelling import rows_to_label
     from etcstat.monitor import Monitor
     from etcstat.planning import halts_needed
     from etcstat.recording import record
@@ -51,6 +52,7 @@ __all__ = [
     "least_alpha",
     "pvalues",
     "record",
+    "rows_to_label",
     "scores",
     "synthetic",
 ]
@@ -77,6 +79,7 @@ _HOMES = {
     "halts_needed": "planning",
     "least_alpha": "calibration",
     "record": "recording",
+    "rows_to_label": "labelling",
 }
 
 

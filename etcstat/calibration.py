@@ -6,6 +6,7 @@ import math
 import os
 import secrets
 from collections.abc import Iterable, Iterator
+from copy import deepcopy
 from dataclasses import replace
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
@@ -27,12 +28,14 @@ from etcstat._base.checks import (
     make_rng,
 )
 from etcstat._compatibility import check_rule_fits, check_screening
+from etcstat._data.judged import n_unjudged
 from etcstat._guarantee.procedure import Procedure
 from etcstat._guarantee.promise import Claim, as_claims, spelt_as_recorded
-from etcstat._guarantee.risks import Hypothesis, Risk, risk_of
+from etcstat._guarantee.risks import Hypothesis, Risk, check_worst_case_is_safe, risk_of
 from etcstat._guarantee.screening import Method
 from etcstat._guarantee.split import check_disjoint
 from etcstat._guarantee.walk import Walk
+from etcstat._measure.asking import rows_in_the_way
 from etcstat._measure.diagnosis import warn_if_off_the_papers_grid, warn_if_ordered
 from etcstat._propose import method_named
 from etcstat.certificate import Certificate, certificates_of
@@ -141,10 +144,13 @@ def calibrate(
     if screening is not None:
         check_disjoint(screening, traces)
     recorded_seed, rng = seeded(seed)
+    wanted = None
+    if n_unjudged(traces):
+        wanted = procedure.labels_wanted(traces, deepcopy(rng), rows_in_the_way)
     walk = procedure.calibrate(traces, rng)
     if seed is not None:
         warn_if_split_is_fixed(procedure, walk, traces)
-    return next(certificates_of([walk], procedure, traces, recorded_seed))
+    return next(certificates_of([walk], procedure, traces, recorded_seed, wanted))
 
 
 def certify(
@@ -297,6 +303,7 @@ def procedure_for(
             for claim, risk in zip(claims, risks, strict=True)
         ),
     )
+    check_worst_case_is_safe(hypotheses, traces, delta)
     if screening is not None:
         check_screening(screening, traces, hypotheses)
     if grid is None and chosen.grid is not None:

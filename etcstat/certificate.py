@@ -11,8 +11,9 @@ import numpy as np
 from etcstat._base.arrays import Array, read_only
 from etcstat._base.checks import Control, RiskName, warn
 from etcstat._base.version import VERSION
+from etcstat._data.judged import n_unjudged
 from etcstat._guarantee.counting import Counted
-from etcstat._guarantee.procedure import Procedure
+from etcstat._guarantee.procedure import Procedure, Wanted
 from etcstat._guarantee.promise import Claim, Promise
 from etcstat._guarantee.split import digest
 from etcstat._guarantee.walk import Walk
@@ -117,12 +118,12 @@ class Certificate:
     n_sequences, n_screening, n_test : int
         The sequences supplied, those that proposed the rule's list, and those that tested it.
     n_unlabelled : int
-        The sequences whose label is missing. Each counts as the worst that it could be.
+        The sequences that lack their label, or a grade. Each counts as the worst that it could be.
     n_classes : int or None
         The classes among the labels and the full-input answers.
     full_accuracy : float or None
         The accuracy, or the mean quality, of the full input. If it surprises you, the data was
-        misread.
+        misread. None if the known labels are plainly no random sample.
     n_lists, n_passed : int
         How many lists of candidates shared delta, and how many candidates passed in all.
     last_passed, first_failed : Evidence or None
@@ -200,14 +201,16 @@ class Certificate:
         sizes = self.n_sequences, self.n_screening, self.n_test
         limit, asks_for_rows = self._limit(notes)
         has_probes = notes.costs is not None and notes.costs.last_step is None
-        has_more_to_try = notes.wants_advice and (rule.n_steps > 1 or rule.open_ended)
+        wants_advice = notes.wants_advice and not notes.labels_wanted  # Labels come first.
+        has_more_to_try = wants_advice and (rule.n_steps > 1 or rule.open_ended)
         lines = {
             **words.promised(notes.hypotheses, open_ended=rule.open_ended),
             "Holds": words.holds(promise),
             "Frontier": words.one_of_several(promise),
             "Assumes": words.assumes(notes.hypotheses[0].risk),
             "Data": words.data(promise, *sizes, self.test, self.seed if is_random else None),
-            "Read": words.read(self.n_classes, self.full_accuracy, self.n_unlabelled, notes),
+            "Read": words.read(self.n_classes, self.full_accuracy, notes),
+            "Labels": words.labels(self.n_unlabelled, self.full_accuracy is not None, notes),
             "Score": rule.score and f"etcstat.scores.{rule.score}; use the same live.",
             "Steps": words.steps(rule.step_names),
             "Stops": words.stops(rule.first_step, self.time_used, self.cost_used, notes),
@@ -218,7 +221,7 @@ class Certificate:
             "Neglects": words.neglects(notes),
             "Limit": limit,
             "Warning": words.SUSPICIONS.get(notes.suspicion),
-            "Advice": self._advice(notes) if notes.wants_advice else None,
+            "Advice": self._advice(notes) if wants_advice else None,
             "Again": words.second_look(promise) if asks_for_rows or has_more_to_try else None,
         }
         return report(words.title(rule.n_steps, open_ended=rule.open_ended), lines)
@@ -232,9 +235,8 @@ class Certificate:
                 return text, False
             return f"{text} {words.rows_wanted(more, limit.claim, self.promise)}", more < np.inf
         if not notes.passed:
-            return words.no_candidate(notes) if notes.too_dear is None else words.all_passed(
-                None
-            ), False
+            had_none = notes.too_dear is None
+            return words.no_candidate(notes) if had_none else words.all_passed(None), False
         if notes.alpha_is_found:
             return words.edge(limit_of(notes.passed[:1])), False
         return words.all_passed(limit_of(notes.passed) if self.promise.also else None), False
@@ -268,7 +270,11 @@ def rules_of(walks: Sequence[Walk], procedure: Procedure, traces: Traces) -> lis
 
 
 def certificates_of(
-    walks: Sequence[Walk], procedure: Procedure, traces: Traces, seed: int | None
+    walks: Sequence[Walk],
+    procedure: Procedure,
+    traces: Traces,
+    seed: int | None,
+    wanted: Wanted | None = None,
 ) -> Iterator[Certificate]:
     n_classes, full_accuracy = summarise_answers(traces)
     suspicion = suspicion_of(traces, procedure.hypotheses[0].risk.name)
@@ -285,6 +291,10 @@ def certificates_of(
         apart = procedure.screening_rows if walk.n_screening else None
         n_independent = len(walk.tested) + (walk.n_screening if apart is None else 0)
         notes = notes_on(walk, n_independent, suspicion=suspicion, on_frontier=len(walks) > 1)
+        if wanted is not None:
+            notes = replace(
+                notes, labels_wanted=len(wanted.rows), screening_is_open=wanted.are_screening
+            )
         time_used, cost_used = walk.time_and_cost
         n_sequences = len(traces) + (0 if apart is None else len(apart))
         expected = {"n_sequences": n_sequences, "time_used": time_used, "cost_used": cost_used}
@@ -295,7 +305,7 @@ def certificates_of(
             n_sequences=n_sequences,
             n_screening=walk.n_screening,
             n_test=len(walk.tested),
-            n_unlabelled=0 if traces.unlabelled is None else int(traces.unlabelled.sum()),
+            n_unlabelled=n_unjudged(traces),
             n_classes=n_classes,
             full_accuracy=full_accuracy,
             n_lists=1 + len(walk.others),

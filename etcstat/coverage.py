@@ -25,6 +25,7 @@ from etcstat._base.checks import (
 from etcstat._base.limits import MAX_CELLS
 from etcstat._base.progress import progress_bar
 from etcstat._compatibility import check_rule_fits
+from etcstat._data.judged import n_unjudged
 from etcstat._guarantee.procedure import LEAST_ALPHA, Procedure
 from etcstat._guarantee.promise import Claim, Promise
 from etcstat._measure.estimates import Interval, clopper_pearson
@@ -319,8 +320,7 @@ def _own_alpha(rule: StoppingRule, procedure: Procedure, alpha: float | None) ->
 
 def _n_unlabelled(population: Traces, promise: Promise) -> int:
     needs_labels = any(claim.risk != "disagreement" for claim in promise.claims)
-    missing = population.unlabelled
-    return int(missing.sum()) if needs_labels and missing is not None else 0
+    return n_unjudged(population) if needs_labels else 0
 
 
 def _check_sizes(population: Traces, n: int, trials: int) -> None:

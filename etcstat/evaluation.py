@@ -10,6 +10,7 @@ import numpy as np
 from etcstat._base.arrays import Array, at_last_step, read_only
 from etcstat._base.checks import RiskName, check_share
 from etcstat._compatibility import check_promise_fits, check_rule_fits
+from etcstat._data.judged import are_selected, n_unjudged, representative
 from etcstat._guarantee.promise import Claim, classes_of
 from etcstat._guarantee.risks import risk_of
 from etcstat._guarantee.sample import Costs, Sample
@@ -79,8 +80,9 @@ class Evaluation:
         `low` and `high` ends, each step on its own, at the confidence `level`. They are exact for
         0/1 losses, conservative for others, and approximate with groups.
     n_unlabelled : int
-        The missing labels. Risks and gaps count each as the worst that it could be. Accuracies
-        and the figures for a class leave those sequences out.
+        The sequences that lack their label, or a grade. Risks and gaps count each as the worst that
+        it could be. Accuracies and the figures for a class leave them out, and are not given if
+        the known labels are plainly no random sample.
     refuted : bool
         Whether these sequences show that the rule breaks its promise, at any step or in any claim.
         For a rule that keeps it, the chance of that is at most 1 - `level`. A missing label counts
@@ -111,6 +113,7 @@ class Evaluation:
     full_accuracy: float | None = None
     early_accuracy: float | None = None
     n_unlabelled: int
+    refuted: bool
     halt_times: Array
     predictions: Array | None
     _notes: InitVar[_Notes | None] = None  # No field, so that `asdict` gives only plain data.
@@ -121,10 +124,6 @@ class Evaluation:
     @property
     def _details(self) -> _Notes:
         return vars(self)["_notes"]
-
-    @property
-    def refuted(self) -> bool:
-        return self._details.breach is not None
 
     @cached_property
     def by_claim(self) -> tuple[Estimate, ...]:
@@ -176,7 +175,6 @@ class Evaluation:
     def to_dict(self) -> dict[str, Any]:
         """All but the rule and the results for each row, ready for `json.dumps`."""
         return public_fields(self, without=("rule", "halt_times", "predictions")) | {
-            "refuted": self.refuted,
             "by_claim": jsonable(self.by_claim),
             "n_sequences": len(self.halt_times),
             "risk_on_earliest": {str(s): self.risk_on_earliest(s) for s in REPORTED_SHARES},
@@ -270,19 +268,20 @@ def evaluate(
     halting = rule.thresholds, outcomes.halt_times, outcomes.weights
     time_used, cost_used = sample.time_and_cost(*halting)
     costs = None if traces.cost is None else sample.costs(*halting)
-    n_unlabelled = 0 if traces.unlabelled is None else int(traces.unlabelled.sum())
+    n_unlabelled = n_unjudged(traces)
     by_claim = tuple(
         totals if index == 0 and claim.risk == kind.name else totals_of(outcomes, claim)
         for index, claim in enumerate(_claims_of(rule))
     )
     measured = [c for c, t in zip(_claims_of(rule), by_claim, strict=True) if isinstance(t, Totals)]
+    classes = None if traces.labels is not None and are_selected(traces) else classes_of(traces)
     notes = _Notes(
         totals=totals,
         claims=by_claim,
         breach=_breach(rule, measured, outcomes, level),
         breakdowns={
             field: Breakdown(names, losses, outcomes.weights, kind, level)
-            for field, names in {"label": classes_of(traces), "cohort": traces.cohorts}.items()
+            for field, names in {"label": classes, "cohort": traces.cohorts}.items()
             if names is not None
         },
         costs=costs,
@@ -312,6 +311,7 @@ def evaluate(
         gap=None if accumulated_gap is None else float(accumulated_gap[-1]),
         accumulated_gap=accumulated_gap,
         n_unlabelled=n_unlabelled,
+        refuted=notes.breach is not None,
         halt_times=read_only(outcomes.halt_times),
         predictions=early,
         _notes=notes,
@@ -351,15 +351,15 @@ def _overall_interval(totals: Totals | None, level: float) -> Interval | None:
 
 def _accuracies(outcomes: Outcomes, answers: Array | None) -> dict[str, Any]:
     record = outcomes.record
-    known = slice(None) if record.unlabelled is None else ~record.unlabelled
+    if (known := representative(record)) is None:
+        return {}
     if record.quality is not None:
         full = at_last_step(record.quality, record.lengths)
         early = _at_halts(record.quality, outcomes)
-    elif record.predictions is not None and record.labels is not None and record.labels[known].size:
-        full = at_last_step(record.predictions, record.lengths) == record.labels
-        early = record.labels == answers
     else:
-        return {}
+        assert record.predictions is not None
+        full = at_last_step(record.predictions, record.lengths) == record.labels
+        early = np.asarray(record.labels == answers)
     return {
         "full_accuracy": outcomes.mean(full, known),
         "early_accuracy": outcomes.mean(early, known),

@@ -11,15 +11,16 @@ from functools import partial
 from itertools import islice
 from numbers import Real
 from typing import TYPE_CHECKING, Any, TypeVar
+from uuid import uuid4
 
 from etcstat._base.arrays import as_scalar, show
 from etcstat._base.checks import check_executor, check_flag
 from etcstat._base.limits import check_steps
 from etcstat._base.progress import progress_bar
 from etcstat._data import journal
+from etcstat._data.contents import answer_name, input_print, label_names
 from etcstat._data.journal import Reading
-from etcstat._data.names import TWIN_MARK, as_column, as_name, as_names
-from etcstat._data.votes import as_cells
+from etcstat._data.names import as_names
 from etcstat.streams import Step, iterating, reply_of
 from etcstat.traces import Traces
 
@@ -61,7 +62,8 @@ def record(
         The true class of each input, or None where it is not known.
     grade : callable, optional
         In place of labels, ``grade(input, prediction)`` gives an answer's quality: True or False,
-        or a number in [0, 1]. It is called once for each distinct answer to an input.
+        a number in [0, 1], or None for a grade that is missing. It is called once for each distinct
+        answer to an input.
     clock : callable, optional
         Returns what has been spent so far, in any unit, such as ``time.perf_counter``. Its advance
         inside a probe is the `probe_cost`, and elsewhere in `steps` the `cost`. Without it, every
@@ -98,7 +100,7 @@ def record(
     if labels is not None and grade is not None:
         raise ValueError("labels and grade both say which answers are right. Pass one of them.")
     # These are checked again with the traces, but by then the model's work is paid for.
-    truths = None if labels is None else as_column(as_cells(labels, "labels"), "labels", len(items))
+    truths = None if labels is None else label_names(labels, len(items))
     for name, column in ("groups", groups), ("cohorts", cohorts):
         if column is not None:
             as_names(column, name, len(items))
@@ -135,7 +137,8 @@ class _Reader:
                     "calling it."
                 )
 
-    def __call__(self, item: Any) -> Reading:
+    def __call__(self, item: Any, ticket: str = "") -> Reading:
+        """Dask takes equal calls for one, with one result. A `ticket` makes each its own."""
         confidence: list[float | None] = []
         answers, meter = _Answers(item, self.grade), _Meter(self.clock)
         cost, probe_cost, total, has_probes = [], [], 0.0, False
@@ -161,7 +164,7 @@ class _Reader:
         return Reading(
             confidence,
             answers.names,
-            None if self.grade is None else answers.grades,
+            answers.grades,
             cost if is_timed else None,
             probe_cost if is_timed and has_probes else None,
         )
@@ -191,10 +194,12 @@ class _Answers:
 
     def __init__(self, item: Any, grade: Callable[[Any, Any], Any] | None) -> None:
         self.names: list[Any] = []
-        self.grades: list[Any] = []
         self._item, self._grade = item, grade
-        self._seen: dict[Any, tuple[Any, Any]] = {}
-        self._taken: set[Any] = set()
+        self._by_name: dict[Any, float | None] = {}
+
+    @property
+    def grades(self) -> list[float | None] | None:
+        return None if self._grade is None else [self._by_name[name] for name in self.names]
 
     def add(self, prediction: Any) -> None:
         if getattr(prediction, "ndim", 0) and self._grade is None:
@@ -202,26 +207,19 @@ class _Answers:
                 f"prediction is an array of shape {tuple(prediction.shape)} at step "
                 f"{len(self.names) + 1}, but must be one class. Give its argmax() or item()."
             )
-        if (answer := journal.as_hashable(as_scalar(prediction))) not in self._seen:
-            name = as_name(answer)
-            if name in self._taken:  # Unequal objects may print alike.
-                name = f"{name}{TWIN_MARK} #{len(self.names)}"
-            self._taken.add(name)
-            self._seen[answer] = name, self._graded(prediction)
-        name, grade = self._seen[answer]
-        self.names.append(name)
-        self.grades.append(grade)
+        self.names.append(name := answer_name(prediction))
+        if self._grade is not None and name not in self._by_name:
+            self._by_name[name] = _as_grade(self._grade(self._item, prediction), prediction)
 
-    def _graded(self, prediction: Any) -> float | None:
-        if self._grade is None:
-            return None
-        quality = as_scalar(self._grade(self._item, prediction))
-        if not (isinstance(quality, int | float) and 0 <= quality <= 1):
-            raise ValueError(
-                f"grade returned {show(quality)} for {show(prediction)}, but must return True or "
-                "False, or a number from 0 to 1."
-            )
-        return quality
+
+def _as_grade(returned: Any, prediction: Any) -> float | None:
+    quality = as_scalar(returned)
+    if quality is not None and not (isinstance(quality, int | float) and 0 <= quality <= 1):
+        raise ValueError(
+            f"grade returned {show(quality)} for {show(prediction)}, but must return True or "
+            "False, a number from 0 to 1, or None if it cannot tell."
+        )
+    return quality
 
 
 def _as_inputs(inputs: Any) -> list[Any]:
@@ -245,7 +243,7 @@ def _read_all(
     progress: bool,
 ) -> list[Reading]:
     unkept: Any = nullcontext(({}, lambda row, reading: None))
-    kept = unkept if path is None else journal.opened(path, list(map(journal.fingerprint, items)))
+    kept = unkept if path is None else journal.opened(path, list(map(input_print, items)))
     with kept as (readings, append):
         _check_complete(readings.values(), reader, path)
         missing = [row for row in range(len(items)) if row not in readings]
@@ -261,7 +259,9 @@ def _read_all(
                 for row in missing:
                     finish(row, partial(reader, items[row]))
             else:
-                _spread(lambda row: executor.submit(reader, items[row]), missing, finish)
+                _spread(
+                    lambda row: executor.submit(reader, items[row], uuid4().hex), missing, finish
+                )
     return [readings[row] for row in range(len(items))]
 
 
@@ -272,7 +272,7 @@ def _spread(
 ) -> None:
     """After a failure or Ctrl-C, nothing more starts, and what has been paid for is still kept."""
     pending: dict[Future[Reading], int] = {}
-    waiting, is_interrupted = iter(rows), False
+    waiting = iter(rows)
     try:
         while True:
             for row in islice(waiting, MOST_PENDING - len(pending)):
@@ -283,13 +283,10 @@ def _spread(
                 wait(pending, None, FIRST_COMPLETED).done, key=pending.__getitem__
             ):
                 finish(pending.pop(future), future.result)
-    except KeyboardInterrupt:
-        is_interrupted = True
-        raise
     finally:
         started = [future for future in reversed(pending) if not future.cancel()]
         for future in reversed(started):
-            if (future.done() or not is_interrupted) and future.exception() is None:
+            if future.exception() is None:
                 finish(pending[future], future.result)
 
 
@@ -319,7 +316,7 @@ def _check_complete(readings: Iterable[Reading], reader: _Reader, path: FilePath
 
 def _of_one_kind(predictions: list[list[Any]], labels: Any) -> tuple[Any, Any]:
     """Where some answers are text and others numbers, all of them and the labels become text."""
-    truths = [] if labels is None else list(map(as_name, labels))
+    truths = labels or []
     kinds = {isinstance(name, str) for row in predictions for name in row if name is not None}
     truth_kinds = {isinstance(name, str) for name in truths if name is not None}
     if len(kinds) > 1 or len(truth_kinds) > 1:

@@ -211,7 +211,7 @@ class StoppingRule:
         >>> rule.run([lambda: 1 / 0, lambda: (0.95, "cat"), lambda: 1 / 0])
         Halt(prediction='cat', confidence=0.95, step=2)
         """
-        return follow(self.stream(), self._probed, steps)
+        return follow(self.stream(), self._probed, steps, is_learned=self.scorer is not None)
 
     @overload
     def stream(self) -> Stream: ...

@@ -12,7 +12,7 @@ import numpy as np
 
 from etcstat._base.arrays import Array, as_array, as_floats, read_only, show
 from etcstat._base.checks import warn
-from etcstat._data.journal import as_hashable
+from etcstat._data.contents import answer_name
 from etcstat._data.votes import as_cells
 from etcstat._learned.scorer import MOST_HELD, History, Scorer
 
@@ -222,14 +222,16 @@ class Halt(NamedTuple):
     step: int
 
 
-def follow(stream: Stream, probed: Sequence[bool], steps: Iterable[Step]) -> Halt:
+def follow(
+    stream: Stream, probed: Sequence[bool], steps: Iterable[Step], *, is_learned: bool
+) -> Halt:
     """Give a stream its steps. The last entry of `probed` serves for all later steps."""
     reply, number = None, 0
     with iterating(steps) as iterator:
         for number, step in enumerate(iterator, start=1):
             reply = reply_of(step, number) if probed[min(number, len(probed)) - 1] else None
             confidence, prediction = reply or (math.nan, None)
-            if stream.should_stop(confidence, _as_recorded(prediction)):
+            if stream.should_stop(confidence, _as_recorded(prediction) if is_learned else None):
                 break
         if number == 0:
             raise ValueError("steps has no step. Has it been used before? Make one for each run.")
@@ -239,7 +241,7 @@ def follow(stream: Stream, probed: Sequence[bool], steps: Iterable[Step]) -> Hal
 
 def _as_recorded(prediction: Any) -> Any:
     """An array is left as it is, for a learned rule to refuse: it is most likely probabilities."""
-    return prediction if hasattr(prediction, "ndim") else as_hashable(prediction)
+    return prediction if getattr(prediction, "ndim", 0) else answer_name(prediction)
 
 
 @contextmanager

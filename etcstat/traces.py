@@ -16,6 +16,7 @@ from etcstat._data import archive, build
 from etcstat._data.build import Score
 from etcstat._data.joining import joined
 from etcstat._data.record import COSTS, Groups, Record, replaced, select_rows, set_fields
+from etcstat._data.roles import Roles
 from etcstat._guarantee.losses import losses_of, resolve_risk
 
 if TYPE_CHECKING:
@@ -59,7 +60,9 @@ class Traces(Record):
     Attributes
     ----------
     quality : ndarray, shape (n, T), or None
-        As given to `from_quality`.
+        As given to `from_quality`, with the worst case in place of a missing grade.
+    ungraded : ndarray of bool, shape (n, T), or None
+        Which grades are missing, if any is.
     unlabelled : ndarray of bool, shape (n,), or None
         Which labels are missing, if any is.
     score : str or None
@@ -182,6 +185,9 @@ class Traces(Record):
         which allows the exact tests. `predictions` are the answers themselves, for the risk
         "disagreement" and for learned rules.
 
+        A missing grade (None, NaN or a null) counts as the worst case: the lowest at an early step,
+        and the highest at the last. With `predictions`, equal answers in a row share a grade.
+
         See Also
         --------
         from_losses : For a harm that is not a drop in quality.
@@ -256,7 +262,7 @@ class Traces(Record):
         """
         from etcstat._data.loading import load
 
-        return cls._of(load(path, columns, binary, progress))
+        return cls._of(load(path, Roles(columns), binary, progress)[0])
 
     @classmethod
     def concatenate(cls, parts: Iterable[Traces]) -> Traces:
@@ -309,6 +315,19 @@ class Traces(Record):
         """The same sequences with another confidence, of shape (n, T)."""
         return replaced(self, confidence=build.other_confidence(self, scores), score=None)
 
+    def with_labels(self, rows: ArrayLike, labels: Sequence[Any] | ArrayLike) -> Traces:
+        """The same sequences, with a label for each of these rows.
+
+        Traces from `from_quality` take a row of grades for each, with an entry for every step.
+        None or NaN leaves a label or a grade as it was. Results give no accuracy while others are
+        missing, since labels that are added in this way are seldom a random sample.
+
+        See Also
+        --------
+        rows_to_label : Says which rows are worth a label.
+        """
+        return Traces._of(build.with_labels(self, rows, labels))
+
     def losses(self, risk: RiskName | None = None) -> Array:
         """The (n, T) losses for stopping at each step; 0 at the last step and in the padding.
 
@@ -329,6 +348,16 @@ class Traces(Record):
         traces = cls.__new__(cls)
         set_fields(traces, **vars(record))
         return traces
+
+
+def load_to_label(
+    path: files.FilePath, columns: Mapping[str, Any], binary: bool | None
+) -> tuple[Traces, Sequence[Any]]:
+    """`Traces.load` for a file whose labels are still to come, with each sequence's id."""
+    from etcstat._data.loading import load
+
+    record, ids = load(path, Roles(columns, awaits_labels=True), binary, progress=True)
+    return Traces._of(record), ids
 
 
 def concatenated(parts: Mapping[str, Traces]) -> Traces:

@@ -76,9 +76,7 @@ class Reader:
 
         def weigh() -> np.ndarray:
             with torch.inference_mode():
-                output = self.model(
-                    torch.tensor([unread + probe]), past_key_values=cache, logits_to_keep=1
-                )
+                output = self.model(torch.tensor([unread + probe]), cache=cache, logits_to_keep=1)
             cache.crop(-len(probe))  # The next chunk follows the document, not the probe.
             unread.clear()
             self.tokens += len(probe)

@@ -4,7 +4,9 @@ from unittest.mock import patch
 
 import numpy as np
 
-from etcstat import Traces, check_coverage
+from etcstat import Traces, check_coverage, rows_to_label
+from etcstat._data.judged import with_grades
+from etcstat._data.record import replaced
 from etcstat._guarantee import walk
 from etcstat._learned.fit import Aim, fit_scorer
 from etcstat._propose import BY_NAME
@@ -64,3 +66,18 @@ def covered(population, **study):
         broken = check_coverage(population, **study | {"trials": min(study["trials"], 100)})
     assert broken.refuted, f"The study cannot fail: {broken.violation_rate:.0%} violations."
     return result
+
+
+def on_demand(full, budget=np.inf, **options):
+    """The traces with only the labels, or grades, that are asked for, and the rounds of asking."""
+    if full.quality is None:
+        traces, truth = replaced(full, labels=None), full.labels
+    else:
+        blank = np.full(full.quality.shape, np.nan)
+        traces, truth = with_grades(full, blank, binary=full.binary), full.quality
+    for n_rounds in range(100):
+        if budget <= 0 or len(rows := rows_to_label(traces, **options)) == 0:
+            return traces, n_rounds
+        rows = rows[: min(budget, len(rows))]
+        traces, budget = traces.with_labels(rows, truth[rows]), budget - len(rows)
+    raise AssertionError("The asking never ends.")

@@ -186,8 +186,8 @@ def test_live_votes_stop_where_calibration_counted(method, tmp_path):
 def test_refusals_name_the_cure():
     with pytest.raises(ValueError, match=r"has none, pass np\.zeros"):
         Traces.from_quality(None, [[0.5, 1.0]])
-    with pytest.raises(ValueError, match=r"row 0, step 1.*where the model gave no answer"):
-        Traces.from_quality([[0.1, 0.2]], [[None, True]])
+    with pytest.raises(ValueError, match=r"row 0, step 1.*may be 1 where it is not known"):
+        Traces.from_losses([[0.1, 0.2]], [[None, False]])
 
 
 def test_a_share_of_steps_is_not_mistaken_for_a_cost():

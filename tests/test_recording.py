@@ -1,21 +1,24 @@
 """`record`, and that `run` does live what `evaluate` forecasts from its traces."""
 
+import io
 import json
 import threading
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import dataclass
 from enum import Enum
+from functools import partial
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import etcstat
 from etcstat import Halt, StoppingRule, Traces, evaluate, record
-from etcstat._data.journal import fingerprint
+from etcstat._data.contents import answer_name, input_print
 from tests.helpers import SAMPLES, fitted
 
 INF = np.inf
@@ -92,6 +95,7 @@ ANSWERS = {
     "missing": [None, 0, 1],
     "tuples": [(0, 0), (0, 1), (1, 0)],
     "enums": list(Colour),
+    "equal, but printed apart": [(0, 1), (0, 1.0), (1, 0)],
     "dicts": [{}, {"a": [1]}, {"a": [2]}],
 }
 
@@ -174,14 +178,38 @@ def test_each_distinct_answer_is_graded_once_and_off_the_clock():
     assert (traces.cost.tolist(), traces.probe_cost.tolist()) == ([[1, 4, 4]], [[2, 0, 4]])
 
 
-def test_unequal_answers_that_print_alike_stay_apart():
-    class Opaque:
-        def __str__(self):
-            return "answer"
+class Draft:
+    __slots__ = ("_text",)
 
-    first, second = Opaque(), Opaque()
-    traces = record(lambda _: [(0, first), (0, second), (0, second)], [0])
-    assert traces.losses().tolist() == [[1, 0, 0]]
+    def __init__(self, text):
+        self._text = text
+
+    def __repr__(self):
+        return "draft"
+
+
+def test_an_answer_that_is_changed_in_place_is_graded_again():
+    def steps(draft):
+        for draft._text in "abb":
+            yield 0, draft
+
+    traces = record(steps, [Draft("")], grade=lambda _, draft: draft._text == "b")
+    assert traces.quality.tolist() == [[False, True, True]]
+    assert traces.losses("disagreement").tolist() == [[1, 0, 0]]
+
+
+def test_answers_are_compared_to_the_last_bit():
+    assert answer_name(np.array([1.0])) != answer_name(np.array([1 + 1e-12]))
+
+
+@pytest.mark.parametrize("make", [Draft, lambda text: {"a": [text]}, lambda text: (text, 1)])
+def test_labels_are_named_as_the_answers_are(make):
+    def steps(_):
+        return [(0, make("a")), (0, make("b"))]
+
+    traces = record(steps, range(3), [make("a"), make("b"), None])
+    assert traces.losses("net")[:, 0].tolist() == [-1, 1, 1]
+    assert traces.with_labels([2], [make("a")]).losses("net")[2, 0] == -1
 
 
 @pytest.mark.parametrize(
@@ -296,6 +324,11 @@ class Plain:
     [
         Question,
         Plain,
+        Draft,
+        lambda text: io.BytesIO(text.encode()),
+        lambda text: partial(print, text),
+        lambda text: pl.DataFrame({"text": [text]}),
+        lambda text: np.array([2**40 + len(text)]),
         lambda text: {"b": {text, "z"}, "a": 1},
         lambda text: pd.Series([text, 1]),
         lambda text: np.r_[np.zeros(2000), len(text), np.zeros(2000)],
@@ -303,7 +336,8 @@ class Plain:
 )
 def test_an_input_is_known_by_its_content(make):
     kept = [make("a"), make("a"), make("bc")]
-    assert fingerprint(kept[0]) == fingerprint(kept[1]) != fingerprint(kept[2])
+    for known_by in input_print, answer_name:
+        assert known_by(kept[0]) == known_by(kept[1]) != known_by(kept[2])
 
 
 @pytest.mark.parametrize("pool", [ThreadPoolExecutor, ProcessPoolExecutor])
@@ -334,3 +368,19 @@ def test_a_failure_keeps_its_type_and_every_finished_sequence(n_threads, tmp_pat
         assert kept == calls.keys() - {5}
         assert_same(record(steps, range(20), **options), record(counting, range(20)))
     assert calls == Counter([5, *range(20)])
+
+
+def test_ctrl_c_keeps_the_sequences_that_were_running(tmp_path):
+    path, has_started = tmp_path / "calls.jsonl", threading.Event()
+
+    def steps(number):
+        if number == 0:
+            has_started.wait()
+            raise KeyboardInterrupt
+        has_started.set()
+        threading.Event().wait(0.2)
+        return counting(number)
+
+    with ThreadPoolExecutor(2) as pool, pytest.raises(KeyboardInterrupt):
+        record(steps, range(2), path=path, executor=pool)
+    assert json.loads(path.read_text().splitlines()[-1])["row"] == 1

@@ -69,7 +69,7 @@ def as_scalar(cell: Any) -> Any:
     if isinstance(cell, str):
         return str.__str__(cell)
     try:
-        if getattr(cell, "ndim", 0) == 0 and cell != cell:
+        if not hasattr(cell, "shape") and cell != cell:
             return None
     except TypeError:  # pandas.NA has no truth value.
         return None
@@ -169,3 +169,8 @@ def as_integers(values: Any, name: str) -> Array:
         if broken.any():
             raise ValueError(f"{name} must hold whole numbers, not {array[broken][0]}.")
     return array.astype(np.int64)
+
+
+def without_repeats(values: Array) -> Array:
+    """In the order of their first appearance."""
+    return values[np.sort(np.unique(values, return_index=True)[1])]

@@ -19,18 +19,20 @@ from etcstat._base import files
 from etcstat._base.arrays import Array, show, within
 from etcstat._base.checks import warn
 from etcstat._base.limits import MAX_ARCHIVE_BYTES, check_size
+from etcstat._data.judged import unjudged
 from etcstat._data.names import encode, is_missing
 from etcstat._data.record import Record
 from etcstat._data.roles import EASILY_MISSED, UNWEIGHTED, is_question, near_misses, shared_question
 from etcstat._data.sequences import find_cell
 from etcstat._data.suspect import is_other_quality
 
-VERSION = 3
+VERSION = 4
 _VERSION_1_FIELDS = (
     *("confidence", "predictions", "labels", "losses"),
     *("lengths", "groups", "cost", "score", "step_names"),
 )
-_FIELDS = (*_VERSION_1_FIELDS, "quality", "cohorts", "probe_cost")
+_FIELDS = (*_VERSION_1_FIELDS, "quality", "cohorts", "probe_cost", "ungraded", "asked")
+_SINCE = {"probe_cost": 3, "ungraded": 4}  # The version whose readers first knew each of these.
 # Where NumPy could hold these only as objects, the file has numbers into a JSON list of values.
 _VALUES = {name: f"{name}_values" for name in ("predictions", "labels", "groups", "cohorts")}
 MOST_COMPRESSION = 1100  # Deflate, which NumPy uses, cannot exceed 1032.
@@ -43,6 +45,9 @@ _DAMAGE = (
 def write(path: files.FilePath, record: Record) -> None:
     fields = {name: getattr(record, name, None) for name in _FIELDS}
     fields["losses"] = record.custom_losses
+    fields["asked"] = True if record.asked and unjudged(record).any() else None
+    if not np.any(record.ungraded):
+        del fields["ungraded"]
     arrays: dict[str, Any] = {
         name: np.asarray(value) for name, value in fields.items() if value is not None
     }
@@ -55,7 +60,7 @@ def write(path: files.FilePath, record: Record) -> None:
     check_size(n, n_steps, "The file")  # Never write what could not be read back.
     _check_bytes(sum(array.nbytes + 256 for array in arrays.values()))
     is_plain = arrays.keys() <= set(_VERSION_1_FIELDS) and not _has_blanks(record)
-    version = 3 if "probe_cost" in arrays else 1 if is_plain else 2
+    version = 1 if is_plain else max(_SINCE.get(name, 2) for name in arrays)
     with files.atomic_write(path) as file:
         np.savez_compressed(file, etcstat_version=version, **arrays)
 
@@ -76,6 +81,8 @@ def read(file: IO[bytes], source: str) -> dict[str, Any]:
                 version = _read_array(archive, members["etcstat_version"]).item()
                 files.check_version(version, VERSION)
             wanted = {name: members[name] for name in _choose(list(members))}
+            if not was_saved:
+                wanted.pop("asked", None)  # In the user's own archive it means something else.
             _check_bytes(sum(info.file_size for info in wanted.values()))
             read_named = cache(lambda name: _read_array(archive, members[name]))
             doubts = [] if was_saved else list(_doubts(list(members), wanted, read_named, source))

@@ -17,10 +17,20 @@ from etcstat._base.arrays import (
 )
 from etcstat._base.checks import check_flag, warn
 from etcstat._base.limits import check_steps
+from etcstat._data.contents import label_names
 from etcstat._data.frames import check_columns
-from etcstat._data.names import as_classes, as_column, as_names, blank_of, is_missing, is_text
+from etcstat._data.judged import as_rows, marked_missing, merged_labels, with_grades
+from etcstat._data.names import (
+    as_class,
+    as_classes,
+    as_column,
+    as_names,
+    blank_of,
+    is_missing,
+    is_text,
+)
 from etcstat._data.padding import check_padded_votes
-from etcstat._data.record import Record, replaced, set_fields
+from etcstat._data.record import Record, replaced, select_rows, set_fields
 from etcstat._data.sequences import (
     as_lengths,
     as_sequences,
@@ -31,12 +41,22 @@ from etcstat._data.sequences import (
     refuse_steps_first,
     without_padding,
 )
-from etcstat._data.suspect import check_markers, inspect
+from etcstat._data.suspect import check_markers, inspect, inspect_labels
 from etcstat._data.votes import count_votes
 
 Score = Callable[[Any], Any]
 
 SUM_TOLERANCE = 0.03  # Room for half precision, and for rounding to two decimals.
+
+# How to bring each into [0, 1].
+_LOSSES = (
+    "Count improvements as 0, then divide the losses and alpha by the largest loss that is "
+    "possible (not the largest that you saw): losses / 100 for percentages."
+)
+_QUALITY = (
+    "Scale it by the worst and best that are possible, not those that you saw: quality / 100 for "
+    "percentages, or 1 - np.minimum(abs(error) / cap, 1) for errors, with a cap chosen beforehand."
+)
 
 
 class Shared(NamedTuple):
@@ -48,6 +68,7 @@ class Shared(NamedTuple):
     cost: Any
     probe_cost: Any
     was_saved: bool | None = None  # Then faults are only warned of: what was saved must open.
+    asked: Any = None  # From a file, as in `Record`.
 
 
 def from_answers(confidence: Any, predictions: Any, labels: Any, shared: Shared) -> Record:
@@ -91,10 +112,10 @@ def from_quality(
     confidence: Any, quality: Any, predictions: Any, binary: bool | None, shared: Shared
 ) -> Record:
     record = _read_sequences(confidence, None, shared)
-    values = _as_quality(per_step(record, quality, "quality"), record.lengths, binary)
-    record = replaced(record, quality=values)
+    grades = per_step(record, quality, "quality")
     if predictions is not None:
         record = _with_answers(record, predictions, None)
+    record = _with_quality(record, grades, binary)
     return _inspected(
         record, shared, confidence=confidence, quality=quality, predictions=predictions
     )
@@ -111,8 +132,11 @@ def from_fields(fields: dict[str, Any], binary: bool | None) -> Record:
     """From what a table or an archive held."""
     confidence, predictions = fields["confidence"], fields.get("predictions")
     shared = Shared(*(fields.get(name) for name in Shared._fields))
-    if fields.get("quality") is not None:
-        record = from_quality(confidence, fields["quality"], predictions, binary, shared)
+    if (quality := fields.get("quality")) is not None:
+        if fields.get("ungraded") is not None:
+            binary = quality.dtype == bool if binary is None else binary
+            quality = marked_missing(quality, fields["ungraded"])
+        record = from_quality(confidence, quality, predictions, binary, shared)
     elif predictions is None:
         record = from_losses(confidence, fields["losses"], binary, shared)
     elif binary is not None or fields.get("losses") is not None:
@@ -125,6 +149,40 @@ def from_fields(fields: dict[str, Any], binary: bool | None) -> Record:
     score = fields.get("score")
     score = str(score) if score is not None and score.ndim == 0 else None
     return replaced(record, score=score, step_names=step_names)
+
+
+def with_labels(record: Record, rows: Any, labels: Any) -> Record:
+    """What is missing in `labels` leaves the record as it was."""
+    if record.custom_losses is not None:
+        raise ValueError("These traces have their own losses, so they take no labels.")
+    if len(rows := as_rows(rows, len(record))) == 0:
+        return record
+    if record.quality is None:
+        names = label_names(labels, len(rows))
+        _refuse_nothing_new(any(as_class(name) is not None for name in names))
+        record = _with_answers(record, record.predictions, merged_labels(record, rows, names))
+    else:
+        chosen = select_rows(record, rows)
+        given = _as_shares(per_step(chosen, labels, "labels"), "labels", chosen.lengths, _QUALITY)
+        _refuse_nothing_new(not np.isnan(given).all())
+        if record.binary:
+            _refuse_fractions(given, "labels", chosen.lengths)
+        grades = record.quality.astype(np.float64)
+        if record.ungraded is not None:
+            grades[record.ungraded] = np.nan
+        grades[rows] = np.where(np.isnan(given), grades[rows], given)
+        record = with_grades(record, grades, binary=record.binary)
+    record = replaced(record, asked=True)
+    inspect_labels(record)
+    return record
+
+
+def _refuse_nothing_new(has_any: bool) -> None:
+    if not has_any:  # A loop that asks for these rows would never end.
+        raise ValueError(
+            "labels is missing for every one of these rows. If they cannot be judged, stop asking "
+            "and calibrate: they count as the worst case."
+        )
 
 
 def other_confidence(record: Record, scores: Any) -> Array:
@@ -158,14 +216,14 @@ def _with_answers(record: Record, predictions: Any, labels: Any) -> Record:
 
 def _read_sequences(confidence: Any, labels: Any, shared: Shared) -> Record:
     """A record that still lacks its answers, quality or losses. `labels` only shows what n is."""
-    lengths, groups, cohorts, cost, probe_cost, _ = shared
+    lengths, groups, cohorts, cost, probe_cost, *_ = shared
     array, found = as_sequences(confidence, "confidence")
     refuse_steps_first(array.shape, "confidence", labels, lengths, groups, cohorts)
     confidence, lengths = padded_confidence(array, found, lengths, "confidence")
     check_steps(confidence.shape[1], "confidence")
     confidence = _without_nan(confidence, lengths, "confidence")
     record = Record()
-    set_fields(record, confidence=confidence, lengths=lengths)
+    set_fields(record, confidence=confidence, lengths=lengths, asked=bool(shared.asked))
     if groups is not None:
         set_fields(record, groups=as_names(groups, "groups", len(record)))
     if cohorts is not None:
@@ -292,50 +350,50 @@ def _check_labels_are_classes(labels: Array | None, names: Array, *, stated: boo
 
 
 def _as_custom_losses(values: Array, lengths: Array | None, binary: bool | None) -> Array:
-    scaling = (
-        "Count improvements as 0, then divide the losses and alpha by the largest loss that is "
-        "possible (not the largest that you saw): losses / 100 for percentages."
-    )
-    losses = _as_shares(values, "losses", lengths, binary, scaling)
+    is_binary = _is_binary(values, binary)
+    if not (is_binary and values.dtype == bool):
+        values = _as_shares(values, "losses", lengths, _LOSSES)
+        missing = (
+            "losses is NaN at {place}. Give every step a loss, which may be 1 where it is not "
+            "known, or pass lengths= for padding."
+        )
+        refuse_cells(values, np.isnan, lengths, missing)
+        if is_binary:
+            _refuse_fractions(values, "losses", lengths)
+            values = values.astype(bool)
     not_zero = (
         "losses is {value} at the last step of {place}, but reading everything must lose nothing. "
         "Pass max(0, loss - loss at the last step)."
     )
-    refuse_cells(at_last_step(losses, lengths), lambda chunk: chunk != 0, None, not_zero)
-    return losses
+    refuse_cells(at_last_step(values, lengths), lambda chunk: chunk != 0, None, not_zero)
+    return values
 
 
-def _as_quality(values: Array, lengths: Array | None, binary: bool | None) -> Array:
-    scaling = (
-        "Scale it by the worst and best that are possible, not those that you saw: quality / 100 "
-        "for percentages, or 1 - np.minimum(abs(error) / cap, 1) for errors, with a cap chosen "
-        "beforehand."
-    )
-    return _as_shares(values, "quality", lengths, binary, scaling)
+def _with_quality(record: Record, values: Array, binary: bool | None) -> Record:
+    if (is_binary := _is_binary(values, binary)) and values.dtype == bool:
+        return replaced(record, quality=values)
+    grades = _as_shares(values, "quality", record.lengths, _QUALITY)
+    if is_binary:
+        _refuse_fractions(grades, "quality", record.lengths)
+    return with_grades(record, grades, binary=is_binary)
 
 
-def _as_shares(
-    values: Array, name: str, lengths: Array | None, binary: bool | None, scaling: str
-) -> Array:
-    """Only the type or `binary` makes them binary: a sample of zeros and ones proves nothing."""
+def _is_binary(values: Array, binary: bool | None) -> bool:
+    """Only the type or `binary` says so: a sample of zeros and ones proves nothing."""
+    if binary is not None:
+        return check_flag(binary, "binary")
     if values.dtype.kind == "O":
-        is_boolean = all(isinstance(as_scalar(value), bool | None) for value in values.flat)
-    else:
-        is_boolean = values.dtype.kind == "b"
-    binary = is_boolean if binary is None else check_flag(binary, "binary")
-    if binary and values.dtype.kind == "b":
-        return values
+        return all(isinstance(as_scalar(value), bool | None) for value in values.flat)
+    return values.dtype.kind == "b"
 
+
+def _as_shares(values: Array, name: str, lengths: Array | None, scaling: str) -> Array:
     shares = as_floats(values, name)
-    missing = (
-        " is NaN at {place}. Give every step a value, which may be the worst one where the model "
-        "gave no answer, or pass lengths= for padding."
-    )
-    refuse_cells(shares, np.isnan, lengths, name + missing)
     outside = " is {value:g} at {place}, outside [0, 1]. "
     refuse_cells(shares, lambda chunk: (chunk < 0) | (chunk > 1), lengths, name + outside + scaling)
-    if not binary:
-        return shares
-    fraction = " is {value:g} at {place}, but binary=True allows only 0 and 1. Leave it out."
-    refuse_cells(shares, lambda chunk: (chunk != 0) & (chunk != 1), lengths, name + fraction)
-    return shares.astype(bool)
+    return shares
+
+
+def _refuse_fractions(shares: Array, name: str, lengths: Array | None) -> None:
+    fraction = " is {value:g} at {place}, but binary=True allows only 0 and 1. Pass binary=False."
+    refuse_cells(shares, lambda chunk: (chunk > 0) & (chunk < 1), lengths, name + fraction)

@@ -15,6 +15,7 @@ import numpy as np
 
 from etcstat._base.arrays import Array, at_last_step, show
 from etcstat._base.checks import check_count, check_flag, warn
+from etcstat._data.judged import are_selected
 from etcstat._data.names import blank_of, is_text
 from etcstat._data.record import ENOUGH_ROWS, Record, sample_rows
 from etcstat._data.spelling import fold, is_placeholder
@@ -61,8 +62,9 @@ class ClassCensus:
             return
         final = final[known]
         wrong = final != labels
-        self.rows += len(labels)
-        self.right += len(labels) - int(np.count_nonzero(wrong))
+        if not are_selected(record):  # Those are the hardest rows, where answers look like guesses.
+            self.rows += len(labels)
+            self.right += len(labels) - int(np.count_nonzero(wrong))
         self.labels.update(_tally(labels))
         self.answers.update(_tally(final))
         if is_text(labels):
@@ -118,9 +120,10 @@ class ClassCensus:
         if not pairs:
             return None
         (label, answer), _ = pairs.most_common(1)[0]
+        n_labelled = max(self.rows, self.labels.total())
         return (
             f"labels has {show(label)} where predictions has {show(answer)}. Such a difference in "
-            f"spelling makes {pairs.total():,} of {self.rows:,} full-input answers wrong, which "
+            f"spelling makes {pairs.total():,} of {n_labelled:,} full-input answers wrong, which "
             "hides their losses. Spell each class in the same way in both."
         )
 

@@ -37,6 +37,8 @@ def joined(parts: Sequence[Record], titles: Sequence[str]) -> Record:
         fields |= _in_one_naming({name: columns(name) for name in present}, titles)
     if "labels" in fields and is_missing(fields["labels"]).any():
         fields["unlabelled"] = is_missing(fields["labels"])
+    if any(part.ungraded is not None for part in parts):
+        fields["ungraded"] = np.concatenate([_ungraded(part, n_steps) for part in parts])
     if is_ragged:
         fields["lengths"] = np.concatenate([lengths_of(part) for part in parts])
     step_names = next((p.step_names for p in parts if len(p.step_names or ()) == n_steps), None)
@@ -44,6 +46,7 @@ def joined(parts: Sequence[Record], titles: Sequence[str]) -> Record:
 
     record = Record()
     set_fields(record, **fields, score=score, step_names=step_names)
+    set_fields(record, asked=any(part.asked for part in parts))
     _check_disjoint(record, parts, titles)
     inspect(record, {}, refuse=False)
     return record
@@ -85,6 +88,13 @@ def _widened(part: Record, name: str, n_steps: int) -> Array:
     if values.ndim == 1 or part.n_steps == n_steps:
         return values
     return np.pad(values, ((0, 0), (0, n_steps - part.n_steps)), mode="edge")
+
+
+def _ungraded(part: Record, n_steps: int) -> Array:
+    missing = np.zeros((len(part), n_steps), bool)
+    if part.ungraded is not None:
+        missing[:, : part.n_steps] = part.ungraded
+    return missing
 
 
 def _one_row_if_same(costs: Array) -> Array:

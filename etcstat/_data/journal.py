@@ -1,22 +1,16 @@
 """The file of `record`: a line of JSON for each finished sequence, so that a kill loses none."""
 
-import hashlib
 import json
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence, Set
-from contextlib import contextmanager, suppress
-from dataclasses import fields, is_dataclass
-from typing import Any, NamedTuple
-
-import numpy as np
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
 
 from etcstat._base import files
-from etcstat._base.arrays import as_array, as_scalar
 
 FORMAT, VERSION = "etcstat-recording", 1
 SIGNATURE = f'{{"format": "{FORMAT}"'.encode()
 _HEADER = json.dumps({"format": FORMAT, "version": VERSION}).encode() + b"\n"
-_DEPTH = 4  # Of the objects within objects that are compared. They may refer to each other.
 
 
 class Reading(NamedTuple):
@@ -27,47 +21,6 @@ class Reading(NamedTuple):
     quality: list[float | None] | None  # With a grader.
     cost: list[float] | None  # With a clock.
     probe_cost: list[float] | None  # The same, if any step was a probe.
-
-
-def fingerprint(value: Any) -> str:
-    """A short text that is the same in any process for a value with the same content."""
-    return hashlib.sha256(repr(_content(value, _DEPTH)).encode()).hexdigest()[:16]
-
-
-def as_hashable(answer: Any) -> Any:
-    """A list, a dict or an array is known by its content."""
-    with suppress(TypeError):
-        hash(answer)
-        if not getattr(answer, "ndim", 0):  # A tensor is hashed by its address.
-            return answer
-    return f"<{type(answer).__name__} {fingerprint(answer)}>"
-
-
-def _content(value: Any, depth: int) -> Any:
-    value = as_scalar(value)
-    if isinstance(value, str | int | float | None):
-        return value
-    if depth < 0:
-        return None
-    if hasattr(value, "tocoo"):  # A sparse array.
-        value = value.toarray()
-    if hasattr(value, "__array__") or hasattr(value, "__array_interface__"):
-        array = as_array(value.cpu() if hasattr(value, "cpu") else value, "an input")
-        if array.dtype.kind in "biuf":  # Rounded, since a rerun may differ in the last bits.
-            with np.errstate(over="ignore", under="ignore"):
-                return array.shape, hashlib.sha256(array.astype(np.float32).tobytes()).hexdigest()
-        value = array.tolist()
-    if is_dataclass(value):
-        return _content({f.name: getattr(value, f.name) for f in fields(value)}, depth - 1)
-    if isinstance(value, Mapping | Set):
-        items = value.items() if isinstance(value, Mapping) else value
-        return sorted(repr(_content(item, depth)) for item in items)
-    if isinstance(value, Sequence):
-        return [_content(item, depth) for item in value]
-    if " at 0x" not in (text := repr(value)):
-        return text
-    attributes = getattr(value, "__dict__", {})
-    return _content({name: v for name, v in attributes.items() if name[0] != "_"}, depth - 1)
 
 
 @contextmanager
@@ -132,7 +85,8 @@ def _readings(content: bytes, prints: Sequence[str]) -> dict[int, Reading]:
             if input_print != prints[row]:
                 raise ValueError(
                     f"line {number} was recorded for another input than inputs[{row}]. Pass the "
-                    "same inputs in the same order, with any new ones last, or name a new file."
+                    "same inputs, unchanged and in the same order, with any new ones last, or name "
+                    "a new file."
                 )
             readings.setdefault(row, reading)
     return readings

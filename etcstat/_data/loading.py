@@ -6,7 +6,7 @@ import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import IO, Any
 
@@ -36,8 +36,9 @@ _NOT_READ = {
 
 
 def load(
-    path: files.FilePath, columns: Mapping[str, Any] | None, binary: bool | None, progress: bool
-) -> Record:
+    path: files.FilePath, roles: Roles, binary: bool | None, progress: bool
+) -> tuple[Record, Sequence[Any]]:
+    """The record, and what the file calls each sequence: its id, or else its row number."""
     source = "standard input" if path == "-" else files.check_path(path)
     if path != "-" and os.path.isdir(path):
         cure = "A folder. For Parquet, use Traces.from_table(pyarrow.parquet.read_table(path))"
@@ -49,25 +50,23 @@ def load(
         for signature, codec in _CODECS.items():
             if _starts_with(file, signature):
                 file = stack.enter_context(_copied(_unpacked(file.read(), codec, source)))
-        fields = _read_fields(file, source, columns, progress)
+        fields = _read_fields(file, source, roles, progress)
     with files.reading(source, "traces"):
-        return from_fields(fields, binary)
+        record = from_fields(fields, binary)
+    return record, fields.get("ids", range(len(record)))
 
 
-def _read_fields(
-    file: IO[bytes], source: str, columns: Mapping[str, Any] | None, progress: bool
-) -> dict[str, Any]:
+def _read_fields(file: IO[bytes], source: str, roles: Roles, progress: bool) -> dict[str, Any]:
     for signature, description in _NOT_READ.items():
         if _starts_with(file, signature):
             raise ValueError(f"{source} is {description}.")
     if source.lower().endswith(".npz") or _starts_with(file, b"PK\3\4"):
         with files.reading(source, "traces"):
             fields = archive.read(file, source)
-        if columns:
+        if roles.chosen:
             raise ValueError("columns names the columns of a table. Leave it out for a .npz file.")
         return fields
 
-    roles = Roles(columns)
     if _starts_with(file, b"PAR1\x15"):
         return assemble(read_parquet(file, roles, source), roles)
     return assemble(read_text(file, roles, source, progress=progress), roles)

@@ -167,11 +167,12 @@ class LongTable:
         return ValueError(f"{self.source}, {self.place(int(row))}: {problem}")
 
 
-def read_numbers(table: LongTable, role: str, optional: Array | None = None) -> Array:
-    """The cells of the `optional` rows may be missing."""
+def read_numbers(table: LongTable, role: str, optional: Array | slice | None = None) -> Array:
+    """The cells of the `optional` rows may be missing. They are NaN, or among booleans True."""
     column = table.numbers[role]
     values = np.asarray(column.values)
     missing = np.isnan(values)
+    are_booleans = 0 < column.booleans == len(values) - np.count_nonzero(missing)
     if optional is not None:
         missing[optional] = False
     if column.fault:
@@ -189,7 +190,7 @@ def read_numbers(table: LongTable, role: str, optional: Array | None = None) -> 
             raise ambiguous_number(table, rows[0], role, example)
         if scale != 1:
             values[rows] = np.rint(values[rows] * scale)
-    return values.astype(bool) if column.booleans == len(values) else values
+    return values.astype(bool) if are_booleans else values
 
 
 def doubtful_scale(table: LongTable, mark: str, marks: set[str], *, may_group: bool) -> int | None:

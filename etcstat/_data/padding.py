@@ -9,6 +9,7 @@ from collections import Counter
 import numpy as np
 
 from etcstat._base.arrays import Array, show
+from etcstat._data.judged import are_selected
 from etcstat._data.names import is_missing
 from etcstat._data.record import Record, first_steps, sample_rows
 from etcstat._data.spelling import is_placeholder
@@ -56,8 +57,9 @@ def _filler_answer(record: Record, name: str = "predictions") -> tuple[str, int]
     finals = Counter(predictions[:, -1].tolist())
     if labels is None and len(finals) <= 2:  # As from a detector, whose alarm is -1 and stays.
         return None
+    is_sample = not are_selected(record)  # Otherwise, a class that is easy may have no label.
     for value, count in finals.items():
-        is_stray = count >= common and labels is not None and value not in labels
+        is_stray = count >= common and is_sample and labels is not None and value not in labels
         if is_stray or (count >= _FEWEST_ROWS and is_placeholder(value)):
             filled = predictions == value
             is_class = labels is not None and (labels[filled[:, -1]] == value).mean() > 0.5
@@ -81,7 +83,7 @@ def _filler_pair(record: Record) -> tuple[str, int] | None:
     """One score and one outcome. Scores may saturate, but the outcome does not switch just then."""
     confidence, is_graded = record.confidence, record.quality is not None
     name = "quality" if is_graded else "predictions"
-    if (outcomes := getattr(record, name)) is None:
+    if (outcomes := getattr(record, name)) is None or record.ungraded is not None:
         return None
     pairs = Counter(zip(confidence[:, -1].tolist(), outcomes[:, -1].tolist(), strict=True))
     # An answer may well turn right just as its model becomes sure.

@@ -27,6 +27,7 @@ class Record:
     unlabelled: Array | None = None  # (n,) booleans: where `labels` says nothing, if anywhere.
     quality: Array | None = None  # (n, T) booleans, or floats in [0, 1].
     custom_losses: Array | None = None  # The same.
+    ungraded: Array | None = None  # (n, T) booleans: where `quality` is only the worst case.
     lengths: Array | None = None  # (n,) integers.
     groups: Array | None = None  # (n,) names.
     cohorts: Array | None = None  # (n,) names.
@@ -34,6 +35,7 @@ class Record:
     probe_cost: Array | None = None  # The same, but not cumulative. With it, `cost` is never None.
     score: str | None = None
     step_names: tuple[float, ...] | None = None
+    asked: bool = False  # Whether labels were added on demand, and so are no random sample.
 
     def __len__(self) -> int:
         return len(self.confidence)

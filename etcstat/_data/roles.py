@@ -69,7 +69,10 @@ def _advice_if_wide(names: Sequence[Any], id_name: Any) -> str:
 class Roles:
     """The user's `columns` option, checked, and its match against a table's column names."""
 
-    def __init__(self, columns: Mapping[str, str | None] | None) -> None:
+    def __init__(
+        self, columns: Mapping[str, str | None] | None, *, awaits_labels: bool = False
+    ) -> None:
+        self.awaits_labels = awaits_labels  # Then an empty label column is no surprise.
         if not isinstance(columns, Mapping | None):
             raise TypeError("columns must map roles to column names, such as {'id': 'patient'}.")
         self.chosen = dict(columns or {})

@@ -14,9 +14,17 @@ from etcstat._base.arrays import Array, at_last_step, show, within
 from etcstat._base.checks import warn
 from etcstat._data.census import ClassCensus, may_be_two, misspelt_pairs
 from etcstat._data.frames import check_columns, check_indexes
+from etcstat._data.judged import are_selected, unjudged
 from etcstat._data.names import blank_of, is_missing, is_text, key
 from etcstat._data.padding import check_padding
-from etcstat._data.record import ENOUGH_ROWS, SAMPLED_ROWS, Record, sample_rows, whole_cost
+from etcstat._data.record import (
+    ENOUGH_ROWS,
+    SAMPLED_ROWS,
+    Record,
+    sample_rows,
+    select_rows,
+    whole_cost,
+)
 from etcstat._data.repeats import check_repeats
 from etcstat._data.spelling import PLACEHOLDERS
 
@@ -55,6 +63,14 @@ def inspect(
         warn("\n".join(filter(None, findings)))
 
 
+def inspect_labels(record: Record) -> None:
+    """Check labels that have just been added. They took work, so none is refused."""
+    census = ClassCensus()
+    census.count(record)
+    if finding := census.finding():
+        warn(finding)
+
+
 def _refuse_free(record: Record) -> None:
     if record.cost is None or whole_cost(record, np.arange(len(record))).any():
         return
@@ -68,7 +84,9 @@ def _refuse_free(record: Record) -> None:
 
 def _check_quality(record: Record) -> str | None:
     """A quality that is upside down, or that belongs to other rows than the predictions do."""
-    record = sample_rows(record, cells=_CELLS)
+    if are_selected(record):
+        return None
+    record = sample_rows(select_rows(record, ~unjudged(record)), cells=_CELLS)
     if (quality := record.quality) is None or len(record) < ENOUGH_ROWS:
         return None
     first, final = quality[:, 0].astype(float), at_last_step(quality, record.lengths)
@@ -97,7 +115,11 @@ def is_other_quality(values: Array) -> bool:
     """Whether an array named quality cannot be that of the answers, which changes by step."""
     if values.dtype.kind not in "biuf":
         return True
-    return bool(not ((values >= 0) & (values <= 1)).all() or (values == values[:, :1]).all())
+    if ((values < 0) | (values > 1)).any():
+        return True
+    is_known = values == values
+    changes = np.fmin.reduce(values, axis=1) < np.fmax.reduce(values, axis=1)
+    return not changes.any() and bool(is_known.all() or is_known.any(axis=1).sum() >= ENOUGH_ROWS)
 
 
 def check_markers(record: Record) -> str | None:
@@ -139,7 +161,7 @@ def _check_answers(record: Record) -> str | None:
             raise ValueError(finding)
         if census.rows >= ENOUGH_ROWS and len(census.labels) > 1:
             _refuse_other_classes(record.predictions, record.labels)
-    if census.rows == 0 and len(record) >= ENOUGH_ROWS:
+    if is_missing(record.labels).all() and len(record) >= ENOUGH_ROWS and not record.asked:
         return (
             f"labels is missing in all {len(record):,} rows, so every change of answer counts as "
             "a loss. If there are no labels, leave the argument out."

@@ -50,10 +50,10 @@ def read_frame(table: Any, *, columns: Mapping[str, Any] | None = None) -> dict[
 
 
 def assemble(table: LongTable, roles: Roles) -> dict[str, Any]:
-    """The arguments of `Traces`, with None for those that the table lacks."""
+    """The arguments of `Traces`, with None for those that the table lacks, and the "ids"."""
     if not len(table.categories["id"].codes):
         raise ValueError(f"{table.source} has no rows of data. Check the export that made it.")
-    rows, lengths, steps = _lay_out(table)
+    ids, rows, lengths, steps = _lay_out(table)
     is_ragged = lengths.min() < len(steps)
     classes = _read_classes(table) if "prediction" in table.categories else {}
     if doubt := _other_quality(table, roles, rows, has_labels="label" in classes):
@@ -64,7 +64,8 @@ def assemble(table: LongTable, roles: Roles) -> dict[str, Any]:
     def numbers(role: str) -> Array | None:
         if role not in table.numbers:
             return None
-        values = read_numbers(table, role, rows[:, -1] if role == "confidence" else None)[rows]
+        optional: dict[str, Array | slice] = {"confidence": rows[:, -1], "quality": slice(None)}
+        values = read_numbers(table, role, optional.get(role))[rows]
         is_kept = values.dtype in (np.bool_, np.float32)
         return values if is_kept else values.astype(float, copy=False)
 
@@ -87,10 +88,12 @@ def assemble(table: LongTable, roles: Roles) -> dict[str, Any]:
         # Only claims need the cohorts, and a column of that name may mean something else.
         doubts.append(f"{error} Until then it is not read; columns={{'cohort': None}} says so.")
     fields = {
+        "ids": ids,
         "confidence": numbers("confidence"),
         "predictions": predictions,
         "labels": labels,
         "quality": numbers("quality"),
+        "ungraded": _ungraded(table, rows),
         "losses": numbers("loss"),
         "lengths": lengths if is_ragged else None,
         "groups": names("group"),
@@ -104,13 +107,21 @@ def assemble(table: LongTable, roles: Roles) -> dict[str, Any]:
     return fields
 
 
+def _ungraded(table: LongTable, rows: NDArray[np.intp]) -> Array | None:
+    if "quality" not in table.numbers:
+        return None
+    missing = np.isnan(np.asarray(table.numbers["quality"].values))
+    return missing[rows] if missing.any() else None
+
+
 def _other_quality(
     table: LongTable, roles: Roles, rows: NDArray[np.intp], *, has_labels: bool
 ) -> str | None:
     """Beside predictions, a column of that name may mean something else, such as the signal's."""
     if "quality" in roles.chosen or not {"quality", "prediction"} <= set(table.roles):
         return None
-    if not has_labels and not is_other_quality(np.asarray(table.numbers["quality"].values)[rows]):
+    column = table.numbers["quality"]
+    if not (has_labels or column.fault or is_other_quality(np.asarray(column.values)[rows])):
         return None
     cause = "has labels" if has_labels else "has no grades from 0 to 1 that change by step"
     return (
@@ -151,7 +162,7 @@ def _doubts(table: LongTable, roles: Roles, *, has_labels: bool, is_ragged: bool
                 "label of a claim means the full-input answer. For claims about true classes, pass "
                 f"columns={{'cohort': {name!r}}}; otherwise, columns={{'label': None}}."
             )
-    elif "label" in settled and not has_labels:
+    elif "label" in settled and not has_labels and not roles.awaits_labels:
         doubts.append(
             f"{table.source} has an empty label column, so the risk is disagreement with the "
             "full-input prediction. If that is meant, pass columns={'label': None}."
@@ -175,8 +186,8 @@ def _time_steps(seconds: Array, sequence: Array) -> Array:
     return ranks - ranks[order][starts] + 1
 
 
-def _lay_out(table: LongTable) -> tuple[NDArray[np.intp], NDArray[np.intp], Array]:
-    """The table's row for each (sequence, step), the sequences' lengths, and the step values."""
+def _lay_out(table: LongTable) -> tuple[list[Any], NDArray[np.intp], NDArray[np.intp], Array]:
+    """The ids, the table's row for each (sequence, step), the lengths, and the step values."""
     names = read_names(table, "id")
     if None in names:
         raise missing_cell(table, "id", first_row(table, "id", names.index(None)))
@@ -226,7 +237,7 @@ def _lay_out(table: LongTable) -> tuple[NDArray[np.intp], NDArray[np.intp], Arra
         )
     # Padding repeats the last step, so that it too is independent of the order of the rows.
     np.copyto(rows, rows[np.arange(len(ids)), lengths - 1, None], where=rows < 0)
-    return rows, lengths, steps
+    return ids, rows, lengths, steps
 
 
 def _rank(table: LongTable, role: str, meanings: Meanings) -> tuple[list[Any], NDArray[np.int32]]:

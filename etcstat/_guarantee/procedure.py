@@ -6,15 +6,16 @@ docs/guarantee.md has the proofs.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from decimal import ROUND_CEILING, Context
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
-from etcstat._base.arrays import Array
+from etcstat._base.arrays import Array, without_repeats
+from etcstat._data.judged import unjudged
 from etcstat._data.record import Record
 from etcstat._guarantee.counting import Counted
 from etcstat._guarantee.promise import Promise
@@ -48,6 +49,16 @@ class Candidate(Protocol):
     def scorer(self) -> Scorer | None: ...
 
 
+class Wanted(NamedTuple):
+    rows: Array  # To label next.
+    test_rows: Array
+    are_screening: bool = False  # If so, their labels may still change the candidates.
+
+
+# It names rows from a list that was walked, and the mask of those that may be asked for.
+Chooser: TypeAlias = Callable[[Walk, Array], Array]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Procedure:
     """A way to calibrate. It serves for any record like the one that it was set up for."""
@@ -64,19 +75,16 @@ class Procedure:
     def calibrate(self, record: Record, rng: np.random.Generator) -> Walk:
         """Walk each list at its share of delta, and choose the cheapest rule that passed."""
         sample = self._independent_rows(record, rng)
-        single_share = self._single_share(len(sample))
+        single_level, level = self._levels(len(sample))
         walks, screening, open_ended = [], None, record.lengths is not None
-        if single_share > 0:
-            walks.append(walk_single(sample, self.hypotheses, single_share * self.delta, self.grid))
-        if single_share < 1:
-            level = (1 - single_share) * self.delta
+        if single_level > 0:
+            walks.append(walk_single(sample, self.hypotheses, single_level, self.grid))
+        if level > 0:
             screened, tested = self._split(sample, rng)
             screening, proposals = self._propose(screened, tested, level)
             open_ended = screening.open_ended
             for proposal in proposals:
-                scored = tested.scored_by(proposal.scorer)
-                counted = proposal.counted(scored, self.hypotheses, open_ended)
-                walked = walk(counted, scored, self.hypotheses, proposal.share * level)
+                walked = self._walk(proposal, screening, tested)
                 walks.append(replace(walked, n_screening=len(screened)))
             walks = walks or [Walk(tested, self.hypotheses, level, n_screening=len(screened))]
         chosen = _cheapest(walks)
@@ -84,6 +92,38 @@ class Procedure:
         return replace(
             _if_worth_it(chosen), open_ended=open_ended, others=others, screening=screening
         )
+
+    def labels_wanted(self, record: Record, rng: np.random.Generator, choose: Chooser) -> Wanted:
+        """The rows to label next, for the split and the lists that `calibrate` would have.
+
+        Screening rows come first, and only their own method asks for them, from a copy. Once it
+        asks for none, the lists are fixed. `choose` then names test rows, and can name no others.
+        """
+        tested = sample = self._independent_rows(record, rng)
+        single_level, level = self._levels(len(sample))
+        walks: list[Walk] = []
+        if level > 0:
+            screened, tested = self._split(sample, rng)
+        if not self.needs_labels or not unjudged(record).any():
+            return Wanted(tested.rows[:0], tested.rows)
+        if level > 0:
+            if self.screening_rows is None:
+                shown = self._screening(screened, tested, level, most_rows=len(screened))
+                if len(places := self.method.ask(shown)):
+                    return Wanted(screened.rows[places], tested.rows, are_screening=True)
+            screening, proposals = self._propose(screened, tested, level)
+            walks = [self._walk(proposal, screening, tested) for proposal in proposals]
+        if single_level > 0:
+            walks.append(walk_single(sample, self.hypotheses, single_level, self.grid))
+
+        tests = np.zeros(len(record), bool)
+        tests[tested.rows] = True
+        rows = np.concatenate([tested.rows[:0], *(choose(walked, tests) for walked in walks)])
+        return Wanted(without_repeats(rows[tests[rows]]), tested.rows)
+
+    @property
+    def needs_labels(self) -> bool:
+        return any(one.risk.name in ("gap", "net") for one in self.hypotheses)
 
     def frontier_at(
         self, record: Record, alphas: Sequence[float], rng: np.random.Generator
@@ -175,32 +215,42 @@ class Procedure:
         size = self.method.n_screening(len(sample), self.hypotheses, self.delta)
         return self.method.splitter.split(sample, size, rng)
 
-    def _propose(
-        self, screened: Sample, tested: Sample, level: float
-    ) -> tuple[Screening, list[Proposal]]:
+    def _screening(
+        self, screened: Sample, tested: Sample, level: float, most_rows: int
+    ) -> Screening:
         """Of the test rows, a proposer learns their number, and whether lengths may vary."""
-        method, screened, all_rows = self.method, cropped(screened), None
-        if method.condense is not None and self.grid is not None and len(screened) > 0:
-            condense = partial(method.condense, self.grid)
-            all_rows = condensed(screened, self.hypotheses[0].risk.name, condense)
-        open_ended = screened.record.lengths is not None or tested.record.lengths is not None
-        screening = Screening(
-            record=copied(screened, method.most_rows),
-            condensed=all_rows,
+        return Screening(
+            record=copied(cropped(screened), most_rows),
             hypotheses=self.hypotheses,
             level=level,
             n_test=len(tested),
-            open_ended=open_ended,
+            open_ended=screened.record.lengths is not None or tested.record.lengths is not None,
             grid=self.grid,
         )
-        proposals = method.propose(screening) if method.propose else []
-        n_steps = None if open_ended else tested.record.n_steps
-        return replace(screening, condensed=None), list(vetted(proposals, n_steps))
 
-    def _single_share(self, n: int) -> float:
-        if self.method.propose is None:
-            return 1.0
-        return min(max(self.method.single_share(n, self.hypotheses, self.delta), 0.0), 1.0)
+    def _propose(
+        self, screened: Sample, tested: Sample, level: float
+    ) -> tuple[Screening, list[Proposal]]:
+        method = self.method
+        shown = screening = self._screening(screened, tested, level, method.most_rows)
+        if method.condense is not None and self.grid is not None and len(screened) > 0:
+            condense, risk = partial(method.condense, self.grid), self.hypotheses[0].risk.name
+            shown = replace(screening, condensed=condensed(cropped(screened), risk, condense))
+        proposals = method.propose(shown) if method.propose else []
+        n_steps = None if screening.open_ended else tested.record.n_steps
+        return screening, list(vetted(proposals, n_steps))
+
+    def _walk(self, proposal: Proposal, screening: Screening, tested: Sample) -> Walk:
+        scored = tested.scored_by(proposal.scorer)
+        counted = proposal.counted(scored, self.hypotheses, screening.open_ended)
+        return walk(counted, scored, self.hypotheses, proposal.share * screening.level)
+
+    def _levels(self, n: int) -> tuple[float, float]:
+        """The parts of delta for the single thresholds, and for the proposer's lists together."""
+        share = 1.0
+        if self.method.propose is not None:
+            share = min(max(self.method.single_share(n, self.hypotheses, self.delta), 0.0), 1.0)
+        return share * self.delta, (1 - share) * self.delta
 
     def _level_of_each(self, n_candidates: int) -> float:
         return self.delta / max(n_candidates, 1)

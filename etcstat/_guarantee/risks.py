@@ -88,3 +88,15 @@ def with_alpha(hypotheses: Hypotheses, alpha: float) -> Hypotheses:
 
 def are_marginal(hypotheses: Hypotheses) -> bool:
     return all(hypothesis.control == "marginal" for hypothesis in hypotheses)
+
+
+def check_worst_case_is_safe(hypotheses: Hypotheses, record: Record, delta: float) -> None:
+    """A missing grade can hide a gain, and no other missing value can: see docs/pvalues.md."""
+    if record.ungraded is None or not record.ungraded.any():
+        return
+    for hypothesis in hypotheses:
+        if not hypothesis.test.allows_hidden_gains(len(record), delta):
+            raise ValueError(
+                "Some grades are missing, and the trinomial test, which this net drop would use, "
+                'does not allow for that. Pass pvalue="betting" with risk="net", from the start.'
+            )

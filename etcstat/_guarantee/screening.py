@@ -18,6 +18,7 @@ from etcstat._data.record import (
     select_rows,
 )
 from etcstat._guarantee.counting import Counted, count_each, count_suffixes, width_for
+from etcstat._guarantee.losses import losses_of
 from etcstat._guarantee.risks import Hypotheses
 from etcstat._guarantee.sample import Block, Sample
 from etcstat._guarantee.split import Splitter
@@ -31,7 +32,7 @@ class Screening:
     """All that a proposer is given. It holds copies of screening rows, and no way to other rows."""
 
     record: Record  # As many of the rows as the method asks for.
-    condensed: Block | None  # All of them, by columns, if the method says how to make them small.
+    condensed: Block | None = None  # All of them, if the method says how to make them small.
     hypotheses: Hypotheses
     level: float  # What the proposer's lists share.
     n_test: int
@@ -91,6 +92,11 @@ def nothing(*options: object) -> int:
     return 0
 
 
+def all_that_can_lose(screening: Screening) -> Array:
+    worst, best = (losses_of(screening.record, "net", best_case=case) for case in (False, True))
+    return np.flatnonzero((worst != best).any(axis=1))
+
+
 @dataclass(frozen=True, kw_only=True)
 class Method:
     """How candidates come about. Sizes and shares depend only on n, the claims and delta."""
@@ -102,6 +108,8 @@ class Method:
     single_share: Callable[[int, Hypotheses, float], float] = nothing
     most_rows: int = 0  # That are copied into `Screening.record`.
     condense: Condenser | None = None
+    # The places in `Screening.record` whose labels it wants next. By default, all that can matter.
+    ask: Callable[[Screening], Array] = all_that_can_lose
     splitter: Splitter = field(default_factory=Splitter)
     grid: Array | None = None  # Unless the user gives one.
     pvalues: tuple[PValue, ...] = ()  # The tests that it prefers, unless the user names one.
@@ -110,9 +118,11 @@ class Method:
 def copied(screened: Sample, most_rows: int) -> Record:
     """Up to `most_rows` of the rows, without a trace of any other."""
     record = select_rows(screened.record, screened.rows[evenly_spaced(len(screened), most_rows)])
-    record = replaced(record, groups=None)  # Names such as 0, 1, 2 would tell the rows' places.
-    if record.unlabelled is not None and not record.unlabelled.any():
-        record = replaced(record, unlabelled=None)
+    # Names such as 0, 1, 2 would tell the rows' places, and the rest would tell of other rows.
+    record = replaced(record, groups=None, asked=False)
+    for name in "unlabelled", "ungraded":
+        if not np.any(getattr(record, name)):
+            record = replaced(record, **{name: None})
     costs = {name: getattr(record, name) for name in COSTS}
     return replaced(record, **{name: a if a is None else a.copy() for name, a in costs.items()})
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from etcstat._base.arrays import Array, at_last_step, row_chunks, within
 from etcstat._base.checks import RiskName, warn
+from etcstat._data.judged import are_selected, representative
 from etcstat._data.names import blank_of, is_missing
 from etcstat._data.record import Record, evenly_spaced, lengths_of, select_rows
 from etcstat._guarantee.counting import Counted, promised_columns
@@ -116,6 +117,9 @@ class Notes:
     alternatives: Mapping[str, float]  # What other options would likely spend.
     rival: float | None  # What the best rule of the other kind, learned or plain, would spend.
     neglect: Neglect | None
+    lacks: str  # What a sequence may be missing: "label" or "grade".
+    labels_wanted: int | None = None  # By the next round of asking, if that is known.
+    screening_is_open: bool = False  # Whether those would be of screening rows.
 
     def shortfall(self) -> Shortfall | None:
         for hypothesis, had in zip(self.hypotheses, self.members, strict=True):
@@ -215,6 +219,7 @@ def notes_on(
         alternatives=other_options,
         rival=_rival_cost(walk),
         neglect=_neglected_class(walk),
+        lacks="label" if tested.record.quality is None else "grade",
     )
 
 
@@ -237,7 +242,12 @@ def _neglected_class(walk: Walk) -> Neglect | None:
     """The class that a rule which tells classes apart treats worst, if it all but gives it up."""
     tested, (main, *further) = walk.tested, walk.hypotheses
     classes = classes_of(tested.record)
-    if walk.scorer is None or not walk.scorer.classes or classes is None:
+    if (
+        walk.scorer is None
+        or not walk.scorer.classes
+        or classes is None
+        or are_selected(tested.record)
+    ):
         return None
     losses, times = [], walk.halt_times
     for block in tested.blocks(main.risk.name):
@@ -347,23 +357,22 @@ def _is_clustered(marked: Array) -> bool:
 
 class AnswerSummary(NamedTuple):
     n_classes: int | None  # Among the full-input answers and the labels; None without answers.
-    accuracy: float | None  # Among labelled rows, or the mean final quality; None without either.
+    accuracy: float | None  # Or the mean final quality. None unless the known labels show it.
 
 
 def summarise_answers(record: Record) -> AnswerSummary:
-    n_classes = accuracy = None
+    n_classes = right = None
     if record.predictions is not None:
         final = at_last_step(record.predictions, record.lengths)
         classes = _distinct(final)
         if record.labels is not None:
-            known = slice(None) if record.unlabelled is None else ~record.unlabelled
-            if len(labels := record.labels[known]):
-                classes |= _distinct(labels)
-                accuracy = int(np.count_nonzero(final[known] == labels)) / len(labels)
+            classes, right = classes | _distinct(record.labels), final == record.labels
         n_classes = len(classes)
     if record.quality is not None:
-        accuracy = float(at_last_step(record.quality, record.lengths).mean(dtype=np.float64))
-    return AnswerSummary(n_classes, accuracy)
+        right = at_last_step(record.quality, record.lengths)
+    if right is None or (known := representative(record)) is None:
+        return AnswerSummary(n_classes, None)
+    return AnswerSummary(n_classes, float(right[known].mean(dtype=np.float64)))
 
 
 def _distinct(classes: Array) -> set[object]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from etcstat._base.arrays import Array
 from etcstat._base.checks import RiskName
+from etcstat._data.judged import are_selected
 from etcstat._data.names import is_missing
 from etcstat._data.record import Groups, Record, lengths_of, replaced
 from etcstat._guarantee.losses import losses_at
@@ -214,6 +215,12 @@ def totals_of(outcomes: Outcomes, claim: Claim) -> Totals | str:
         members, _ = membership(outcomes.record, claim)
     except ValueError as error:
         return str(error)
+    if (
+        claim.label is not None
+        and outcomes.record.labels is not None
+        and are_selected(outcomes.record)
+    ):
+        return "The known labels are no random sample of their classes."
     sums = outcomes.sums(outcomes.losses(risk.name), members)
     return Totals(sums, outcomes.n_rows(members), risk)
 

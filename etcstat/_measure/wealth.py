@@ -15,6 +15,7 @@ import numpy as np
 from etcstat._base import files
 from etcstat._base.arrays import Array
 from etcstat._base.checks import check_count
+from etcstat._data.judged import n_unjudged
 from etcstat._data.record import Groups, Record, lengths_of
 from etcstat._guarantee.losses import losses_at
 from etcstat._guarantee.promise import Claim
@@ -185,13 +186,13 @@ class Ledger:
         return float(staked) + held_back(self.n_sequences)
 
     def after(self, audit: Audit, claims: Sequence[Claim], level: float) -> Ledger:
-        seen, missing = self.n_sequences + len(audit.record), audit.record.unlabelled
+        seen = self.n_sequences + len(audit.record)
         stake = held_back(self.n_sequences) - held_back(seen)
         pairs = zip(self.accounts, claims, strict=True)
         ledger = Ledger(
             tuple(accounts.after(audit, claim, stake) for accounts, claim in pairs),
             seen,
-            self.n_unlabelled + (0 if missing is None else int(missing.sum())),
+            self.n_unlabelled + n_unjudged(audit.record),
             self.alarm,
         )
         if ledger.alarm is None and ledger.total >= 1 / level:

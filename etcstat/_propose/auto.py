@@ -10,8 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from etcstat._base.arrays import Array, without_repeats
+from etcstat._data.judged import as_graded, unjudged
+from etcstat._guarantee.losses import is_open_at
 from etcstat._guarantee.risks import Hypotheses, are_marginal, risk_of
-from etcstat._guarantee.screening import Ladder, Method, Screening
+from etcstat._guarantee.sample import Sample
+from etcstat._guarantee.screening import Ladder, Method, Screening, all_that_can_lose
+from etcstat._propose.guesses import guessed, rival_columns
 from etcstat._propose.ladders import Candidates, ladder
 from etcstat._propose.outlook import Binned
 
@@ -21,6 +26,10 @@ MAX_SCREENING_ROWS = 6_000
 # The single threshold's share of delta, by how many times over the rows would suffice to certify
 # a rule without a loss. With few, none can be spared to screen. With very many, screening is cheap.
 SINGLE_SHARES = ((2.5, 1.0), (10, 0.6), (1000, 0.3), (math.inf, 0.0))
+
+# Asking for screening labels: the multiple of alpha to ask at, and the size of a first batch.
+BOLDNESS, BOLDNESS_WITH_GAINS, FIRST_LABELS = 2.0, 1.3, 20
+FEW_NEW = 0.15  # Of the labels so far. No more than this is not worth another round.
 
 WORTH_NAMING = 0.1  # The least share of the whole cost that an option must save in addition.
 MORE_ROWS = 4
@@ -44,6 +53,9 @@ def single_share_with_probes(n: int, hypotheses: Hypotheses, delta: float) -> fl
 
 
 def propose(screening: Screening) -> list[Ladder]:
+    # Once the asking has moved on to the test rows, the worst case would only hide their gains.
+    if _has_gains(screening) and unjudged(screening.record).any() and not len(ask(screening)):
+        screening = replace(screening, record=guessed(as_graded(screening.record)))
     if (found := _candidates(screening)) is None:
         return []
     binned, candidates = found
@@ -54,9 +66,42 @@ def propose(screening: Screening) -> list[Ladder]:
     return [Ladder(thresholds[is_new])]
 
 
+def ask(screening: Screening) -> Array:
+    """The rows whose labels decide the losses of the rules that would likely pass a larger alpha.
+
+    The worst case hides gains. For a net drop, a first batch shows how common they are, and the
+    other rows are taken to be like those that are known.
+    """
+    record = as_graded(screening.record)
+    if record.predictions is None or record.ungraded is None:
+        return all_that_can_lose(screening)
+    is_missing, can_lose = unjudged(record), rival_columns(record) >= 0
+    n_known = np.count_nonzero(can_lose & ~is_missing)
+    likely, boldness, wanted = record, BOLDNESS, [np.empty(0, np.intp)]
+    if _has_gains(screening):
+        likely, boldness = guessed(record), BOLDNESS_WITH_GAINS
+        wanted.append(np.flatnonzero(can_lose & is_missing)[: max(FIRST_LABELS - n_known, 0)])
+    bold = tuple(
+        replace(h, alpha=min(boldness * h.alpha, (1 + h.alpha) / 2)) for h in screening.hypotheses
+    )
+    if found := _candidates(replace(screening, record=likely, hypotheses=bold)):
+        binned, candidates = found
+        would_pass = candidates.safety >= candidates.safety[:1].min(initial=0)  # Or is the safest.
+        for thresholds in binned.thresholds(candidates.cuts[would_pass]):
+            times = Sample.of(record).halt_times(thresholds)
+            wanted.append(np.flatnonzero(is_open_at(record, "net", times)))
+    rows = without_repeats(np.concatenate(wanted))
+    return rows if len(rows) > FEW_NEW * n_known else rows[:0]
+
+
+def _has_gains(screening: Screening) -> bool:
+    return any(hypothesis.risk.signed for hypothesis in screening.hypotheses)
+
+
 AUTO = Method(
     name="auto",
     propose=propose,
+    ask=ask,
     n_screening=n_screening,
     single_share=single_share,
     most_rows=MAX_SCREENING_ROWS,

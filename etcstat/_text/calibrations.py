@@ -95,9 +95,7 @@ def data(
     return f"{supplied}: {uses} ({test} test{seeded})."
 
 
-def read(
-    n_classes: int | None, accuracy: float | None, n_unlabelled: int, notes: Notes
-) -> str | None:
+def read(n_classes: int | None, accuracy: float | None, notes: Notes) -> str | None:
     facts = []
     if n_classes is not None:
         facts.append(plural(n_classes, "class"))
@@ -105,14 +103,28 @@ def read(
         facts.append(f"a mean full-input quality of {accuracy:.3f}")
     elif accuracy is not None:
         facts.append(f"a full-input accuracy of {accuracy:.1%}")
-    if not facts:
+    return f"{', and '.join(facts)}." if facts else None
+
+
+def labels(n_missing: int, has_accuracy: bool, notes: Notes) -> str | None:
+    if not n_missing:
         return None
-    if not n_unlabelled:
-        return f"{', and '.join(facts)}."
+    noun = notes.lacks
+    text = (
+        f"A {noun} is missing for {plural(n_missing, 'sequence')}, and counts as the worst case, "
+        "which can only make the rule more careful. "
+    )
+    text += "They are left out of the accuracy." if has_accuracy else "The rest show no accuracy."
+    if notes.labels_wanted is None:
+        return text
+    if not notes.labels_wanted:
+        return f"{text} More {noun}s would hardly help."
+    text += f" Those of {plural(notes.labels_wanted, 'more sequence')} would help next"
+    if not notes.screening_is_open:
+        return f"{text}: rows_to_label names them, and adding them spends no delta."
     return (
-        f"{', and '.join(facts)}. The label is missing for "
-        f"{plural(n_unlabelled, 'sequence')}. Those are left out of the accuracy, and "
-        "any change of their answer counts as a loss, which can only make the rule more careful."
+        f"{text}: rows_to_label names them. They can change the candidates, so to add them on "
+        "account of this result is a second look, which spends delta again."
     )
 
 

@@ -91,12 +91,12 @@ def unlabelled(count: int, risk: RiskName, best_case: float | None, worst: float
         return None
     text = (
         f"missing for {plural(count, 'sequence')}. Those are left out of the accuracy and of the "
-        "figures for a class."
+        "figures for a class, which are given only if the rest may be a random sample."
     )
     if best_case is None:
         return text
     return (
-        f"{text} The other figures count each change of their answer as a loss, and so are upper "
+        f"{text} The other figures count them as the worst case, and so are upper "
         f"bounds: with their labels, the {LABELS[risk]} over all sequences would be "
         f"{best_case:.3f} to {worst:.3f}."
     )

@@ -31,8 +31,10 @@ def _run(options: Namespace) -> int:
     try:
         from etcstat.cli import commands  # Only now, so that --help is quick.
 
-        text, has_failed_check = getattr(commands, options.command)(options)
-        _print(text, sys.stdout)
+        text, has_failed_check, remark = getattr(commands, options.command)(options)
+        for words, stream in (text, sys.stdout), (remark, sys.stderr):
+            if words:
+                _print(words, stream)
     except OSError as error:
         return _fail(f"{error.filename}: {error.strerror}." if error.filename else str(error))
     except (ValueError, TypeError, ImportError) as error:

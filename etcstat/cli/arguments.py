@@ -53,6 +53,14 @@ def make_parser() -> ArgumentParser:
     _add_screening(add)
     _add_shared(add)
 
+    summary = "Print the ids of the sequences whose labels, or grades, calibration needs next."
+    add = command("label", summary, "log.csv --alpha 0.1").add_argument
+    add("files", metavar="FILE", nargs="+", help=_TRACES)
+    add("--alpha", type=float, required=True, help=f"{_ALPHA}; all options as for calibrate")
+    _add_promise(add)
+    _add_screening(add)
+    _add_shared(add)
+
     summary = "Print rules from careful to bold, whose promises all hold at once."
     add = command("frontier", summary, "log.csv").add_argument
     add("files", metavar="FILE", nargs="+", help=_TRACES)

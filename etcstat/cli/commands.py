@@ -14,10 +14,10 @@ import numpy as np
 import etcstat
 from etcstat._base.checks import Control, check_workers, warn
 from etcstat._base.files import check_destination
-from etcstat._guarantee.losses import resolve_risk
+from etcstat._guarantee.losses import measurable_risks
 from etcstat._guarantee.promise import members_of
 from etcstat._text.layout import jsonable
-from etcstat.traces import concatenated
+from etcstat.traces import concatenated, load_to_label
 from etcstat.tradeoff import check_budget
 
 _PROMISE = ("delta", "control", "method", "risk", "pvalue", "seed")
@@ -28,6 +28,7 @@ _STANDARD_INPUT = "-"
 class Output(NamedTuple):
     text: str
     has_failed_check: bool = False
+    remark: str = ""  # For standard error, so that the text can be piped.
 
 
 def demo(options: Namespace) -> Output:
@@ -79,7 +80,7 @@ def calibrate(options: Namespace) -> Output:
         _check_out(options)  # Before the work, which may be long.
     if options.budget is not None:
         check_budget(options.budget)
-    traces, settings = _traces_and_settings(options)
+    settings, traces = _settings(options), _load_all(options.files, options)
     if options.budget is None:
         certificate = etcstat.calibrate(traces, alpha=options.alpha, **settings)
     else:
@@ -89,8 +90,24 @@ def calibrate(options: Namespace) -> Output:
     return Output(_show(certificate, options))
 
 
+def label(options: Namespace) -> Output:
+    _check_files(options.files)
+    loaded = {p: load_to_label(p, dict(options.column), options.binary) for p in options.files}
+    traces = concatenated({path: part for path, (part, _) in loaded.items()})
+    places = [(path, name) for path, (_, names) in loaded.items() for name in names]
+    rows = etcstat.rows_to_label(traces, alpha=options.alpha, **_settings(options))
+    wanted = [places[row] for row in rows]
+    if options.json:
+        return Output(json.dumps([{"file": path, "id": name} for path, name in wanted], indent=2))
+    lines = (f"{path}\t{name}" if len(loaded) > 1 else str(name) for path, name in wanted)
+    if not wanted:
+        return Output("", remark="No more labels are needed. Calibrate with the same options.")
+    remark = f"Judge these {len(wanted):,}, change nothing else in the file, and run this again."
+    return Output("\n".join(lines), remark=remark)
+
+
 def frontier(options: Namespace) -> Output:
-    traces, settings = _traces_and_settings(options)
+    settings, traces = _settings(options), _load_all(options.files, options)
     text = _show(etcstat.frontier(traces, alphas=options.alphas, **settings), options)
     if options.json or options.alphas is not None:
         return Output(text)
@@ -107,7 +124,11 @@ def evaluate(options: Namespace) -> Output:
     result = etcstat.evaluate(rule, traces, risk=options.risk)
     if options.check and rule.promise:  # A check that cannot see a claim must not pass.
         for claim in rule.promise.claims:
-            resolve_risk(traces, claim.risk)
+            if claim.risk not in measurable_risks(traces):
+                raise ValueError(
+                    f"--check cannot measure the promised risk, {claim.risk!r}, on these traces. "
+                    "Give them the labels or grades that calibration had."
+                )
             members_of(traces, None, claim.cohort)
     return Output(_show(result, options), options.check and result.refuted)
 
@@ -182,21 +203,24 @@ def _population(options: Namespace) -> etcstat.Traces:
     return etcstat.synthetic.by_name(name, alpha=0.1 if options.frontier else options.alpha)
 
 
-def _traces_and_settings(options: Namespace) -> tuple[etcstat.Traces, dict[str, Any]]:
+def _settings(options: Namespace) -> dict[str, Any]:
     if options.screening == _STANDARD_INPUT and _STANDARD_INPUT in options.files:
         raise ValueError(
             "FILE and --screening are both -, but standard input can be read only once. "
             "Give the path of one."
         )
-    traces = _load_all(options.files, options)
     screening = None if options.screening is None else _load(options.screening, options)
-    return traces, _promise(options) | {"screening": screening, "workers": options.workers}
+    return _promise(options) | {"screening": screening, "workers": options.workers}
 
 
-def _load_all(paths: list[str], options: Namespace) -> etcstat.Traces:
+def _check_files(paths: list[str]) -> None:
     for index, path in enumerate(paths):
         if path in paths[:index]:
             raise ValueError(f"{path} is given twice. Give each file once.")
+
+
+def _load_all(paths: list[str], options: Namespace) -> etcstat.Traces:
+    _check_files(paths)
     return concatenated({path: _load(path, options) for path in paths})
 
 

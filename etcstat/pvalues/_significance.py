@@ -20,6 +20,8 @@ from etcstat.pvalues._trinomial import trinomial_pvalues
 
 Shares: TypeAlias = Array | float
 
+MOST_PARTS = 1e6  # No list gets a smaller part of delta than one in so many.
+
 
 class RiskTest(ABC):
     """A test that passes where its p-value is at most `level`. All arguments broadcast.
@@ -50,6 +52,10 @@ class RiskTest(ABC):
     def sigmas(self, level: float) -> float:
         """Roughly how many standard errors below alpha a mean loss must be. For forecasts only."""
         return float(-special.ndtri(level))
+
+    def allows_hidden_gains(self, n: int, delta: float) -> bool:
+        """Whether it stays valid if a -1 is counted as 0, on up to n rows and within delta."""
+        return True
 
     def passes_counts(
         self, n: int, losses: Array | int, gains: Array | int, alpha: float, level: float
@@ -97,6 +103,11 @@ class UnconditionalTest(RiskTest):
     def passes(self, sums: Sums, alpha: Shares, level: Shares) -> Array:
         return self.pvalues(sums, alpha, level, roughly=True) <= level
 
+    def allows_hidden_gains(self, n: int, delta: float) -> bool:
+        from etcstat.pvalues._unconditional import LEAST_DELTA, MOST_HALTS
+
+        return n <= MOST_HALTS and delta >= LEAST_DELTA * MOST_PARTS
+
 
 class TrinomialTest(RiskTest):
     name = "trinomial"
@@ -109,6 +120,9 @@ class TrinomialTest(RiskTest):
 
     def sigmas(self, level: float) -> float:
         return super().sigmas(level / 2)
+
+    def allows_hidden_gains(self, n: int, delta: float) -> bool:
+        return False
 
 
 class BettingTest(RiskTest):

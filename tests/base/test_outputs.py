@@ -75,7 +75,8 @@ def test_an_error_without_a_standard_error(stream, tmp_path, capsys, monkeypatch
     ],
 )
 def test_the_exit_of_a_process_whose_output_fails(arguments, status, complaint):
-    code = "import sys, etcstat.cli.commands as c; c.demo = str; sys.exit(c.etcstat.cli.main())"
+    code = "import sys, etcstat.cli.commands as c; c.demo = lambda _: c.Output('text')\n"
+    code += "sys.exit(c.etcstat.cli.main())"
     command = ["sh", "-c", f'"$0" -c "$1" {arguments.replace("demo", "demo")}', sys.executable]
     reader, writer = os.pipe()
     os.close(reader)

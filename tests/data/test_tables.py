@@ -71,6 +71,7 @@ def test_every_kind_of_table_gives_the_arrays_in_any_row_order(kind, ids):
     assert_array_equal(arrays.pop("confidence"), CONFIDENCE, strict=True)
     assert_array_equal(arrays.pop("predictions"), np.array(PREDICTIONS), strict=True)
     assert_array_equal(arrays.pop("labels"), np.array(["cat", "dog"]), strict=True)
+    assert len(arrays.pop("ids")) == 2
     assert set(arrays.values()) == {None}
 
 

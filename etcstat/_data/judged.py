@@ -1,0 +1,160 @@
+"""Labels and grades that are partly missing, and that arrive a few at a time.
+
+A missing grade is stored as the worst case: the lowest at an early step, and the highest at the
+last. So whatever reads `quality` without `ungraded` errs on the side of caution.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from etcstat._base.arrays import Array, as_array, as_integers, at_last_step, show, within
+from etcstat._data.names import Categories, as_class, decode, is_missing, is_text, key
+from etcstat._data.record import Record, lengths_of, replaced, sample_rows
+
+SELECTED_SIGMAS = 4
+_CELLS = 200_000  # That are read to tell whether the known labels were selected.
+
+
+def with_grades(record: Record, grades: Array, *, binary: bool) -> Record:
+    """The record with these (n, T) grades, which are NaN where missing."""
+    inside = within(lengths_of(record), record.n_steps)
+    if (missing := np.isnan(grades) & inside).any():
+        rows, grades = np.flatnonzero(missing.any(axis=1)), grades.copy()
+        if record.predictions is not None:
+            known = np.where(inside[rows], grades[rows], np.nan)
+            grades[rows] = _shared(known, record.predictions[rows], lengths_of(record, rows))
+        missing &= np.isnan(grades)
+        grades = filled(replaced(record, quality=grades, ungraded=missing), early=0, last=1)
+    quality = grades == 1 if binary else grades
+    return replaced(record, quality=quality, ungraded=missing if missing.any() else None)
+
+
+def _shared(grades: Array, answers: Array, lengths: Array) -> Array:
+    """Equal answers in a row share a grade. If they have several, the worst case holds."""
+    rows, codes = np.arange(len(grades)), Categories.of(answers).codes.reshape(answers.shape)
+    _, equals = np.unique(rows[:, None] * (int(codes.max()) + 1) + codes, return_inverse=True)
+    equals, last = equals.reshape(answers.shape), (rows, lengths - 1)
+    lowest, highest = np.full((2, equals.max() + 1), np.nan, grades.dtype)
+    np.fmin.at(lowest, equals, grades)
+    np.fmax.at(highest, equals, grades)
+    lowest[equals[last]] = np.where(np.isnan(grades[last]), highest[equals[last]], grades[last])
+    return np.where(np.isnan(grades), lowest[equals], grades)
+
+
+def filled(record: Record, *, early: Any, last: Any) -> Array:
+    """The quality, with `last` where the full-input answer lacks a grade and `early` elsewhere."""
+    assert record.quality is not None
+    if record.ungraded is None:
+        return record.quality
+    grades = np.where(is_final(record), last, early).astype(record.quality.dtype)
+    return np.where(record.ungraded, grades, record.quality)
+
+
+def is_final(record: Record) -> Array:
+    """The cells that are known to hold the full-input answer, and the padding."""
+    ended = ~within(lengths_of(record) - 1, record.n_steps)
+    if record.predictions is None:
+        return ended
+    return ended | (record.predictions == at_last_step(record.predictions, record.lengths)[:, None])
+
+
+def marked_missing(quality: Array, ungraded: Array) -> Array:
+    """Grades as `with_grades` takes them."""
+    if ungraded.dtype != bool or ungraded.shape != quality.shape:
+        raise ValueError(f"ungraded must hold booleans in the shape of quality, {quality.shape}.")
+    return np.where(ungraded, np.float32("nan"), quality)
+
+
+def as_graded(record: Record) -> Record:
+    """Labels as the grades that give the same losses."""
+    if record.labels is None or record.predictions is None:
+        return record
+    quality, ungraded = record.predictions == record.labels[:, None], None
+    if record.unlabelled is not None:
+        ungraded = np.broadcast_to(record.unlabelled[:, None], quality.shape)
+        quality = np.where(ungraded, is_final(record), quality)
+    return replaced(record, quality=quality, ungraded=ungraded, labels=None, unlabelled=None)
+
+
+def unjudged(record: Record) -> Array:
+    """The mask of the sequences that lack their label, or some grade."""
+    if record.ungraded is not None:
+        return np.asarray(record.ungraded.any(axis=1))
+    return np.zeros(len(record), bool) if record.unlabelled is None else record.unlabelled
+
+
+def n_unjudged(record: Record) -> int:
+    return int(np.count_nonzero(unjudged(record)))
+
+
+def are_selected(record: Record) -> bool:
+    """Whether the known labels are no random sample, and so say nothing of the accuracy.
+
+    A table cannot say that they were asked for, but then their answers change more than others.
+    Without answers, nothing tells, and most grades being missing is taken as the sign.
+    """
+    if record.unlabelled is None and record.ungraded is None:
+        return False
+    if record.asked:
+        return bool(unjudged(record).any())
+    sample = sample_rows(record, cells=_CELLS)
+    missing = unjudged(sample)
+    if sample.predictions is None:
+        return bool(missing.mean() > 0.5)
+    if missing.all() or not missing.any():
+        return False
+    changes = (~is_final(sample)).sum(axis=1) / lengths_of(sample)
+    error = changes.std() * np.sqrt(1 / missing.sum() + 1 / (~missing).sum())
+    return bool(changes[~missing].mean() - changes[missing].mean() > SELECTED_SIGMAS * error)
+
+
+def representative(record: Record) -> Array | slice | None:
+    """The rows that show the accuracy. None if there are none."""
+    if record.unlabelled is None and record.ungraded is None:
+        return None if record.labels is None and record.quality is None else slice(None)
+    known = ~unjudged(record)
+    return known if known.any() and not are_selected(record) else None
+
+
+def as_rows(rows: Any, n: int) -> Array:
+    numbers = as_array(rows, "rows")
+    if numbers.dtype == bool and numbers.shape == (n,):
+        return np.flatnonzero(numbers)
+    numbers = as_integers(numbers, "rows")
+    if numbers.ndim != 1 or ((numbers < 0) | (numbers >= n)).any():
+        raise ValueError(f"rows must list row numbers from 0 to {n - 1:,}, not {show(rows)}.")
+    if len(np.unique(numbers)) < len(numbers):
+        raise ValueError("rows names a row twice. Give each row one label.")
+    return numbers
+
+
+def merged_labels(record: Record, rows: Array, labels: list[Any]) -> Array:
+    """The record's labels with these added, in the type that its answers have."""
+    assert record.predictions is not None
+    as_text, has_answers = is_text(record.predictions), not is_missing(record.predictions).all()
+    old = Categories.of(np.full(len(record), "") if record.labels is None else record.labels)
+    answers = Categories.of(record.predictions).values if as_text else []
+    spellings = {key(answer): answer for answer in answers}
+
+    def named(label: Any) -> Any:
+        name = as_class(label)
+        if name is None or isinstance(name, str) == as_text or not has_answers:
+            return name
+        if as_text and any(isinstance(known, int | float) for known in spellings):
+            return spellings.get(name, str(name))
+        if not as_text and not isinstance(key(name), str):
+            return key(name)
+        kind = "text" if as_text else "numbers"
+        raise ValueError(
+            f"labels has {show(label)}, but the predictions are {kind}, which it can never equal. "
+            "Name the classes in the same way in both."
+        )
+
+    new, codes = list(map(named, labels)), old.codes.copy()
+    is_given = np.array([name is not None for name in new], bool)
+    codes[rows[is_given]] = len(old.values) + np.flatnonzero(is_given)
+    names = Categories.of([*map(as_class, old.values), *new])
+    used, codes = np.unique(names.codes[codes], return_inverse=True)
+    distinct = names.values
+    return decode([distinct[code] for code in used], codes)
