@@ -41,25 +41,36 @@ def check_promise_fits(rule: StoppingRule, traces: Traces) -> None:
 
 
 def check_screening(screening: Traces, traces: Traces, hypotheses: Hypotheses) -> None:
-    check_type(screening, "screening", Traces)
-    if screening.lengths is None and traces.lengths is None and screening.n_steps != traces.n_steps:
-        raise ValueError(
-            f"screening has {screening.n_steps} steps, but traces has {traces.n_steps}. "
-            "Record both at the same steps, or pass lengths= if lengths vary."
-        )
+    _check_recorded_alike(screening, "screening", traces, hypotheses)
     if screening.groups is not None and traces.groups is None:
         raise ValueError("screening has groups, but traces has none. Pass groups= to both.")
     if (screening.probe_cost is None) != (traces.probe_cost is None):
         raise ValueError("Only one of screening and traces has a probe_cost. Pass it to both.")
-    _check_same_names(screening, "screening", traces)
+
+
+def check_target(target: Traces, population: Traces, hypotheses: Hypotheses) -> None:
+    _check_recorded_alike(target, "target", population, hypotheses)
+    if population.lengths is None and target.n_steps != population.n_steps:
+        raise ValueError(
+            f"target has {target.n_steps} steps, but the population's rules would be for "
+            f"{population.n_steps}. Give the population lengths= too."
+        )
+
+
+def _check_recorded_alike(other: Traces, name: str, traces: Traces, hypotheses: Hypotheses) -> None:
+    check_type(other, name, Traces)
+    if other.lengths is None and traces.lengths is None and other.n_steps != traces.n_steps:
+        raise ValueError(
+            f"{name} has {other.n_steps} steps, but traces has {traces.n_steps}. "
+            "Record both at the same steps, or pass lengths= if lengths vary."
+        )
+    _check_same_names(other, name, traces)
     try:
         for hypothesis in hypotheses:
-            resolve_risk(screening, hypothesis.risk.name)
-            hypothesis.members(screening)
+            resolve_risk(other, hypothesis.risk.name)
+            hypothesis.members(other)
     except ValueError as error:
-        raise ValueError(
-            f"screening must be recorded like traces. For screening: {error}"
-        ) from None
+        raise ValueError(f"{name} must be recorded like traces. For {name}: {error}") from None
 
 
 def _check_same_names(other: StoppingRule | Traces, name: str, traces: Traces) -> None:

@@ -19,7 +19,6 @@ from etcstat._base.checks import (
     METHODS,
     Control,
     MethodName,
-    PValue,
     RiskName,
     check_choice,
     check_share,
@@ -39,7 +38,7 @@ from etcstat._measure.asking import rows_in_the_way
 from etcstat._measure.diagnosis import warn_if_off_the_papers_grid, warn_if_ordered
 from etcstat._propose import method_named
 from etcstat.certificate import Certificate, certificates_of
-from etcstat.pvalues._significance import RiskTest
+from etcstat.pvalues._significance import RiskTest, TestChoice
 from etcstat.rule import StoppingRule
 from etcstat.traces import Traces
 
@@ -60,7 +59,7 @@ def calibrate(
     also: Iterable[Claim] = (),
     screening: Traces | None = None,
     grid: ArrayLike | None = None,
-    pvalue: PValue | None = None,
+    pvalue: TestChoice | None = None,
     seed: Seed = 0,
     workers: int = 1,
 ) -> Certificate:
@@ -94,8 +93,10 @@ def calibrate(
     grid : array_like, optional
         The values that thresholds may take, chosen without looking at `traces`. By default
         0, 0.01, ..., 1 for "paper", and otherwise any number. "learned" takes none.
-    pvalue : str, optional
-        The name of a test in `etcstat.pvalues`, such as "hoeffding-bentkus".
+    pvalue : str or callable, optional
+        A test of `etcstat.pvalues`, or its name, such as "hoeffding-bentkus". Any other function is
+        called as ``pvalue(sums, alpha)`` with `etcstat.pvalues.Sums`, and returns a p-value for
+        each entry. The promise then rests on that test.
         By default, the one that suits the values that the loss can take.
     seed : int, Generator or None, default 0
         For the split, and the draw from each group. Except for "paper", these also depend on the
@@ -162,7 +163,7 @@ def certify(
     control: Control = "conditional",
     risk: RiskName | None = None,
     also: Iterable[Claim] = (),
-    pvalue: PValue | None = None,
+    pvalue: TestChoice | None = None,
     seed: Seed = 0,
 ) -> Certificate:
     """Test your own rules in order, and certify the last before the first that fails.
@@ -227,7 +228,7 @@ def least_alpha(
     delta: float = 0.01,
     control: Control = "conditional",
     risk: RiskName | None = None,
-    pvalue: PValue | None = None,
+    pvalue: TestChoice | None = None,
     seed: Seed = 0,
 ) -> float:
     """The strongest promise that can be made for a rule that you already have.
@@ -280,7 +281,7 @@ def procedure_for(
     method: MethodName = "auto",
     screening: Traces | None = None,
     grid: Any = None,
-    pvalue: PValue | None = None,
+    pvalue: TestChoice | None = None,
     workers: int = 1,
 ) -> Procedure:
     """Check the options against the traces. Without `alpha`, the test rows are to find it."""

@@ -40,9 +40,9 @@ __all__ = ["Certificate", "Evidence"]
 ROWS_THAT_SHOW_A_LOSS = 100  # Fewer may have none by chance, and get only a line in the account.
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, repr=False, eq=False)
 class Evidence:
-    """What one candidate did on the test rows.
+    """What one candidate did on the test rows. It prints as a table.
 
     Attributes
     ----------
@@ -85,8 +85,11 @@ class Evidence:
     @property
     def pvalues(self) -> Array:
         """The p-value at each tested step."""
-        sums = Sums(*np.array([self.halts, self.losses, self.gains, self.squares], float))
-        return read_only(vars(self)["_test"].pvalues(sums, self.claim.alpha, self.level))
+        return read_only(vars(self)["_test"].pvalues(self._sums, self.claim.alpha, self.level))
+
+    @property
+    def _sums(self) -> Sums:
+        return Sums(*np.array([self.halts, self.losses, self.gains, self.squares], float))
 
     @property
     def pvalue(self) -> float:
@@ -96,6 +99,10 @@ class Evidence:
     def to_dict(self) -> dict[str, Any]:
         """The evidence, ready for `json.dumps`."""
         return public_fields(self) | {"pvalues": jsonable(self.pvalues)}
+
+    def __repr__(self) -> str:
+        own = words.evidence(self.claim, self.level, self.steps, self._sums, self.pvalues)
+        return "\n\n".join([own, *map(repr, self.also)])
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -207,7 +214,7 @@ class Certificate:
             **words.promised(notes.hypotheses, open_ended=rule.open_ended),
             "Holds": words.holds(promise),
             "Frontier": words.one_of_several(promise),
-            "Assumes": words.assumes(notes.hypotheses[0].risk),
+            "Assumes": words.assumes(notes.hypotheses[0]),
             "Data": words.data(promise, *sizes, self.test, self.seed if is_random else None),
             "Read": words.read(self.n_classes, self.full_accuracy, notes),
             "Labels": words.labels(self.n_unlabelled, self.full_accuracy is not None, notes),
@@ -283,6 +290,7 @@ def certificates_of(
     origin = {
         "version": VERSION,
         "method": procedure.method.name,
+        "test": procedure.hypotheses[0].test.name,
         "seed": seed,
         "digest": f"{digest(traces):016x}",
         "confidence_range": confidence_range(traces),

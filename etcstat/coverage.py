@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import inspect
+import math
 from collections.abc import Callable, Iterable
 from concurrent.futures import Executor
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -20,20 +21,22 @@ from etcstat._base.checks import (
     check_executor,
     check_share,
     check_type,
-    make_rng,
+    name_of,
+    warn,
 )
 from etcstat._base.limits import MAX_CELLS
 from etcstat._base.progress import progress_bar
-from etcstat._compatibility import check_rule_fits
+from etcstat._base.version import VERSION
+from etcstat._compatibility import check_rule_fits, check_target
 from etcstat._data.judged import n_unjudged
 from etcstat._guarantee.procedure import LEAST_ALPHA, Procedure
 from etcstat._guarantee.promise import Claim, Promise
 from etcstat._measure.estimates import Interval, clopper_pearson
-from etcstat._measure.trials import Rules, Study, spread
+from etcstat._measure.trials import Rules, Sampler, Study, spread
 from etcstat._text import measurements as words
 from etcstat._text.layout import public_fields, report
 from etcstat._text.promises import claim_in_brief
-from etcstat.calibration import procedure_for
+from etcstat.calibration import procedure_for, seeded
 from etcstat.certificate import Certificate, rules_of
 from etcstat.pvalues import binomial
 from etcstat.rule import StoppingRule
@@ -47,7 +50,13 @@ REFUTATION_LEVEL = 0.001
 MAX_TRIALS = 10_000_000
 
 Result = StoppingRule | Certificate
-Calibrator = Callable[[Traces], Result | Iterable[Result]]
+Calibrator = Callable[..., Result | Iterable[Result]]  # From traces, and perhaps `rng`.
+
+# The keys of `Coverage.to_row` that a study chooses. The others are its outcome.
+SETTINGS = (
+    *("n", "alpha", "delta", "control", "risk", "n_claims", "method", "test"),
+    *("shifted", "sampler", "trials", "seed", "version"),
+)
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -62,6 +71,20 @@ class Coverage:
         Whether each rule was held to the alpha that it promised, as the points of a frontier are.
     n, trials, violations : int
         The size of a sample, the number of samples, and how many of their rules broke any claim.
+    method : str
+        That of `calibrate`, or the name of the calibrator.
+    test : str or None
+        The name of the p-value. None with a calibrator.
+    options : dict
+        The `grid` and the `screening` in words, if they were given.
+    shifted : bool
+        Whether the true risks are those of a `target`.
+    sampler : str or None
+        Its name.
+    seed : int or None
+        The seed that repeats the study, also one drawn for ``seed=None``. None for a generator.
+    version : str
+        Of etcstat.
     violations_by_claim : ndarray, shape (claims,)
         How many broke each of `promise.claims`, of which the main promise is the first.
     violation_rate : float
@@ -75,6 +98,10 @@ class Coverage:
         The trials that broke a claim at each step. The last entry is for the overall risks.
     time_used : float
         The mean over trials. A rule that never stops is valid and useless, so read this too.
+    time_used_error : float
+        The standard error of that mean.
+    never_stops : float
+        The share of `rules` that never stop early.
     cost_used : float or None
         The same for the share of the cost, if the population has `cost` or `probe_cost`.
     true_risks, times_used : ndarray, shape (trials,)
@@ -92,7 +119,7 @@ class Coverage:
     See Also
     --------
     check_coverage : Returns one.
-    plot.true_risks : Draws it.
+    plot.true_risks, plot.coverage : Draw one study, or a grid of them.
     """
 
     promise: Promise
@@ -114,6 +141,15 @@ class Coverage:
     rules: tuple[StoppingRule, ...]
     alphas: Array
     n_unlabelled: int
+    time_used_error: float = math.nan
+    never_stops: float = math.nan
+    method: str = "auto"
+    test: str | None = None
+    options: dict[str, Any] = field(default_factory=dict)
+    shifted: bool = False
+    sampler: str | None = None
+    seed: int | None = None
+    version: str = VERSION
 
     @property
     def violation_steps(self) -> Array:
@@ -126,17 +162,37 @@ class Coverage:
             self, without=("true_risks", "times_used", "true_risks_by_claim", "rules", "alphas")
         )
 
+    def to_row(self) -> dict[str, Any]:
+        """The settings and the outcome as one flat record, for a data frame of many studies.
+
+        `alpha` is None where each rule had its own, and `low` and `high` are the `interval`.
+        """
+        promise = self.promise
+        known = vars(self) | vars(promise) | self.interval._asdict()
+        known |= {"alpha": None if self.own_alphas else promise.alpha}
+        known |= {"n_claims": len(promise.claims)}
+        outcome = ("violations", "violation_rate", "low", "high", "pvalue", "refuted")
+        saving = ("time_used", "time_used_error", "cost_used", "never_stops")
+        return {name: known[name] for name in (*SETTINGS, *outcome, *saving)} | self.options
+
     def __repr__(self) -> str:
         promise, own_alphas, cost = self.promise, self.own_alphas, self.cost_used
+        needed = math.ceil(math.log(REFUTATION_LEVEL) / math.log(promise.delta) - 1e-9)
+        verdict = (
+            f"{'Refuted' if self.refuted else 'Not refuted'} (p = {self.pvalue:.2g}).",
+            words.too_few_trials(needed) if self.trials < needed else None,
+            words.broken_on_purpose(shifted=self.shifted, sampled=self.sampler is not None),
+        )
         lines = {
             "Promise": words.studied(promise, own_alphas=own_alphas),
+            "Settings": words.settings(self.method, self.test, self.options, self.seed),
             "Violations": words.violations(self.violations, self.violation_rate, self.interval),
             **words.violations_by_claim(self.violations_by_claim, promise, own_alphas=own_alphas),
             "At steps": words.violations_by_step(self.violations_by_step),
             "Labels": words.unlabelled_population(self.n_unlabelled),
-            "Time used": f"{self.time_used:.1%} of the input.",
+            "Time used": words.mean_time(self.time_used, self.time_used_error, self.never_stops),
             "Cost used": None if cost is None else f"{cost:.1%} of that of never stopping early.",
-            "Verdict": f"{'Refuted' if self.refuted else 'Not refuted'} (p = {self.pvalue:.2g}).",
+            "Verdict": " ".join(filter(None, verdict)),
         }
         return report(words.study_title(self.trials, self.n, promise), lines)
 
@@ -152,6 +208,8 @@ def check_coverage(
     risk: RiskName | None = None,
     also: Iterable[Claim] = (),
     calibrator: Calibrator | None = None,
+    target: Traces | None = None,
+    sampler: Sampler | None = None,
     seed: Seed = 0,
     executor: Executor | None = None,
     progress: bool = True,
@@ -178,8 +236,16 @@ def check_coverage(
         `Frontier` or a list of certificates, or if `alpha` is left out, each rule is held to the
         alpha that it promises.
         A `ValueError` for a sample that lacks a claim's rows counts as never stopping early.
-    seed : int or Generator, default 0
-        Each trial is seeded by this and its index, so the executor never changes the result.
+        If it has a parameter `rng`, it gets the trial's generator. Draw from no other: a generator
+        of its own would be copied to each worker, and repeat its numbers there.
+    target : Traces, optional
+        The population on which the true risks are taken, to study a shift.
+    sampler : callable, optional
+        ``sampler(rng, n)`` returns the row numbers of one sample, to study rows that are dependent,
+        sorted or unevenly drawn.
+    seed : int, Generator or None, default 0
+        Each trial is seeded by this and its index, so the executor never changes the result. None
+        draws a seed, which the result records.
     executor : concurrent.futures.Executor, optional
         Threads, processes, or a Dask client's ``get_executor()``. It is left running.
     progress : bool, default True
@@ -206,19 +272,26 @@ def check_coverage(
     _check_calibrator(calibrator, options)
     check_executor(executor)
     procedure = procedure_for(population, alpha, delta, control, risk, also, **options)
+    judged_on = population if target is None else target
+    if target is not None:
+        check_target(target, population, procedure.hypotheses)
+    if sampler is not None and not callable(sampler):
+        raise TypeError(f"sampler must be a function from (rng, n) to rows, not {sampler!r:.60}.")
     if calibrator is not None:
-        run = partial(_users_rules, calibrator, procedure, alpha, population)
+        run = partial(_users_rules, calibrator, _takes_rng(calibrator), procedure, alpha, judged_on)
     elif alpha is None:
         run = partial(_frontier_rules, for_frontier(procedure))
     else:
         run = partial(_calibrated_rule, procedure)
-    study = Study(population, n, procedure.hypotheses, run, int(make_rng(seed).integers(2**63)))
+    recorded_seed, rng = seeded(seed)
+    entropy = int(rng.integers(2**63))
+    study = Study(population, n, procedure.hypotheses, run, entropy, target, sampler)
 
     n_claims = len(procedure.hypotheses)
     true_risks, (times_used, costs_used) = np.empty((trials, n_claims)), np.empty((2, trials))
     alphas, own_alphas = np.empty(trials), alpha is None
     by_claim = np.zeros(n_claims, np.int64)
-    by_step, violations, rules = np.zeros(population.n_steps, np.int64), 0, {}
+    by_step, violations, rules = np.zeros(judged_on.n_steps, np.int64), 0, {}
     results = study.trials(range(trials)) if executor is None else spread(study, trials, executor)
     with (
         progress_bar(trials, "Calibrating", show=progress, unit=" trials") as bar,
@@ -237,6 +310,8 @@ def check_coverage(
     promise = procedure.promise(alphas.max())
     # P(at least this many violations), as a lower tail so that it stays accurate.
     pvalue = float(binomial(trials - violations, trials, min(1 - promise.delta, 1 - 2**-53)))
+    if pvalue <= REFUTATION_LEVEL:
+        _warn_of_larger_delta(rules.values(), promise.delta)
     return Coverage(
         promise=promise,
         own_alphas=own_alphas,
@@ -250,13 +325,21 @@ def check_coverage(
         refuted=pvalue <= REFUTATION_LEVEL,
         violations_by_step=read_only(by_step),
         time_used=float(times_used.mean()),
-        cost_used=None if population.cost is None else float(costs_used.mean()),
+        cost_used=None if judged_on.cost is None else float(costs_used.mean()),
         true_risks=read_only(true_risks[:, 0]),
         times_used=read_only(times_used),
         true_risks_by_claim=read_only(true_risks),
         rules=tuple(rules[index] for index in range(trials)),
         alphas=read_only(alphas),
-        n_unlabelled=_n_unlabelled(population, promise),
+        n_unlabelled=_n_unlabelled(judged_on, promise),
+        time_used_error=float(times_used.std(ddof=1) / trials**0.5) if trials > 1 else math.nan,
+        never_stops=sum(rule.first_step is None for rule in rules.values()) / trials,
+        method=procedure.method.name if calibrator is None else name_of(calibrator),
+        test=procedure.hypotheses[0].test.name if calibrator is None else None,
+        options=_described(options),
+        shifted=target is not None,
+        sampler=None if sampler is None else name_of(sampler),
+        seed=recorded_seed,
     )
 
 
@@ -272,6 +355,7 @@ def _frontier_rules(procedure: Procedure, traces: Traces, rng: np.random.Generat
 
 def _users_rules(
     calibrator: Calibrator,
+    takes_rng: bool,
     procedure: Procedure,
     alpha: float | None,
     population: Traces,
@@ -279,7 +363,7 @@ def _users_rules(
     rng: np.random.Generator,
 ) -> Rules:
     try:
-        result = calibrator(traces)
+        result = calibrator(traces, rng=rng) if takes_rng else calibrator(traces)
     except ValueError:
         # To refuse a sample that lacks a claim's rows, as `calibrate` does, is to never stop.
         masks = (hypothesis.members(traces) for hypothesis in procedure.hypotheses)
@@ -297,6 +381,31 @@ def _users_rules(
     if alpha is not None and not isinstance(result, Iterable):
         return Rules(rules, [alpha], own_alphas=False)
     return Rules(rules, [_own_alpha(rule, procedure, alpha) for rule in rules], own_alphas=True)
+
+
+def _takes_rng(calibrator: Calibrator) -> bool:
+    try:
+        return "rng" in inspect.signature(calibrator).parameters
+    except ValueError:  # Compiled functions may have no signature.
+        return False
+
+
+def _described(options: dict[str, Any]) -> dict[str, str]:
+    described = {}
+    if (grid := options.get("grid")) is not None:
+        described["grid"] = f"{len(grid):,} values from {min(grid):g} to {max(grid):g}"
+    if (screening := options.get("screening")) is not None:
+        described["screening"] = f"{len(screening):,} sequences"
+    return described
+
+
+def _warn_of_larger_delta(rules: Iterable[StoppingRule], delta: float) -> None:
+    theirs = max((rule.promise.delta for rule in rules if rule.promise), default=0)
+    if theirs > delta:
+        warn(
+            f"calibrator promises delta={theirs:g}, but the study holds it to delta={delta:g}, "
+            f"which may be all that is refuted. Pass delta={theirs:g} to check_coverage."
+        )
 
 
 def _own_alpha(rule: StoppingRule, procedure: Procedure, alpha: float | None) -> float:

@@ -12,7 +12,6 @@ from etcstat._base.arrays import Array
 from etcstat._base.checks import (
     Control,
     MethodName,
-    PValue,
     RiskName,
     check_share,
     check_type,
@@ -25,6 +24,7 @@ from etcstat._guarantee.promise import Claim, as_claims
 from etcstat._guarantee.split import check_disjoint
 from etcstat._measure.asking import rows_in_the_way
 from etcstat.calibration import procedure_for
+from etcstat.pvalues._significance import TestChoice
 from etcstat.traces import Traces
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ def rows_to_label(
     also: Iterable[Claim] = (),
     screening: Traces | None = None,
     grid: ArrayLike | None = None,
-    pvalue: PValue | None = None,
+    pvalue: TestChoice | None = None,
     seed: int = 0,
     workers: int = 1,
 ) -> Array:

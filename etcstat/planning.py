@@ -10,10 +10,17 @@ import numpy as np
 from scipy import special
 
 from etcstat._base.arrays import Array
-from etcstat._base.checks import PVALUES, PValue, check_choice, check_share
+from etcstat._base.checks import PVALUES, check_choice, check_share
 from etcstat.pvalues import binomial, critical_count
 from etcstat.pvalues._binomial import binomial_cdf
-from etcstat.pvalues._significance import BinomialTest, RiskTest, valid_tests
+from etcstat.pvalues._significance import (
+    BinomialTest,
+    RiskTest,
+    TestChoice,
+    UsersTest,
+    as_name_or_test,
+    valid_tests,
+)
 from etcstat.pvalues._sums import Sums
 
 MOST_HALTS = 2**40
@@ -35,7 +42,7 @@ def halts_needed(
     *,
     expected_risk: float = 0.0,
     power: float = 0.8,
-    pvalue: PValue | None = None,
+    pvalue: TestChoice | None = None,
     expected_gains: float | None = None,
     expected_spread: float | None = None,
 ) -> int:
@@ -50,8 +57,8 @@ def halts_needed(
         the result is the least number that can certify a step at all.
     power : float, default 0.8
         The chance with which the step should pass at that risk.
-    pvalue : str, optional
-        The test, named as for `calibrate`. By default it is the one that `calibrate` would use for
+    pvalue : str or callable, optional
+        The test, as for `calibrate`. By default it is the one that `calibrate` would use for
         the losses that the next two describe: without them, the exact binomial test.
     expected_gains : float, optional
         For the net drop: the share of halts that are right where the full input is wrong, or the
@@ -120,12 +127,12 @@ def halts_needed(
     return _least(lambda n: _power(test, n, losses, gains) >= power)
 
 
-def _test_for(pvalue: PValue | None, signed: bool, fractional: bool) -> RiskTest:
+def _test_for(pvalue: TestChoice | None, signed: bool, fractional: bool) -> RiskTest:
     """The named test, or the default, among those for such losses or for a wider range."""
-    signs, wholes = (
-        ([True] if signed else [False, True]),
-        ([False] if fractional else [True, False]),
-    )
+    if isinstance(pvalue := as_name_or_test(pvalue), UsersTest):
+        return pvalue
+    signs = [True] if signed else [False, True]
+    wholes = [False] if fractional else [True, False]
     tests = [test for s, w in product(signs, wholes) for test in valid_tests(signed=s, whole=w)]
     for test in tests:
         if pvalue is None or test.name == check_choice(pvalue, "pvalue", PVALUES):

@@ -5,15 +5,16 @@ To compare several results, pass a dict from the legend's labels to them.
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from etcstat._base.checks import check_share, check_type
+from etcstat._base.checks import check_choice, check_share, check_type
 from etcstat._guarantee.risks import LABELS
 from etcstat._text.promises import members_in_words, risk_in_words
-from etcstat.coverage import Coverage
+from etcstat.coverage import SETTINGS, Coverage
 from etcstat.evaluation import Evaluation
 from etcstat.rule import StoppingRule
 from etcstat.tradeoff import Frontier
@@ -21,12 +22,22 @@ from etcstat.tradeoff import Frontier
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-__all__ = ["accumulated_risk", "claims", "frontier", "halt_times", "thresholds", "true_risks"]
+__all__ = [
+    "accumulated_risk",
+    "claims",
+    "coverage",
+    "frontier",
+    "halt_times",
+    "thresholds",
+    "true_risks",
+]
 
 _MOST_UNCLAIMED = 25
 _UNSEEN = "\u200b"
 
 Evaluations: TypeAlias = Evaluation | Iterable[Evaluation]
+Rules: TypeAlias = StoppingRule | Iterable[StoppingRule]
+Coverages: TypeAlias = Coverage | Iterable[Coverage]
 
 
 def accumulated_risk(
@@ -152,11 +163,11 @@ def frontier(frontiers: Frontier | Mapping[str, Frontier], *, ax: Axes | None = 
     return _finish(ax, f"Promised {risk}, α", "Share of the cost")
 
 
-def thresholds(rules: StoppingRule | Mapping[str, StoppingRule], *, ax: Axes | None = None) -> Axes:
+def thresholds(rules: Rules | Mapping[str, Rules], *, ax: Axes | None = None) -> Axes:
     """The threshold at each step.
 
     A triangle on the top edge means that no sequence stops there, and one on the bottom edge that
-    all do.
+    all do. A list of rules, such as those of a study, shares one colour.
     """
     series = _series(rules, "rules", StoppingRule)
     kinds = {rule.scorer is None for members in series.values() for rule in members}
@@ -167,12 +178,14 @@ def thresholds(rules: StoppingRule | Mapping[str, StoppingRule], *, ax: Axes | N
         )
     ax = _axes(ax, steps_on_x=True)
     for label, members in series.items():
+        look: Any = {"label": label, "alpha": max(len(members) ** -0.5, 0.15)}
         for rule in members:
             values = rule.thresholds.copy()
             if not rule.open_ended:
                 values[-1] = -np.inf
             steps, finite = np.arange(1, len(values) + 1), np.isfinite(values)
-            (line,) = ax.plot(steps, np.where(finite, values, np.nan), marker=".", label=label)
+            (line,) = ax.plot(steps, np.where(finite, values, np.nan), marker=".", **look)
+            look |= {"label": None, "color": line.get_color()}
             for infinity, edge, marker in ((np.inf, 1, "^"), (-np.inf, 0, "v")):
                 at = steps[values == infinity]
                 style: Any = {"color": line.get_color(), "transform": ax.get_xaxis_transform()}
@@ -221,6 +234,54 @@ def true_risks(coverages: Coverage | Mapping[str, Coverage], *, ax: Axes | None 
     worst = " at the worst step" if any(p.control == "conditional" for p in promises) else ""
     unit = ", as a multiple of α" if relative else ""
     return _finish(ax, f"True {_risk_label(p.risk for p in promises)}{worst}{unit}", "Trials")
+
+
+def coverage(
+    results: Coverages | Mapping[str, Coverages], *, x: str, ax: Axes | None = None
+) -> Axes:
+    """The violation rates of many studies with their 95% intervals, beside delta.
+
+    `x` is a key of `Coverage.to_row`, such as "n". Studies that differ in another setting, such as
+    the method, get a line each.
+    """
+    series = _series(results, "results", Coverage)
+    rows = {label: [result.to_row() for result in members] for label, members in series.items()}
+    everything = [row for members in rows.values() for row in members]
+    check_choice(
+        x,
+        "x",
+        [key for key in everything[0] if all(row.get(key) is not None for row in everything)],
+    )
+    ax, lines = _axes(ax, steps_on_x=False), defaultdict(list)
+    for label, members in rows.items():
+        others = [key for key in SETTINGS if key not in (x, "seed", "trials")]
+        varied = [key for key in others if len({row[key] for row in members}) > 1]
+        for row in members:
+            names = [label, *(f"{key} = {row[key]}" for key in varied)]
+            lines[", ".join(str(name) for name in names if name is not None)].append(row)
+    for label, members in lines.items():
+        places, rates, lows, highs = _columns(members, x, "violation_rate", "low", "high")
+        errors, style = [rates - lows, highs - rates], "o-" if places.dtype.kind in "iuf" else "o"
+        ax.errorbar(places, rates, errors, fmt=style, capsize=3, label=label or None)
+    dashed: Any = {"color": "black", "linestyle": "--", "linewidth": 1}
+    if x == "delta":
+        ax.plot(*_columns(everything, x, x), label="δ", **dashed)
+    else:
+        for delta in sorted({row["delta"] for row in everything}):
+            ax.axhline(delta, label=f"δ = {delta:g}", **dashed)
+    if x == "n" and (sizes := _columns(everything, x)[0])[-1] >= 10 * sizes[0]:
+        ax.set_xscale("log")
+        ax.xaxis.set_major_formatter("{x:,.0f}")
+    ax.set_ylim(bottom=0)
+    return _finish(
+        ax, {"alpha": "α", "delta": "δ"}.get(x, x), "Share of calibrations that are false"
+    )
+
+
+def _columns(rows: list[dict[str, Any]], *keys: str) -> list[Any]:
+    """In the order of the first."""
+    ordered = sorted(rows, key=lambda row: row[keys[0]])
+    return [np.array([row[key] for row in ordered]) for key in keys]
 
 
 def _series(given: Any, name: str, kind: type) -> dict[str | None, list[Any]]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby
 from typing import TYPE_CHECKING, Any, TypeAlias, overload
 
 import numpy as np
@@ -67,7 +68,7 @@ _FORMAT = "etcstat-rule"
 _PLAIN, _WITH_CLAIMS, _WITH_SCORER, _WITH_MERGED = 1, 2, 3, 4
 
 
-@dataclass(frozen=True, init=False, eq=False)
+@dataclass(frozen=True, init=False, repr=False, eq=False)
 class StoppingRule:
     """Stop at the first step whose confidence reaches that step's threshold.
 
@@ -356,6 +357,15 @@ class StoppingRule:
         with files.reading(path, "rule"):
             return cls.from_dict(files.read_document(path, limits.MAX_JSON_BYTES))
 
+    def __repr__(self) -> str:
+        length = "any length" if self.open_ended else f"{self.n_steps} steps"
+        parts = [f"StoppingRule for {length}: {_in_brief(self.thresholds)}"]
+        if self.scorer is not None or self.score is not None:
+            parts.append(f"on {self.score if self.scorer is None else 'a learned score'}")
+        if (promise := self.promise) is not None:
+            parts.append(f"{promise.control} {promise.risk} at most {promise.alpha:g}")
+        return f"<{'; '.join(parts)}>"
+
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, StoppingRule):
             return False
@@ -378,6 +388,12 @@ def thresholds_for(rule: StoppingRule, n_steps: int, lengths: Array | None, name
     if not (fits or rule.open_ended):
         raise ValueError(f"{name} has {longest} steps, but {_describe_length(rule)}")
     return rule.thresholds[np.minimum(np.arange(n_steps), rule.n_steps - 1)]
+
+
+def _in_brief(thresholds: Array) -> str:
+    runs = [(f"{value:.3g}", len(list(run))) for value, run in groupby(thresholds.tolist())]
+    parts = [text if count == 1 else f"{text} (x{count})" for text, count in runs]
+    return ", ".join(parts if len(parts) <= 10 else [*parts[:5], "...", *parts[-3:]])
 
 
 def _describe_length(rule: StoppingRule) -> str:

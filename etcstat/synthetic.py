@@ -45,14 +45,15 @@ _SIZE, _STEPS, _CLASSES = 10_000, 10, 4
 _MOST_ROWS = 50_000_000
 
 
-def by_name(name: str, *, alpha: float = 0.1) -> Traces:
+def by_name(name: str, *, alpha: float = 0.1, size: int = _SIZE, seed: Seed = 0) -> Traces:
     """The population with one of the `NAMES` or `MORE_NAMES`, built around `alpha` if it takes one.
 
     >>> by_name("no_slack", alpha=0.05)
     <Traces: 10,000 sequences of 10 steps, with labels>
     """
     build = globals()[check_choice(name, "name", NAMES + MORE_NAMES)]
-    return build(alpha) if "alpha" in inspect.signature(build).parameters else build()
+    around = {"alpha": alpha} if "alpha" in inspect.signature(build).parameters else {}
+    return build(size=size, seed=seed, **around)
 
 
 def well_calibrated(*, size: int = _SIZE, seed: Seed = 0) -> Traces:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 import numpy as np
 
-from etcstat._base.checks import Control, MethodName, PValue, RiskName, check_share
+from etcstat._base.checks import Control, MethodName, RiskName, check_share
 from etcstat._guarantee.procedure import Procedure
 from etcstat._guarantee.promise import Claim
 from etcstat._guarantee.split import check_disjoint
@@ -21,6 +21,7 @@ from etcstat._text import calibrations as words
 from etcstat._text.layout import table
 from etcstat.calibration import procedure_for, seeded, warn_if_split_is_fixed
 from etcstat.certificate import Certificate, certificates_of
+from etcstat.pvalues._significance import TestChoice
 from etcstat.traces import Traces
 
 if TYPE_CHECKING:
@@ -156,7 +157,7 @@ def frontier(
     also: Iterable[Claim] = (),
     screening: Traces | None = None,
     grid: ArrayLike | None = None,
-    pvalue: PValue | None = None,
+    pvalue: TestChoice | None = None,
     seed: Seed = 0,
     workers: int = 1,
 ) -> Frontier:

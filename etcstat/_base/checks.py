@@ -49,7 +49,8 @@ def check_count(value: Any, name: str, *, least: int = 1) -> int:
 
 def check_workers(value: Any) -> int:
     if isinstance(value, Integral) and value == -1:
-        return os.cpu_count() or 1
+        is_known = hasattr(os, "sched_getaffinity")  # Which cores this process may use.
+        return len(os.sched_getaffinity(0)) if is_known else os.cpu_count() or 1
     return check_count(value, "workers")
 
 
@@ -97,6 +98,12 @@ def make_rng(seed: Seed) -> np.random.Generator:
     except (TypeError, ValueError) as error:
         message = f"seed must be a non-negative integer or a NumPy Generator, not {seed!r}."
         raise type(error)(message) from None
+
+
+def name_of(function: Any) -> str:
+    """What to call a user's function, which may be a partial or an object."""
+    function = getattr(function, "func", function)
+    return getattr(function, "__name__", type(function).__name__)
 
 
 def warn(message: str) -> None:

@@ -44,6 +44,6 @@ class _Screen:
 def progress_bar(total: int | None, description: str, *, show: bool, **style: Any) -> _Bar:
     """A bar on standard error; use it as a context manager and call `update`."""
     style |= {"file": _Screen(), "position": _Bar.free_line(), "dynamic_ncols": True}
-    return _Bar(
-        total=total, desc=description, disable=not show, delay=QUIET_SECONDS, leave=False, **style
-    )
+    if not show:  # Otherwise tqdm decides, by TQDM_DISABLE.
+        style["disable"] = True
+    return _Bar(total=total, desc=description, delay=QUIET_SECONDS, leave=False, **style)

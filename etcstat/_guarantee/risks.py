@@ -9,7 +9,13 @@ from etcstat._base.checks import Control, PValue, RiskName
 from etcstat._data.record import Record
 from etcstat._guarantee.losses import resolve_risk
 from etcstat._guarantee.promise import Claim, Name, members_of
-from etcstat.pvalues._significance import RiskTest, valid_tests
+from etcstat.pvalues._significance import (
+    RiskTest,
+    TestChoice,
+    UsersTest,
+    as_name_or_test,
+    valid_tests,
+)
 
 LABELS = {"gap": "gap", "net": "net drop", "disagreement": "disagreement", "custom": "custom loss"}
 
@@ -35,8 +41,10 @@ class Risk:
             return "-1, 0 or 1" if self.signed else "0 or 1"
         return f"in [{self.lowest}, 1]"
 
-    def test(self, pvalue: PValue | None = None, preferred: Sequence[PValue] = ()) -> RiskTest:
+    def test(self, pvalue: TestChoice | None = None, preferred: Sequence[PValue] = ()) -> RiskTest:
         """The test named `pvalue`, or else the first valid one of `preferred`, or else the best."""
+        if isinstance(pvalue := as_name_or_test(pvalue), UsersTest):
+            return pvalue
         valid = {test.name: test for test in valid_tests(signed=self.signed, whole=self.whole)}
         for name in [*preferred, *valid] if pvalue is None else [pvalue]:
             if isinstance(name, str) and name in valid:

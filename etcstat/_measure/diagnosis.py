@@ -179,7 +179,8 @@ def _fewest_halts(hypothesis: Hypothesis, level: float) -> int:
     def passes(halts: int) -> bool:
         return bool(hypothesis.test.passes_counts(halts, 0, 0, hypothesis.alpha, level))
 
-    return bisect_left(range(2**53), True, key=passes)
+    enough = next((2**power for power in range(53) if passes(2**power)), 2**53)
+    return bisect_left(range(enough), True, lo=enough // 2, key=passes)
 
 
 def _most_losses(hypothesis: Hypothesis, level: float, halts: int, gains: int) -> int:

@@ -4,11 +4,11 @@ import time
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from etcstat._base.arrays import Array
+from etcstat._base.arrays import Array, show
 from etcstat._base.jit import kernel
 from etcstat._data.record import Groups, Record, lengths_of, replaced, select_rows
 from etcstat._guarantee.counting import OVERALL
@@ -19,9 +19,11 @@ from etcstat._guarantee.sample import Sample
 from etcstat._measure.estimates import group_weights, ratio
 
 ROUNDING = 1e-12  # A risk of exactly alpha is no violation, however its sum was rounded.
-MAX_BATCHES = 64
+FIRST_BATCHES, MAX_BATCHES = 8, 64  # Each takes a copy of the population to its worker.
 # A started batch cannot be cancelled, so this is what keeps Ctrl-C prompt.
 BATCH_SECONDS = 1.0
+
+Sampler: TypeAlias = Callable[[np.random.Generator, int], Any]
 
 
 class Rules(NamedTuple):
@@ -54,32 +56,41 @@ class Study:
     hypotheses: Hypotheses
     calibrate: Callable[[Any, np.random.Generator], Rules]  # From rows of the population.
     entropy: int
+    target: Record | None = None  # Where the risks are taken, if not on the population.
+    sampler: Sampler | None = None
 
     def trials(self, indices: range) -> Generator[Trial, None, None]:
-        population, further = self.population, [one.alpha for one in self.hypotheses[1:]]
+        population = self.population
         groups = None if population.groups is None else Groups(population.groups)
-        truth = Truth(population, self.hypotheses)
+        truth = Truth(population if self.target is None else self.target, self.hypotheses)
         for index in indices:
             rng = np.random.default_rng([self.entropy, index])
-            rules, alphas, own_alphas = self.calibrate(self._draw(groups, index, rng), rng)
-            limits = np.array([[alpha, *further] for alpha in alphas])[..., None] + ROUNDING
-            by_step, times, costs = map(np.array, zip(*map(truth.of, rules), strict=True))
-            risks = np.fmax.reduce(by_step, axis=2)  # (points, claims)
-            worst = int(np.argmax(risks[:, 0] / alphas))
-            largest = np.append(risks[worst, 0], risks[:, 1:].max(axis=0))
-            violated = (by_step > limits).any(axis=0)
-            yield Trial(
-                index,
-                rules[worst],
-                alphas[worst],
-                own_alphas,
-                times.mean(),
-                costs.mean(),
-                largest,
-                violated,
-            )
+            try:
+                rules = self.calibrate(self._draw(groups, index, rng), rng)
+            except Exception as error:
+                error.add_note(f"This happened in trial {index} of the study, counting from 0.")
+                raise
+            yield self._judged(index, rules, truth)
+
+    def _judged(self, index: int, returned: Rules, truth: "Truth") -> Trial:
+        rules, alphas, own_alphas = returned
+        further = [one.alpha for one in self.hypotheses[1:]]
+        limits = np.array([[alpha, *further] for alpha in alphas])[..., None] + ROUNDING
+        by_step, times, costs = zip(*map(truth.of, rules), strict=True)
+        risks = np.fmax.reduce(by_step, axis=2)  # (points, claims)
+        worst = int((risks[:, 0] / alphas).argmax())
+        largest = risks.max(axis=0)
+        largest[0] = risks[worst, 0]
+        violated = (by_step > limits).any(axis=0)
+        time_used, cost_used = sum(times) / len(rules), sum(costs) / len(rules)
+        return Trial(
+            index, rules[worst], alphas[worst], own_alphas, time_used, cost_used, largest, violated
+        )
 
     def _draw(self, groups: Groups | None, index: int, rng: np.random.Generator) -> Record:
+        if self.sampler is not None:
+            rows = _as_sample(self.sampler(rng, self.n), len(self.population))
+            return select_rows(self.population, rows)
         if groups is None:
             return select_rows(self.population, rng.integers(len(self.population), size=self.n))
         chosen = rng.integers(len(groups), size=self.n)
@@ -88,6 +99,17 @@ class Study:
         first = -(2**63) + self.entropy // 4 + index * self.n
         names = np.repeat(first + np.arange(self.n), groups.sizes[chosen])
         return replaced(select_rows(self.population, groups.rows_of(chosen)), groups=names)
+
+
+def _as_sample(drawn: Any, size: int) -> Array:
+    rows = np.asarray(drawn)
+    is_list = rows.ndim == 1 and rows.size > 0 and rows.dtype.kind in "iu"
+    if not is_list or rows.min() < 0 or rows.max() >= size:
+        raise ValueError(
+            f"sampler returned {show(drawn)}, but must return a list of row numbers of the "
+            f"population, from 0 to {size - 1:,}."
+        )
+    return rows
 
 
 class Truth:
@@ -136,7 +158,7 @@ def add_halts(times: Array, lengths: Array, losses: Array, weights: Array, sums:
 
 
 def spread(study: Study, trials: int, executor: Executor) -> Generator[Trial, None, None]:
-    """All trials, in any order, with at most MAX_BATCHES submitted at a time."""
+    """All trials, in any order. Batches double in number while each has long to go."""
     pending: dict[Future[list[Trial]], range] = {}
 
     def submit(indices: range) -> None:
@@ -144,12 +166,15 @@ def spread(study: Study, trials: int, executor: Executor) -> Generator[Trial, No
             pending[executor.submit(_run_batch, study, indices)] = indices
 
     try:
-        for first in range(MAX_BATCHES):
-            submit(range(first, trials, MAX_BATCHES))
+        for first in range(FIRST_BATCHES):
+            submit(range(first, trials, FIRST_BATCHES))
         while pending:
             for future in wait(pending, return_when=FIRST_COMPLETED).done:
                 finished = future.result()
-                submit(pending.pop(future)[len(finished) :])
+                rest = pending.pop(future)[len(finished) :]
+                is_long = len(rest) > 2 * len(finished) and len(pending) + 1 < MAX_BATCHES
+                for part in (rest[::2], rest[1::2]) if is_long else (rest,):
+                    submit(part)
                 yield from finished
     finally:  # After an error or Ctrl-C, leave no work behind.
         for future in pending:

@@ -4,11 +4,12 @@ import math
 from collections.abc import Sequence
 from itertools import groupby
 
+from etcstat._base.arrays import Array
 from etcstat._guarantee.promise import Claim, Promise
-from etcstat._guarantee.risks import LABELS, Hypotheses, Risk
+from etcstat._guarantee.risks import LABELS, Hypotheses, Hypothesis
 from etcstat._learned.scorer import Scorer
 from etcstat._measure.diagnosis import Limit, Notes, Shortfall
-from etcstat._text.layout import plural, report
+from etcstat._text.layout import plural, report, table
 from etcstat._text.promises import (
     capitalised,
     claim_in_brief,
@@ -16,6 +17,8 @@ from etcstat._text.promises import (
     members_in_words,
     risk_in_words,
 )
+from etcstat.pvalues._significance import UsersTest
+from etcstat.pvalues._sums import Sums
 
 SUSPICIONS: dict[str | None, str] = {
     "no losses": "No sequence loses anything at any step, so every rule passes. Check that the "
@@ -27,7 +30,7 @@ SUSPICIONS: dict[str | None, str] = {
 }
 
 EVERY_VOTE = "must all be drawn, also where the rule does not probe. Their price belongs in cost=."
-MOST_SPANS = 24
+MOST_SPANS, MOST_ROWS = 24, 60
 
 _FEATURES = {
     "level": "the confidence",
@@ -73,13 +76,19 @@ def one_of_several(promise: Promise) -> str | None:
     )
 
 
-def assumes(risk: Risk) -> str | None:
-    if risk.name != "custom":
-        return None
-    return (
-        f"that your loss is always {risk.values}, and 0 at a sequence's last step, also "
-        "for sequences not seen."
-    )
+def assumes(hypothesis: Hypothesis) -> str | None:
+    risk, test, assumed = hypothesis.risk, hypothesis.test, []
+    if risk.name == "custom":
+        assumed.append(
+            f"that your loss is always {risk.values}, and 0 at a sequence's last step, also for "
+            "sequences not seen"
+        )
+    if isinstance(test, UsersTest):
+        assumed.append(
+            f"that your test, {test.name}, is valid, and that its p-value neither rises with alpha "
+            "nor falls with a loss. The promise rests on that, and etcstat has not checked it"
+        )
+    return f"{'; and '.join(assumed)}." if assumed else None
 
 
 def data(
@@ -253,6 +262,27 @@ def second_look(promise: Promise) -> str:
         "from this result can make it more. To keep one delta over any number of looks, give the "
         "k-th delta / (k (k + 1)), starting with the first."
     )
+
+
+def evidence(claim: Claim, level: float, steps: Array, sums: Sums, pvalues: Array) -> str:
+    def amounts(values: Array) -> list[str]:
+        is_whole = (values == values.round()).all()
+        return [f"{value:,.{0 if is_whole else 2}f}" for value in values]
+
+    columns = {
+        "step": [*map(str, steps[:-1]), "all"],
+        "halts": amounts(sums.n),
+        "losses": amounts(sums.loss_sum),
+        **({"gains": amounts(sums.gain_sum)} if claim.risk == "net" else {}),
+        "p-value": [f"{pvalue:.2g}" for pvalue in pvalues],
+        "": ["" if pvalue <= level else "fails" for pvalue in pvalues],
+    }
+    rows = [row.rstrip() for row in table(columns).splitlines()]
+    if len(rows) > MOST_ROWS:  # The ends, and the step that came nearest to failing.
+        kept = {*range(6), int(pvalues.argmax()) + 1, *range(len(rows) - 5, len(rows))}
+        rows = [r if i in kept else "   ..." for i, r in enumerate(rows) if {i, i - 1} & kept]
+    title = f"Evidence for {claim_in_brief(claim)}, which passes at p-values up to {level:.3g}"
+    return "\n".join([title, *rows])
 
 
 def frontier(promise: Promise, n_points: int, n_test: int) -> str:

@@ -126,6 +126,31 @@ def studied(promise: Promise, *, own_alphas: bool) -> str:
     )
 
 
+def settings(method: str, test: str | None, options: Mapping[str, str], seed: int | None) -> str:
+    named = {"Method": method, "test": test, **options, "seed": seed}
+    return ", ".join(f"{name} {value}" for name, value in named.items() if value is not None) + "."
+
+
+def mean_time(mean: float, error: float, never_stops: float) -> str:
+    spread = "" if np.isnan(error) else f" (standard error {100 * error:.2g} points)"
+    idle = f"; {never_stops:.1%} of the rules never stop early" if never_stops else ""
+    return f"{mean:.1%} of the input{spread}{idle}."
+
+
+def too_few_trials(needed: int) -> str:
+    return f"These trials are too few to refute anything: that takes {needed}, if all are broken."
+
+
+def broken_on_purpose(*, shifted: bool, sampled: bool) -> str | None:
+    causes = ["the risks are those of another population"] if shifted else []
+    causes += (
+        ["your sampler drew the rows, so they need not be independent draws"] if sampled else []
+    )
+    if not causes:
+        return None
+    return f"This study broke an assumption of the promise on purpose: {' and '.join(causes)}."
+
+
 def violations(count: int, rate: float, interval: Interval) -> str:
     return f"{count:,}, or {rate:.2%} (95% interval {interval.low:.2%} to {interval.high:.2%})."
 

@@ -13,6 +13,7 @@ from etcstat.pvalues._betting import adaptive_pvalues, betting_pvalues
 from etcstat.pvalues._binomial import binomial_cdf, critical_counts, hoeffding_bentkus_pvalues
 from etcstat.pvalues._significance import UnconditionalTest
 from etcstat.pvalues._sums import (
+    Sums,
     as_amounts,
     as_shares,
     broadcast,
@@ -23,6 +24,7 @@ from etcstat.pvalues._sums import (
 from etcstat.pvalues._trinomial import trinomial_pvalues
 
 __all__ = [
+    "Sums",
     "adaptive",
     "betting",
     "binomial",

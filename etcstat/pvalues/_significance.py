@@ -1,12 +1,14 @@
 """Tests of the hypothesis that a risk exceeds alpha, on arrays of sums."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar, TypeAlias
+from collections.abc import Callable
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 from scipy import special
 
-from etcstat._base.arrays import Array
+from etcstat._base.arrays import Array, show
+from etcstat._base.checks import PValue, name_of
 from etcstat.pvalues._betting import adaptive_passes, adaptive_pvalues, bets_share, betting_pvalues
 from etcstat.pvalues._binomial import (
     binomial_cdf,
@@ -19,6 +21,8 @@ from etcstat.pvalues._sums import Sums
 from etcstat.pvalues._trinomial import trinomial_pvalues
 
 Shares: TypeAlias = Array | float
+PValueFunction: TypeAlias = Callable[[Sums, float], Any]
+TestChoice: TypeAlias = PValue | PValueFunction
 
 MOST_PARTS = 1e6  # No list gets a smaller part of delta than one in so many.
 
@@ -30,7 +34,7 @@ class RiskTest(ABC):
     raised to 1, as it is for a missing label.
     """
 
-    name: ClassVar[str]
+    name: str
     uses_squares: ClassVar[bool] = False  # Whether it gains from a small variance.
 
     @abstractmethod
@@ -151,6 +155,45 @@ class AdaptiveTest(RiskTest):
 
     def sigmas(self, level: float) -> float:
         return BettingTest().sigmas(level * bets_share(self.signed))
+
+
+class UsersTest(RiskTest):
+    """A function of the user's. It gets flat arrays of sums that are not empty, and one alpha."""
+
+    def __init__(self, function: PValueFunction) -> None:
+        self.name, self._function = name_of(function), function
+
+    def pvalues(self, sums: Sums, alpha: Shares, level: Shares) -> Array:
+        *fields, alphas, _ = np.broadcast_arrays(*sums, alpha, level)
+        pvalues, can_tell = np.ones(alphas.shape), (fields[0] > 0) & (alphas == alphas)
+        for value in np.unique(alphas[can_tell]).tolist():
+            here = can_tell & (alphas == value)
+            pvalues[here] = self._checked(Sums(*(f[here].astype(float) for f in fields)), value)
+        return pvalues
+
+    def _checked(self, sums: Sums, alpha: float) -> Array:
+        pvalues = np.asarray(self._function(Sums(*(field.copy() for field in sums)), alpha))
+        if pvalues.shape != sums.n.shape or pvalues.dtype.kind not in "iuf":
+            raise ValueError(
+                f"pvalue returned {show(pvalues)}, but must return a number for each entry of the "
+                f"sums, in their shape {sums.n.shape}."
+            )
+        if len(outside := np.flatnonzero(~((pvalues >= 0) & (pvalues <= 1)))):
+            given = ", ".join(f"{k}={v:g}" for k, v in sums.at(outside[0])._asdict().items())
+            raise ValueError(
+                f"pvalue returned {pvalues[outside[0]]:g} for {given} and alpha={alpha:g}. A "
+                "p-value lies in [0, 1]: return 1 where the test has no evidence."
+            )
+        return pvalues
+
+
+def as_name_or_test(pvalue: Any) -> Any:
+    """A function of `etcstat.pvalues` stands for its name, and any other for a `UsersTest`."""
+    if not callable(pvalue):
+        return pvalue
+    if getattr(pvalue, "__module__", None) == __package__:
+        return pvalue.__name__.replace("_", "-")
+    return UsersTest(pvalue)
 
 
 def valid_tests(*, signed: bool, whole: bool) -> tuple[RiskTest, ...]:

@@ -12,12 +12,24 @@ UNDERFLOW = 1e-290  # The squares of tiny losses vanish.
 
 
 class Sums(NamedTuple):
-    """Arrays of one shape. Each entry sums over some independent sequences."""
+    """What a test reads: arrays of one shape. Each entry sums over some independent sequences.
 
-    n: Array  # How many there are.
-    loss_sum: Array  # Of their positive losses.
-    gain_sum: Array  # Of their negative losses, as a positive number.
-    square_sum: Array  # At least the sum of their squared losses.
+    Attributes
+    ----------
+    n : ndarray
+        How many there are.
+    loss_sum : ndarray
+        The sum of their positive losses.
+    gain_sum : ndarray
+        The sum of their negative losses, as a positive number.
+    square_sum : ndarray
+        The sum of their squared losses, rounded up.
+    """
+
+    n: Array
+    loss_sum: Array
+    gain_sum: Array
+    square_sum: Array
 
     @classmethod
     def of_whole_losses(cls, n: Array, losses: Array, gains: Array) -> "Sums":
