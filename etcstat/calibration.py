@@ -25,6 +25,7 @@ from etcstat._base.checks import (
     check_type,
     check_workers,
     make_rng,
+    warn,
 )
 from etcstat._compatibility import check_rule_fits, check_screening
 from etcstat._data.judged import n_unjudged
@@ -145,6 +146,8 @@ def calibrate(
     if screening is not None:
         check_disjoint(screening, traces)
     recorded_seed, rng = seeded(seed)
+    if not isinstance(seed, Integral):
+        warn_if_asked_for_another_split(traces, screening, "a seed that is not an integer")
     wanted = None
     if n_unjudged(traces):
         wanted = procedure.labels_wanted(traces, deepcopy(rng), rows_in_the_way)
@@ -327,6 +330,14 @@ def warn_if_split_is_fixed(procedure: Procedure, walk: Walk, traces: Traces) -> 
     )
     if was_split and procedure.method.splitter.is_fixed(traces):
         warn_if_ordered(walk.tested, procedure.hypotheses[0].risk.name)
+
+
+def warn_if_asked_for_another_split(traces: Traces, screening: Traces | None, cause: str) -> None:
+    if traces.asked and screening is None and n_unjudged(traces):
+        warn(
+            f"If rows_to_label chose these labels, {cause} voids the promise: it makes another "
+            "split than they were chosen for. Call calibrate with the options that asked for them."
+        )
 
 
 def seeded(seed: Seed) -> tuple[int | None, np.random.Generator]:

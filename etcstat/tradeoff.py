@@ -19,7 +19,12 @@ from etcstat._guarantee.split import check_disjoint
 from etcstat._propose.frontier import fixed_steps_method, frontier_method
 from etcstat._text import calibrations as words
 from etcstat._text.layout import table
-from etcstat.calibration import procedure_for, seeded, warn_if_split_is_fixed
+from etcstat.calibration import (
+    procedure_for,
+    seeded,
+    warn_if_asked_for_another_split,
+    warn_if_split_is_fixed,
+)
 from etcstat.certificate import Certificate, certificates_of
 from etcstat.pvalues._significance import TestChoice
 from etcstat.traces import Traces
@@ -211,6 +216,7 @@ def frontier(
     )
     if screening is not None:
         check_disjoint(screening, traces)
+    warn_if_asked_for_another_split(traces, screening, "a frontier")
     recorded_seed, rng = seeded(seed)
     rivals = partial(_fixed_steps, procedure, traces, copy.deepcopy(rng))
     if levels is None:

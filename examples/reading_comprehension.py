@@ -213,11 +213,11 @@ def main() -> None:
     print()
     compare(results)
 
-    result = results["conditional"]
+    result, lengths = results["conditional"], traces[held_out].lengths
     for row, item in enumerate(items[held_out][: options.live]):
         answer, _, number = result.rule.run(reader.steps(item))
         print(
-            f"Live: {item.options[answer]!r} after chunk {number} of {traces.lengths[row]}"
+            f"Live: {item.options[answer]!r} after chunk {number} of {lengths[row]}"
             f" (recorded: {item.options[result.predictions[row]]!r} after {result.halt_times[row]})"
         )
 

@@ -1,6 +1,7 @@
 """Labels on demand, and grades that are missing."""
 
 import json
+from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
@@ -268,3 +269,60 @@ def test_the_command_names_the_file_and_row_of_an_archive(tmp_path, monkeypatch,
     main(["label", "a.npz", "b.npz", "--alpha", "0.05", "--json"])
     named = [e["id"] + 500 * (e["file"] == "b.npz") for e in json.loads(capsys.readouterr().out)]
     assert named == rows_to_label(Traces(C, P), alpha=0.05).tolist()
+
+
+@pytest.mark.parametrize(
+    ("labels", "message"),
+    [
+        (np.where(ROWS % 20 == 0, -1, Y.astype(int)), "-1 in .* no answer is ever that"),
+        (np.where(ROWS % 3 == 0, 77, Y), "77 in .* no answer is ever that"),
+        ((Y + 5) % 10, "as if they were of other rows"),
+        (np.roll(Y, 1), "as if they were of other rows"),
+    ],
+)
+def test_wrong_labels_are_noticed_among_those_asked_for(labels, message):
+    rows = np.flatnonzero(~on_demand(KNOWN, alpha=0.05)[0].unlabelled)
+    with pytest.warns(UserWarning, match=message):
+        partly = Traces(C, P).with_labels(rows, labels[rows])
+    with pytest.warns(UserWarning, match=message):
+        Traces(C, P, np.where(partly.unlabelled, None, labels))
+
+
+@dataclass(frozen=True)
+class Answer:
+    value: int
+
+
+def test_votes_that_are_objects_take_their_labels():
+    votes = Traces.from_votes([[Answer(1), Answer(2), Answer(2)]] * 2)
+    assert votes.with_labels([0, 1], [Answer(2), Answer(1)]).losses("net")[:, 0].tolist() == [1, -1]
+
+
+@pytest.mark.parametrize("method", ["auto", "paper"])
+def test_the_asking_ends_where_some_answers_cannot_be_judged(method):
+    grades = np.where(ROWS[:, None] % 30 == 0, None, RIGHT)
+    grades[P == 0] = None
+    traces = Traces.from_quality(C, np.full(C.shape, None), predictions=P)
+
+    def ask():
+        nonlocal traces
+        for _ in range(30):
+            rows = rows_to_label(traces, alpha=0.03, method=method)
+            traces = traces.with_labels(rows, grades[rows])
+
+    with pytest.raises(ValueError, match="stop asking"):
+        ask()
+
+
+def test_a_handful_of_labels_in_a_table_shows_no_accuracy():
+    assert calibrate(Traces(C, P, np.where(ROWS < 2, Y, None)), alpha=0.1).full_accuracy is None
+    graded = Traces.from_quality(C, np.where(ROWS[:, None] % 5 == 0, None, RIGHT))
+    assert calibrate(graded, alpha=0.1).full_accuracy is None
+
+
+def test_another_split_is_warned_of():
+    traces, _ = on_demand(KNOWN, alpha=0.05)
+    with pytest.warns(UserWarning, match="another split"):
+        calibrate(traces, alpha=0.05, seed=None)
+    with pytest.warns(UserWarning, match="another split"):
+        etcstat.frontier(traces)

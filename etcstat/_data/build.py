@@ -164,7 +164,9 @@ def with_labels(record: Record, rows: Any, labels: Any) -> Record:
     else:
         chosen = select_rows(record, rows)
         given = _as_shares(per_step(chosen, labels, "labels"), "labels", chosen.lengths, _QUALITY)
-        _refuse_nothing_new(not np.isnan(given).all())
+        if chosen.ungraded is not None and chosen.ungraded.any():
+            is_new = chosen.ungraded | (given != chosen.quality)
+            _refuse_nothing_new(bool((is_new & ~np.isnan(given)).any()))
         if record.binary:
             _refuse_fractions(given, "labels", chosen.lengths)
         grades = record.quality.astype(np.float64)
@@ -180,8 +182,8 @@ def with_labels(record: Record, rows: Any, labels: Any) -> Record:
 def _refuse_nothing_new(has_any: bool) -> None:
     if not has_any:  # A loop that asks for these rows would never end.
         raise ValueError(
-            "labels is missing for every one of these rows. If they cannot be judged, stop asking "
-            "and calibrate: they count as the worst case."
+            "labels adds nothing to these rows. If what they lack cannot be judged, stop asking "
+            "and calibrate: it counts as the worst case."
         )
 
 

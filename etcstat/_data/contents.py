@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Hashable, Mapping, Sequence, Set
 from contextlib import suppress
 from datetime import date, time, timedelta
 from typing import Any
@@ -11,7 +11,7 @@ from uuid import UUID
 import numpy as np
 
 from etcstat._base.arrays import as_array, as_scalar
-from etcstat._data.names import as_column, as_name
+from etcstat._data.names import TWIN_MARK, as_column, as_name
 from etcstat._data.votes import as_cells
 
 _INPUT_DEPTH = 4  # Of objects within objects. An input may refer to a whole model or data set.
@@ -27,7 +27,12 @@ def answer_name(answer: Any) -> Any:
     """What recorded traces and a live rule both call an answer, and what a label is called."""
     if _is_plain(answer := as_scalar(answer)):
         return as_name(answer)
-    return f"<{type(answer).__name__} {_digest(_content(answer, math.inf, np.float64))}>"
+    digest = _digest(_content(answer, math.inf, np.float64))
+    # Votes name such an object by its text, which is therefore its key here too.
+    can_be_vote = isinstance(answer, Hashable) and not hasattr(answer, "shape")
+    if can_be_vote and " at 0x" not in (text := str(answer)):
+        return f"{text}{TWIN_MARK} {digest}"
+    return f"<{type(answer).__name__} {digest}>"
 
 
 def label_names(labels: Any, n: int) -> list[Any]:

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from etcstat._base.arrays import Array, as_array, as_integers, at_last_step, show, within
-from etcstat._data.names import Categories, as_class, decode, is_missing, is_text, key
+from etcstat._data.names import TWIN_MARK, Categories, as_class, decode, is_missing, is_text, key
 from etcstat._data.record import Record, lengths_of, replaced, sample_rows
 
-SELECTED_SIGMAS = 4
+SELECTED_SIGMAS, FEWEST_TO_TELL = 4, 100
+FEW_MISSING = 0.01  # Of the rows. However they were chosen, they hardly move the accuracy.
 _CELLS = 200_000  # That are read to tell whether the known labels were selected.
 
 
@@ -92,18 +93,17 @@ def are_selected(record: Record) -> bool:
     """Whether the known labels are no random sample, and so say nothing of the accuracy.
 
     A table cannot say that they were asked for, but then their answers change more than others.
-    Without answers, nothing tells, and most grades being missing is taken as the sign.
+    Where there are no answers, or too few labels to tell, they are taken to be selected.
     """
-    if record.unlabelled is None and record.ungraded is None:
+    if not (missing := unjudged(record)).any():
         return False
-    if record.asked:
-        return bool(unjudged(record).any())
-    sample = sample_rows(record, cells=_CELLS)
-    missing = unjudged(sample)
-    if sample.predictions is None:
-        return bool(missing.mean() > 0.5)
+    if record.asked or record.predictions is None:
+        return record.asked or bool(missing.mean() > FEW_MISSING)
+    if missing.mean() > 0.5 and np.count_nonzero(~missing) < FEWEST_TO_TELL:
+        return True
+    missing = unjudged(sample := sample_rows(record, cells=_CELLS))
     if missing.all() or not missing.any():
-        return False
+        return bool(missing.any())
     changes = (~is_final(sample)).sum(axis=1) / lengths_of(sample)
     error = changes.std() * np.sqrt(1 / missing.sum() + 1 / (~missing).sum())
     return bool(changes[~missing].mean() - changes[missing].mean() > SELECTED_SIGMAS * error)
@@ -135,10 +135,12 @@ def merged_labels(record: Record, rows: Array, labels: list[Any]) -> Array:
     as_text, has_answers = is_text(record.predictions), not is_missing(record.predictions).all()
     old = Categories.of(np.full(len(record), "") if record.labels is None else record.labels)
     answers = Categories.of(record.predictions).values if as_text else []
-    spellings = {key(answer): answer for answer in answers}
+    texts, spellings = set(answers), {key(answer): answer for answer in answers}
 
     def named(label: Any) -> Any:
         name = as_class(label)
+        if isinstance(name, str) and (text := name.partition(TWIN_MARK)[0]) in texts:
+            return text  # As votes name an object.
         if name is None or isinstance(name, str) == as_text or not has_answers:
             return name
         if as_text and any(isinstance(known, int | float) for known in spellings):

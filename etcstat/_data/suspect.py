@@ -15,7 +15,7 @@ from etcstat._base.checks import warn
 from etcstat._data.census import ClassCensus, may_be_two, misspelt_pairs
 from etcstat._data.frames import check_columns, check_indexes
 from etcstat._data.judged import are_selected, unjudged
-from etcstat._data.names import blank_of, is_missing, is_text, key
+from etcstat._data.names import Categories, blank_of, is_missing, is_text, key
 from etcstat._data.padding import check_padding
 from etcstat._data.record import (
     ENOUGH_ROWS,
@@ -26,8 +26,9 @@ from etcstat._data.record import (
     whole_cost,
 )
 from etcstat._data.repeats import check_repeats
-from etcstat._data.spelling import PLACEHOLDERS
+from etcstat._data.spelling import PLACEHOLDERS, is_placeholder
 
+_FEWEST_STRAYS, _FEWEST_SELECTED = 4, 30
 _CELLS = 20_000  # For the checks that read every step.
 _SIGMAS = 3
 _MARKER = re.compile(r"[\[<][a-z_ ]+[]>]|n/a|invalid|error|failed|no[ _]?answer", re.IGNORECASE)
@@ -67,8 +68,39 @@ def inspect_labels(record: Record) -> None:
     """Check labels that have just been added. They took work, so none is refused."""
     census = ClassCensus()
     census.count(record)
-    if finding := census.finding():
+    if finding := census.finding() or _check_selected_labels(record):
         warn(finding)
+
+
+def _check_selected_labels(record: Record) -> str | None:
+    """The hardest rows show no accuracy, but their labels are still mostly among their answers."""
+    if record.labels is None or not are_selected(record):
+        return None
+    judged = sample_rows(select_rows(record, ~unjudged(record)), cells=_CELLS)
+    answers, labels, others = judged.predictions, judged.labels, sample_rows(record).predictions
+    if answers is None or labels is None or others is None or not len(labels):
+        return None
+    predicted = {*Categories.of(others).values, *Categories.of(answers).values}
+    for label, count in (counts := Counter(labels.tolist())).most_common():
+        is_common = count >= max(_FEWEST_STRAYS, 0.1 * len(labels))
+        if label not in predicted and (is_common or is_placeholder(label)):
+            return (
+                f"labels has {show(label)} in {count:,} of {len(labels):,} labelled rows, but no "
+                "answer is ever that, so those rows cannot lose. Name each class as the model "
+                "does, and give None for a row that cannot be judged."
+            )
+    if len(labels) < max(_FEWEST_SELECTED, 3 * max(counts.values())):  # Or swaps change too little.
+        return None
+    own, *swapped = (
+        ((answers == np.roll(labels, shift)[:, None]) & _inside(judged)).any(axis=1).mean()
+        for shift in range(10)
+    )
+    if (chance := np.mean(swapped)) < 0.7 and own < chance + 0.1 * (1 - chance):
+        return (
+            f"Only {own:.0%} of the labels are among their own sequence's answers, as if they were "
+            "of other rows, which hides losses. Check their order, and how classes are numbered."
+        )
+    return None
 
 
 def _refuse_free(record: Record) -> None:
@@ -166,7 +198,7 @@ def _check_answers(record: Record) -> str | None:
             f"labels is missing in all {len(record):,} rows, so every change of answer counts as "
             "a loss. If there are no labels, leave the argument out."
         )
-    return census.finding() or _spelling_between_steps(few)
+    return census.finding() or _check_selected_labels(record) or _spelling_between_steps(few)
 
 
 def _refuse_continuous(record: Record) -> None:

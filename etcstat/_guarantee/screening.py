@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -23,6 +23,8 @@ from etcstat._guarantee.risks import Hypotheses
 from etcstat._guarantee.sample import Block, Sample
 from etcstat._guarantee.split import Splitter
 from etcstat._learned.scorer import Scorer
+
+FEW_NEW = 0.15  # Of the labels so far.
 
 Condenser: TypeAlias = Callable[[Array, Block], Block]  # It gets the grid too.
 
@@ -94,7 +96,13 @@ def nothing(*options: object) -> int:
 
 def all_that_can_lose(screening: Screening) -> Array:
     worst, best = (losses_of(screening.record, "net", best_case=case) for case in (False, True))
-    return np.flatnonzero((worst != best).any(axis=1))
+    is_open = (worst != best).any(axis=1)
+    return if_worth_a_round(np.flatnonzero(is_open), np.count_nonzero(worst.any(axis=1) & ~is_open))
+
+
+def if_worth_a_round(rows: Array, n_known: int | np.integer[Any]) -> Array:
+    """A few more screening labels would change little, and may be those that nobody can give."""
+    return rows if len(rows) > FEW_NEW * n_known else rows[:0]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -15,7 +15,13 @@ from etcstat._data.judged import as_graded, unjudged
 from etcstat._guarantee.losses import is_open_at
 from etcstat._guarantee.risks import Hypotheses, are_marginal, risk_of
 from etcstat._guarantee.sample import Sample
-from etcstat._guarantee.screening import Ladder, Method, Screening, all_that_can_lose
+from etcstat._guarantee.screening import (
+    Ladder,
+    Method,
+    Screening,
+    all_that_can_lose,
+    if_worth_a_round,
+)
 from etcstat._propose.guesses import guessed, rival_columns
 from etcstat._propose.ladders import Candidates, ladder
 from etcstat._propose.outlook import Binned
@@ -29,7 +35,6 @@ SINGLE_SHARES = ((2.5, 1.0), (10, 0.6), (1000, 0.3), (math.inf, 0.0))
 
 # Asking for screening labels: the multiple of alpha to ask at, and the size of a first batch.
 BOLDNESS, BOLDNESS_WITH_GAINS, FIRST_LABELS = 2.0, 1.3, 20
-FEW_NEW = 0.15  # Of the labels so far. No more than this is not worth another round.
 
 WORTH_NAMING = 0.1  # The least share of the whole cost that an option must save in addition.
 MORE_ROWS = 4
@@ -90,8 +95,7 @@ def ask(screening: Screening) -> Array:
         for thresholds in binned.thresholds(candidates.cuts[would_pass]):
             times = Sample.of(record).halt_times(thresholds)
             wanted.append(np.flatnonzero(is_open_at(record, "net", times)))
-    rows = without_repeats(np.concatenate(wanted))
-    return rows if len(rows) > FEW_NEW * n_known else rows[:0]
+    return if_worth_a_round(without_repeats(np.concatenate(wanted)), n_known)
 
 
 def _has_gains(screening: Screening) -> bool:
