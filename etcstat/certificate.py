@@ -12,6 +12,7 @@ from etcstat._base.arrays import Array, read_only
 from etcstat._base.checks import Control, RiskName, warn
 from etcstat._base.version import VERSION
 from etcstat._data.judged import n_unjudged
+from etcstat._data.record import sample_rows
 from etcstat._guarantee.counting import Counted
 from etcstat._guarantee.procedure import Procedure, Wanted
 from etcstat._guarantee.promise import Claim, Promise
@@ -292,7 +293,7 @@ def certificates_of(
         "method": procedure.method.name,
         "test": procedure.hypotheses[0].test.name,
         "seed": seed,
-        "digest": f"{digest(traces):016x}",
+        "digest": f"{digest(sample_rows(traces)):016x}",
         "confidence_range": confidence_range(traces),
     }
     for walk, rule in zip(walks, rules_of(walks, procedure, traces), strict=True):

@@ -1,16 +1,14 @@
 """Small, awkward inputs: ties, infinities, one row, one step, unequal lengths."""
 
-from functools import partial
-
 import numpy as np
 from hypothesis import strategies as st
 
 from etcstat import Traces
 from etcstat._data.record import replaced
+from etcstat._guarantee.bins import binned
 from etcstat._guarantee.risks import Hypothesis, risk_of
 from etcstat._guarantee.sample import Sample
-from etcstat._guarantee.screening import condensed, cropped
-from etcstat._propose.paper import binned
+from etcstat._guarantee.screening import cropped
 
 SCORES = np.array([-np.inf, 0.0, 0.3, 0.5, 0.7, 0.9, 1.0, np.inf])
 LOSS_VALUES = {"binary": [0, 0, 1], "signed": [-1, 0, 0, 1], "bounded": [0, 0, 0.25, 1]}
@@ -33,7 +31,7 @@ def hypotheses_for(sample, cohorts=(None,)):
 
 def binned_rows(sample, grid):
     """The rows as the paper's proposer gets them."""
-    return condensed(cropped(sample), risk_of(sample.record, None).name, partial(binned, grid))
+    return binned(cropped(sample), risk_of(sample.record, None), grid)
 
 
 @st.composite

@@ -25,7 +25,7 @@ def arguments_of(name, losses, gains, n):
 
 
 def test_every_pvalue_has_a_bound():
-    assert {*bounds.__all__, "critical_count"} == set(pvalues.__all__)
+    assert {*bounds.__all__, "critical_count", "Sums"} == set(pvalues.__all__)
 
 
 @pytest.mark.parametrize("name", [*bounds.__all__, "signed"])

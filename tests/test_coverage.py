@@ -10,7 +10,7 @@ from scipy import stats
 
 from etcstat import Claim, StoppingRule, Traces, calibrate, check_coverage, evaluate, synthetic
 from etcstat._guarantee.sample import Sample
-from etcstat._measure.trials import add_halts
+from etcstat._measure.trials import add_halts, shorten_by_step
 from tests import naive
 from tests.strategies import SCORES, generators, samples
 
@@ -95,8 +95,10 @@ def test_add_halts(sample, rng):
     record, rows = sample.record, sample.rows
     thresholds, weights = rng.choice(SCORES, record.n_steps), np.zeros(len(record))
     weights[rows] = 0.5
-    times, sums = Sample.of(record).halt_times(thresholds), np.zeros((2, record.n_steps))
-    add_halts(times, record.lengths, record.losses(), weights, sums)
+    times, sums = record.lengths.copy(), np.zeros((2, record.n_steps))
+    shorten_by_step(record.confidence.T[:-1].copy(), thresholds, times)
+    assert_array_equal(times, Sample.of(record).halt_times(thresholds))
+    add_halts(times, record.lengths, record.losses(), weights, *sums)
     halts, losses, gains, _ = naive.counts(sample, thresholds)
     assert_array_equal(sums.cumsum(axis=1), [(losses - gains) / 2, halts / 2])
 

@@ -135,12 +135,16 @@ def extra_memory(traces: etcstat.Traces, options: dict, mode: str = "") -> int:
 
 
 def laboratory() -> Iterator[Row]:
-    population = etcstat.synthetic.well_calibrated()
-    study = partial(etcstat.check_coverage, population, n=1000, progress=False, **PROMISE)
-    study(trials=10)  # Compiles what the processes will need.
+    study = partial(etcstat.check_coverage, n=1000, progress=False, **PROMISE)
+    small, large = (etcstat.synthetic.well_calibrated(size=size) for size in (10_000, 200_000))
+    for method in METHODS:
+        time = best(partial(study, small, trials=250, method=method), 12) / 250
+        yield f"A trial of 1,000 × 10, {method}", f"{1000 * time:.2f} ms", ""
+    serial = timeit.timeit(partial(study, large, trials=3000), number=1)
     with ProcessPoolExecutor(2) as executor:
-        time = timeit.timeit(partial(study, trials=10_000, executor=executor), number=1)
-    yield "`check_coverage`, 10,000 trials of 1,000 × 10", f"{time:.1f} s", "two processes"
+        time = timeit.timeit(partial(study, large, trials=3000, executor=executor), number=1)
+    versus = f"{serial / time:.2f}× as fast as one ({serial:.1f} s)"
+    yield "3,000 trials on a population of 200,000, two processes", f"{time:.1f} s", versus
 
 
 def start_up() -> Iterator[Row]:
@@ -187,14 +191,19 @@ def main() -> None:
     parser.add_argument("--rival", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     sets = load_folder(options.folder, options.sets)
-    shared = [*large_set([*sets.values()][-1], options.rows), *laboratory(), *start_up()]
+    shared = [
+        *large_set([*sets.values()][-1], options.rows),
+        *laboratory(),
+        *start_up(),
+        *live_use(),
+    ]
     if options.rival:
         print(json.dumps({work: measured for work, measured, _ in shared}))
         return
 
     theirs = measured_with(options.against) if options.against else None
     header = ["Work", "Measured", "Compared"]
-    rows = [*small_sets(sets), *shared, *growth(), *live_use()]
+    rows = [*small_sets(sets), *shared, *growth()]
     if theirs:
         header, rows = [*header, "The other"], [(*row, theirs.get(row[0], "")) for row in rows]
     write_table(options.out, "benchmark", markdown_table(header, rows))

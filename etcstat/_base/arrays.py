@@ -23,7 +23,7 @@ _SHORT.maxlist = 20
 def read_only(array: Array) -> Array:
     """A view that cannot be written through. The caller's own array keeps its flags."""
     view = array.view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
 
 
@@ -85,6 +85,8 @@ def as_array(values: Any, name: str) -> Array:
     NumPy alone would drop masks and Arrow's nulls, make 3 and "3" alike, and pad every string to
     the longest. Such values come back as objects.
     """
+    if type(values) is np.ndarray:
+        return values
     if hasattr(type(values), "detach"):
         values = values.detach()
         if "bfloat16" in str(values.dtype):  # NumPy has no such type.
@@ -149,7 +151,8 @@ def as_floats(values: Any, name: str) -> Array:
         found = "text" if array.dtype.kind in "OSUT" else array.dtype
         raise TypeError(f"{name} must hold real numbers, not {found}. Convert it to floats.")
     narrow = array.dtype.kind == "f" and array.dtype.itemsize <= 4
-    return np.require(array, np.float32 if narrow else np.float64, "A")
+    floats = array.astype(np.float32 if narrow else np.float64, copy=False)
+    return floats if floats.flags.aligned else floats.copy()
 
 
 def _objects_as_floats(array: Array) -> Array:

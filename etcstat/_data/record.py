@@ -1,5 +1,6 @@
 """The plain arrays behind `Traces`: what `_data` makes, and all that the layers above it read."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -67,19 +68,16 @@ def replaced(record: SomeRecord, **fields: Any) -> SomeRecord:
     return copy
 
 
-def select_rows(record: SomeRecord, rows: Any) -> SomeRecord:
-    """The sequences that a slice, a mask or row numbers choose."""
-    are_numbers = isinstance(rows, np.ndarray) and rows.dtype == np.intp
-
-    def select(values: Array) -> Array:  # `take` is quicker, but copies all of a scattered array.
-        return values.take(rows, 0) if are_numbers and values.flags.c_contiguous else values[rows]
-
-    by_row = {
-        name: select(value)
-        for name, value in vars(record).items()
-        if isinstance(value, np.ndarray) and (name not in COSTS or value.ndim == 2)
-    }
-    return replaced(record, **by_row)
+def select_rows(record: SomeRecord, rows: Any, without: Iterable[str] = ()) -> SomeRecord:
+    """The sequences that a slice, a mask or row numbers choose. Fields left out become None."""
+    are_numbers, chosen = isinstance(rows, np.ndarray) and rows.dtype == np.intp, replaced(record)
+    vars(chosen).update(dict.fromkeys(without))
+    for name, values in vars(chosen).items():
+        if isinstance(values, np.ndarray) and (name not in COSTS or values.ndim == 2):
+            can_take = are_numbers and values.flags.c_contiguous  # Else it would copy all rows.
+            vars(chosen)[name] = part = values.take(rows, 0) if can_take else values[rows]
+            part.setflags(write=False)
+    return chosen
 
 
 def first_steps(record: SomeRecord, n_steps: int) -> SomeRecord:
@@ -139,8 +137,9 @@ class Groups:
 
 def evenly_spaced(n: int, most: int) -> Array:
     """The numbers of n rows, or if those are more than `most`, of that many at even distances."""
-    size = min(most, n)
-    return np.arange(size) * n // max(size, 1)
+    if (size := min(most, n)) in (0, n):
+        return np.arange(size)
+    return np.arange(size) * n // size
 
 
 def cost_at(record: Record, rows: Array, steps: Array, field: str = "cost") -> Array:

@@ -89,7 +89,9 @@ def _check_selected_labels(record: Record) -> str | None:
                 "answer is ever that, so those rows cannot lose. Name each class as the model "
                 "does, and give None for a row that cannot be judged."
             )
-    if len(labels) < max(_FEWEST_SELECTED, 3 * max(counts.values())):  # Or swaps change too little.
+    # With one common class, or with open answers, true labels may look no better than others.
+    is_varied = len(labels) >= 3 * max(counts.values()) and 2 * len(counts) >= len(predicted)
+    if len(labels) < _FEWEST_SELECTED or not is_varied:
         return None
     own, *swapped = (
         ((answers == np.roll(labels, shift)[:, None]) & _inside(judged)).any(axis=1).mean()

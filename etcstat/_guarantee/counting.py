@@ -94,7 +94,8 @@ def count_suffixes(
         rising = starts[done : done + size][::-1]
         shape = len(rising), width
         count = partial(_count, sample, tally_suffixes, (reachable, rising[0]), shape)
-        suffixes = np.where(np.arange(width) >= np.array(rising)[:, None], thresholds, np.inf)
+        applies = np.arange(width) >= np.arange(rising.start, rising.stop)[:, None]
+        suffixes = np.where(applies, thresholds, np.inf)
         yield Counted(suffixes, tuple(map(count, hypotheses))).select(slice(None, None, -1))
 
 
@@ -148,7 +149,7 @@ def _sorted_changes(sample: Sample, hypothesis: Hypothesis) -> tuple[Array, Arra
     def find(part: slice) -> Array:
         found = [np.empty((0, 3))]
         for block in sample.part(part).blocks(hypothesis.risk.name):
-            room = np.empty((block.confidence.size, 3))
+            room = np.empty((block.losses.size, 3))
             found.append(room[: loss_changes(*block, room)].copy())
         return np.concatenate(found)
 
@@ -163,7 +164,7 @@ def _sorted_changes(sample: Sample, hypothesis: Hypothesis) -> tuple[Array, Arra
     return values.copy(), sums
 
 
-# The kernels read n rows of T steps: `confidence` and `losses` are (n, T), and `lengths` is (n,).
+# The kernels read a `Block` of n rows: `losses` is (n, T), and `rows` and `lengths` are (n,).
 # Steps are indexed from 0. Thresholds arrive with NaN in place of infinity, because no confidence
 # reaches NaN, not even an infinite one. An unsigned index needs no check for wrapping around.
 #
@@ -189,6 +190,7 @@ def _add(tally: Array, on: np.uint64, off: np.uint64, at: np.uint64, loss: float
 @kernel
 def tally_candidates(
     confidence: Array,
+    rows: Array,
     losses: Array,
     lengths: Array,
     thresholds: Array,
@@ -205,7 +207,7 @@ def tally_candidates(
     n_candidates, width = thresholds.shape
     one = np.uint64(1)
     for row in range(len(lengths)):
-        last_step = np.uint64(min(lengths[row], width) - 1)
+        scores, last_step = confidence[rows[row]], np.uint64(min(lengths[row], width) - 1)
         candidate = past = np.uint64(n_candidates)
         halt = np.uint64(0)
         while candidate > 0:
@@ -214,9 +216,9 @@ def tally_candidates(
                 step = np.uint64(dips[np.uint64(place)])
                 if step >= halt:
                     break
-                if confidence[row, step] >= thresholds[candidate, step]:
+                if scores[step] >= thresholds[candidate, step]:
                     halt = step
-            while halt < last_step and not confidence[row, halt] >= thresholds[candidate, halt]:
+            while halt < last_step and not scores[halt] >= thresholds[candidate, halt]:
                 halt += one
             if halt != next_halt:
                 if next_halt < last_step:
@@ -228,7 +230,13 @@ def tally_candidates(
 
 @kernel
 def tally_suffixes(
-    confidence: Array, losses: Array, lengths: Array, thresholds: Array, start: int, tally: Array
+    confidence: Array,
+    rows: Array,
+    losses: Array,
+    lengths: Array,
+    thresholds: Array,
+    start: int,
+    tally: Array,
 ) -> None:
     """Tally the suffixes of `thresholds`, (width,), that start at steps start, start + 1, ...
 
@@ -237,10 +245,10 @@ def tally_suffixes(
     """
     n_suffixes = np.uint64(len(tally) - 1)
     for row in range(len(lengths)):
-        first = np.uint64(0)
+        scores, first = confidence[rows[row]], np.uint64(0)
         for offset in range(min(lengths[row], len(thresholds)) - 1 - start):
             step = np.uint64(start + offset)
-            if confidence[row, step] >= thresholds[step]:
+            if scores[step] >= thresholds[step]:
                 past = min(np.uint64(offset + 1), n_suffixes)
                 _add(tally, first, past, step, np.float64(losses[row, step]))
                 first = past
@@ -249,7 +257,9 @@ def tally_suffixes(
 
 
 @kernel
-def loss_changes(confidence: Array, losses: Array, lengths: Array, changes: Array) -> int:
+def loss_changes(
+    confidence: Array, rows: Array, losses: Array, lengths: Array, changes: Array
+) -> int:
     """Find where a single falling threshold changes a row's loss, and return how often it does.
 
     Fills the first rows of `changes`, (n * T, 3), with the threshold, the old loss and the new one.
@@ -257,7 +267,7 @@ def loss_changes(confidence: Array, losses: Array, lengths: Array, changes: Arra
     """
     count = 0
     for row in range(len(lengths)):
-        scores, lost = confidence[row], losses[row]
+        scores, lost = confidence[rows[row]], losses[row]
         settled = 0  # From this step on the loss is 0, as it is at the last step.
         for step in range(lengths[row] - 1):
             settled = max(settled, step + 1 if lost[step] != 0 else 0)

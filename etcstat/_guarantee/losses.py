@@ -47,7 +47,7 @@ def losses_of(record: Record, risk: RiskName, *, best_case: bool = False) -> Arr
     losses = _losses(record, risk, lambda values: values, best_case)
     if record.lengths is not None:
         for rows in row_chunks(losses):
-            losses[rows][~within(record.lengths[rows], record.n_steps)] = 0
+            losses[rows][~within(record.lengths[rows], losses.shape[1])] = 0
     return losses
 
 
@@ -87,7 +87,7 @@ def _losses(
         ends_wrong &= ~record.unlabelled
         if best_case:
             losses[record.unlabelled] *= -1 if risk == "net" else 0
-    rows = np.flatnonzero(ends_wrong)
+    (rows,) = ends_wrong.nonzero()
     if risk == "net":
         gains = answers[rows] == record.labels[rows, None]
         losses[rows] = -gains.view(np.int8)

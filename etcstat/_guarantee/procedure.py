@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from decimal import ROUND_CEILING, Context
-from functools import partial
+from functools import lru_cache
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
@@ -17,6 +17,7 @@ import numpy as np
 from etcstat._base.arrays import Array, without_repeats
 from etcstat._data.judged import unjudged
 from etcstat._data.record import Record
+from etcstat._guarantee.bins import binned
 from etcstat._guarantee.counting import Counted
 from etcstat._guarantee.promise import Promise
 from etcstat._guarantee.risks import Hypotheses, with_alpha
@@ -26,7 +27,6 @@ from etcstat._guarantee.screening import (
     Method,
     Proposal,
     Screening,
-    condensed,
     copied,
     cropped,
     vetted,
@@ -36,6 +36,7 @@ from etcstat._learned.scorer import Scorer
 
 LEAST_ALPHA = 1e-6  # A promise needs a positive alpha, and a net drop's bound can be 0.
 _UPWARDS = Context(prec=3, rounding=ROUND_CEILING)
+_promise = lru_cache(64)(Promise)  # A study makes the same one in every trial.
 
 
 class Candidate(Protocol):
@@ -84,8 +85,7 @@ class Procedure:
             screening, proposals = self._propose(screened, tested, level)
             open_ended = screening.open_ended
             for proposal in proposals:
-                walked = self._walk(proposal, screening, tested)
-                walks.append(replace(walked, n_screening=len(screened)))
+                walks.append(self._walk(proposal, screening, tested, len(screened)))
             walks = walks or [Walk(tested, self.hypotheses, level, n_screening=len(screened))]
         chosen = _cheapest(walks)
         others = _others(walks, chosen)
@@ -195,7 +195,7 @@ class Procedure:
     def promise(self, alpha: float, one_of: int = 1) -> Promise:
         """What may be said of a result with this alpha, and of `one_of` such results together."""
         main, *others = self.hypotheses
-        return Promise(
+        return _promise(
             alpha=alpha,
             delta=self.delta,
             control=main.control,
@@ -233,17 +233,19 @@ class Procedure:
     ) -> tuple[Screening, list[Proposal]]:
         method = self.method
         shown = screening = self._screening(screened, tested, level, method.most_rows)
-        if method.condense is not None and self.grid is not None and len(screened) > 0:
-            condense, risk = partial(method.condense, self.grid), self.hypotheses[0].risk.name
-            shown = replace(screening, condensed=condensed(cropped(screened), risk, condense))
+        if method.reads_bins and self.grid is not None and len(screened) > 0:
+            bins = binned(cropped(screened), self.hypotheses[0].risk, self.grid)
+            shown = replace(screening, bins=bins)
         proposals = method.propose(shown) if method.propose else []
         n_steps = None if screening.open_ended else tested.record.n_steps
         return screening, list(vetted(proposals, n_steps))
 
-    def _walk(self, proposal: Proposal, screening: Screening, tested: Sample) -> Walk:
+    def _walk(
+        self, proposal: Proposal, screening: Screening, tested: Sample, n_screening: int = 0
+    ) -> Walk:
         scored = tested.scored_by(proposal.scorer)
         counted = proposal.counted(scored, self.hypotheses, screening.open_ended)
-        return walk(counted, scored, self.hypotheses, proposal.share * screening.level)
+        return walk(counted, scored, self.hypotheses, proposal.share * screening.level, n_screening)
 
     def _levels(self, n: int) -> tuple[float, float]:
         """The parts of delta for the single thresholds, and for the proposer's lists together."""

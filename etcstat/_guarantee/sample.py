@@ -7,10 +7,18 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from etcstat._base.arrays import CHUNK_CELLS, Array, unreachable_as_nan
+from etcstat._base.arrays import CHUNK_CELLS, Array, read_only, unreachable_as_nan
 from etcstat._base.checks import RiskName
 from etcstat._base.jit import kernel
-from etcstat._data.record import Record, cost_at, lengths_of, replaced, select_rows, whole_cost
+from etcstat._data.record import (
+    COSTS,
+    Record,
+    cost_at,
+    lengths_of,
+    replaced,
+    select_rows,
+    whole_cost,
+)
 from etcstat._guarantee.losses import losses_of
 from etcstat._guarantee.risks import Hypothesis
 from etcstat._learned.scorer import Scorer, probed_steps
@@ -19,13 +27,16 @@ Result = TypeVar("Result")
 
 CELLS_WORTH_A_THREAD = 500_000
 
+_NO_LOSSES = ("confidence", "groups", "cohorts", *COSTS)  # The fields that no loss depends on.
+
 UNITS = 2.0**24  # Every sum of losses is a whole number of 1 / UNITS, and so exact.
 
 
 class Block(NamedTuple):
-    """Copies of a few rows, small enough to stay in the processor's cache."""
+    """A few rows, whose losses are small enough to stay in the processor's cache."""
 
-    confidence: Array  # (rows, T)
+    confidence: Array  # (any number, T), contiguous
+    rows: Array  # (rows,): their places in `confidence`
     losses: Array  # (rows, T), exactly summable
     lengths: Array  # (rows,)
 
@@ -69,12 +80,15 @@ class Sample:
         return replace(self, record=scored, scorer=scorer)
 
     def blocks(self, risk: RiskName) -> Iterator[Block]:
-        size = max(1, CHUNK_CELLS // self.record.n_steps)
-        lean = replaced(self.record, groups=None, cohorts=None, cost=None, probe_cost=None)
+        confidence, size = self.record.confidence, max(1, CHUNK_CELLS // self.record.n_steps)
         for start in range(0, len(self), size):
-            rows = select_rows(lean, self.rows[start : start + size])
-            losses = np.ascontiguousarray(exactly_summable(losses_of(rows, risk)))
-            yield Block(np.ascontiguousarray(rows.confidence), losses, lengths_of(rows))
+            rows = self.rows[start : start + size]
+            losses = losses_of(select_rows(self.record, rows, without=_NO_LOSSES), risk)
+            scores, places = confidence, rows
+            if not confidence.flags.c_contiguous:
+                scores, places = read_only(confidence[rows].copy("C")), np.arange(len(rows))
+            losses = np.ascontiguousarray(exactly_summable(losses))
+            yield Block(scores, places, losses, lengths_of(self.record, rows))
 
     def in_parts(self, work: Callable[[slice], Result]) -> list[Result]:
         """Call `work` on slices that cover `rows`, each in a thread if that is worth it."""
@@ -140,6 +154,8 @@ def exactly_summable(losses: Array) -> Array:
 
 def spread_over(thresholds: Array, width: int) -> Array:
     """A threshold for each of `width` steps. The last one serves for all later steps."""
+    if thresholds.shape[-1] == width:
+        return thresholds
     return thresholds[..., np.minimum(np.arange(width), thresholds.shape[-1] - 1)]
 
 

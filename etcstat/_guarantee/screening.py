@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from etcstat._base.arrays import Array
-from etcstat._base.checks import PValue, RiskName
+from etcstat._base.checks import PValue
 from etcstat._data.record import (
     COSTS,
     Record,
@@ -17,16 +17,15 @@ from etcstat._data.record import (
     replaced,
     select_rows,
 )
+from etcstat._guarantee.bins import Bins
 from etcstat._guarantee.counting import Counted, count_each, count_suffixes, width_for
 from etcstat._guarantee.losses import losses_of
 from etcstat._guarantee.risks import Hypotheses
-from etcstat._guarantee.sample import Block, Sample
+from etcstat._guarantee.sample import Sample
 from etcstat._guarantee.split import Splitter
 from etcstat._learned.scorer import Scorer
 
 FEW_NEW = 0.15  # Of the labels so far.
-
-Condenser: TypeAlias = Callable[[Array, Block], Block]  # It gets the grid too.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,7 +33,7 @@ class Screening:
     """All that a proposer is given. It holds copies of screening rows, and no way to other rows."""
 
     record: Record  # As many of the rows as the method asks for.
-    condensed: Block | None = None  # All of them, if the method says how to make them small.
+    bins: Bins | None = None  # All of them, on the grid, if the method asks for that.
     hypotheses: Hypotheses
     level: float  # What the proposer's lists share.
     n_test: int
@@ -52,6 +51,7 @@ class Ladder(NamedTuple):
     thresholds: Array
     share: float = 1.0
     scorer: Scorer | None = None  # What the thresholds apply to, if not the confidence.
+    n_likely: int | None = None  # The rest are counted only if these all pass. It saves only time.
 
     @property
     def n_candidates(self) -> int:
@@ -61,7 +61,9 @@ class Ladder(NamedTuple):
         self, tested: Sample, hypotheses: Hypotheses, open_ended: bool
     ) -> Iterator[Counted]:
         width = width_for(self.thresholds.shape[1], tested.record.n_steps, open_ended=open_ended)
-        return count_each(tested, hypotheses, self.thresholds, width)
+        n_likely = self.n_candidates if self.n_likely is None else self.n_likely
+        for part in self.thresholds[:n_likely], self.thresholds[n_likely:]:
+            yield from count_each(tested, hypotheses, part, width)
 
 
 class Suffixes(NamedTuple):
@@ -115,7 +117,7 @@ class Method:
     # Of delta, for one threshold at all steps, which all rows test. It has all without `propose`.
     single_share: Callable[[int, Hypotheses, float], float] = nothing
     most_rows: int = 0  # That are copied into `Screening.record`.
-    condense: Condenser | None = None
+    reads_bins: bool = False
     # The places in `Screening.record` whose labels it wants next. By default, all that can matter.
     ask: Callable[[Screening], Array] = all_that_can_lose
     splitter: Splitter = field(default_factory=Splitter)
@@ -125,14 +127,17 @@ class Method:
 
 def copied(screened: Sample, most_rows: int) -> Record:
     """Up to `most_rows` of the rows, without a trace of any other."""
-    record = select_rows(screened.record, screened.rows[evenly_spaced(len(screened), most_rows)])
+    rows = screened.rows[evenly_spaced(len(screened), most_rows)]
     # Names such as 0, 1, 2 would tell the rows' places, and the rest would tell of other rows.
-    record = replaced(record, groups=None, asked=False)
+    record = select_rows(screened.record, rows, without=["groups"])
+    own: dict[str, Any] = {"asked": False}
     for name in "unlabelled", "ungraded":
-        if not np.any(getattr(record, name)):
-            record = replaced(record, **{name: None})
-    costs = {name: getattr(record, name) for name in COSTS}
-    return replaced(record, **{name: a if a is None else a.copy() for name, a in costs.items()})
+        if (missing := getattr(record, name)) is not None and not missing.any():
+            own[name] = None
+    for name in COSTS:
+        if (costs := getattr(record, name)) is not None:
+            own[name] = costs.copy()
+    return replaced(record, **own)
 
 
 def cropped(screened: Sample) -> Sample:
@@ -141,22 +146,6 @@ def cropped(screened: Sample) -> Sample:
         return screened
     longest = int(lengths_of(screened.record, screened.rows).max(initial=1))
     return replace(screened, record=first_steps(screened.record, longest))
-
-
-def condensed(screened: Sample, risk: RiskName, condense: Callable[[Block], Block]) -> Block:
-    """All rows, condensed block by block, so that a full copy of them never exists."""
-    first = condense(next(screened.part(slice(1)).blocks(risk)))
-    stack = Block(*(np.empty((len(screened), *a.shape[1:]), a.dtype, order="F") for a in first))
-
-    def fill(part: slice) -> None:
-        start = part.start
-        for block in map(condense, screened.part(part).blocks(risk)):
-            for whole, piece in zip(stack, block, strict=True):
-                whole[start : start + len(piece)] = piece
-            start += len(block.lengths)
-
-    screened.in_parts(fill)
-    return stack
 
 
 def vetted(proposals: Sequence[Proposal], n_steps: int | None) -> Iterator[Proposal]:
@@ -176,4 +165,4 @@ def vetted(proposals: Sequence[Proposal], n_steps: int | None) -> Iterator[Propo
             first, last = min(proposal.first, width - 2), max(proposal.last, 0)
             yield Suffixes(thresholds, first, last, share, proposal.scorer)
         else:
-            yield Ladder(thresholds, share, proposal.scorer)
+            yield Ladder(thresholds, share, proposal.scorer, proposal.n_likely)

@@ -9,7 +9,7 @@ the confidences, which is the same for every order of the rows.
 import numpy as np
 
 from etcstat._base.arrays import Array
-from etcstat._data.record import Groups, Record, evenly_spaced, select_rows
+from etcstat._data.record import Groups, Record, evenly_spaced
 from etcstat._data.repeats import fingerprints, share_rows
 from etcstat._guarantee.sample import Sample
 
@@ -32,13 +32,13 @@ class Splitter:
         """`size` screening rows, and the test rows."""
         screens, rng = np.zeros(len(sample), bool), self._generator(sample.record, rng)
         screens[rng.choice(len(sample), size, replace=False, shuffle=False)] = True
-        screened = self._for_proposer(np.flatnonzero(screens), rng)
-        return sample.part(screened), sample.part(np.flatnonzero(~screens))
+        screened = self._for_proposer(screens.nonzero()[0], rng)
+        return sample.part(screened), sample.part((~screens).nonzero()[0])
 
     def is_fixed(self, record: Record) -> bool:
         """Whether one seed picks the same few sets of positions from all records like this one."""
-        inspected = select_rows(record, evenly_spaced(len(record), INSPECTED_ROWS))
-        return len(np.unique(_row_hashes(inspected))) < FEWEST_DISTINCT
+        inspected = evenly_spaced(len(record), INSPECTED_ROWS)
+        return len(np.unique(_row_hashes(record, inspected))) < FEWEST_DISTINCT
 
     def _generator(self, record: Record, rng: np.random.Generator) -> np.random.Generator:
         return np.random.default_rng([int(rng.integers(2**63)), digest(record)])
@@ -69,16 +69,16 @@ class PaperSplitter(Splitter):
 def digest(record: Record) -> int:
     """It leaves out labels and losses, so that the split stays put while they arrive."""
     parts = (slice(start, start + HASHED_ROWS) for start in range(0, len(record), HASHED_ROWS))
-    return sum(int(_row_hashes(select_rows(record, rows)).sum()) for rows in parts) % 2**64
+    return sum(int(_row_hashes(record, rows).sum()) for rows in parts) % 2**64
 
 
-def _row_hashes(record: Record) -> Array:
+def _row_hashes(record: Record, rows: Array | slice) -> Array:
     """Of each row's confidence at the first, middle and last step that could cut it short."""
     if record.lengths is None:
         last = max(record.n_steps - 2, 0)
-        return fingerprints(record.confidence[:, [0, last // 2, last]])
-    steps = np.maximum(record.lengths[:, None] - 2, 0) * np.arange(3) // 2
-    return fingerprints(np.take_along_axis(record.confidence, steps, axis=1))
+        return fingerprints(record.confidence[rows].T[[0, last // 2, last]].T)
+    steps = np.maximum(record.lengths[rows, None] - 2, 0) * np.arange(3) // 2
+    return fingerprints(np.take_along_axis(record.confidence[rows], steps, axis=1))
 
 
 def check_disjoint(screening: Record, traces: Record) -> None:

@@ -88,7 +88,11 @@ class Walk:
 
 
 def walk(
-    candidates: Iterable[Counted], tested: Sample, hypotheses: Hypotheses, level: float
+    candidates: Iterable[Counted],
+    tested: Sample,
+    hypotheses: Hypotheses,
+    level: float,
+    n_screening: int = 0,
 ) -> Walk:
     """Test the candidates in order, and stop for good at the first that fails any claim."""
     n_passed, last_passed, first_failed = 0, None, None
@@ -103,7 +107,9 @@ def walk(
         if stop < len(fails):
             first_failed = batch.select(slice(stop, stop + 1))
             break
-    return Walk(tested, hypotheses, level, n_passed, last_passed, first_failed)
+    return Walk(
+        tested, hypotheses, level, n_passed, last_passed, first_failed, n_screening=n_screening
+    )
 
 
 def fails_claim(hypothesis: Hypothesis, thresholds: Array, sums: Sums, level: float) -> Array:
@@ -111,7 +117,7 @@ def fails_claim(hypothesis: Hypothesis, thresholds: Array, sums: Sums, level: fl
     promised = promised_columns(thresholds, hypothesis.control, sums.n.shape[1])
     fails = np.zeros(promised.shape, bool)
     fails[promised] = ~hypothesis.test.passes_cached(sums.at(promised), hypothesis.alpha, level)
-    return np.any(fails, axis=1)
+    return np.asarray(fails.any(axis=1))
 
 
 def walk_single(tested: Sample, hypotheses: Hypotheses, level: float, grid: Array | None) -> Walk:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -11,17 +12,18 @@ import numpy as np
 from etcstat._base.arrays import Array, show
 from etcstat._base.jit import kernel
 from etcstat._data.record import Groups, Record, lengths_of, replaced, select_rows
-from etcstat._guarantee.counting import OVERALL
+from etcstat._guarantee.counting import promised_columns, share_read
 from etcstat._guarantee.losses import losses_of
 from etcstat._guarantee.procedure import Candidate
 from etcstat._guarantee.risks import Hypotheses
-from etcstat._guarantee.sample import Sample
-from etcstat._measure.estimates import group_weights, ratio
+from etcstat._guarantee.sample import Sample, spread_over
+from etcstat._measure.estimates import group_weights
 
 ROUNDING = 1e-12  # A risk of exactly alpha is no violation, however its sum was rounded.
 FIRST_BATCHES, MAX_BATCHES = 8, 64  # Each takes a copy of the population to its worker.
 # A started batch cannot be cancelled, so this is what keeps Ctrl-C prompt.
 BATCH_SECONDS = 1.0
+SPELL_SECONDS = 0.01
 
 Sampler: TypeAlias = Callable[[np.random.Generator, int], Any]
 
@@ -63,14 +65,19 @@ class Study:
         population = self.population
         groups = None if population.groups is None else Groups(population.groups)
         truth = Truth(population if self.target is None else self.target, self.hypotheses)
-        for index in indices:
-            rng = np.random.default_rng([self.entropy, index])
-            try:
-                rules = self.calibrate(self._draw(groups, index, rng), rng)
-            except Exception as error:
-                error.add_note(f"This happened in trial {index} of the study, counting from 0.")
-                raise
-            yield self._judged(index, rules, truth)
+        # Trials take turns in spells, so that each stage finds its code and data in the cache.
+        done, spell = 0, 1
+        while now := indices[done : done + spell]:
+            started = time.monotonic()
+            generators = [np.random.default_rng([self.entropy, index]) for index in now]
+            samples = [
+                _in_trial(i, self._draw, groups, i, rng)
+                for i, rng in zip(now, generators, strict=True)
+            ]
+            returned = list(map(_in_trial, now, repeat(self.calibrate), samples, generators))
+            yield from list(map(self._judged, now, returned, repeat(truth)))
+            is_quick = time.monotonic() < started + SPELL_SECONDS
+            done, spell = done + spell, 2 * spell if is_quick else max(spell // 2, 1)
 
     def _judged(self, index: int, returned: Rules, truth: "Truth") -> Trial:
         rules, alphas, own_alphas = returned
@@ -101,6 +108,14 @@ class Study:
         return replaced(select_rows(self.population, groups.rows_of(chosen)), groups=names)
 
 
+def _in_trial(index: int, function: Callable[..., Any], *arguments: Any) -> Any:
+    try:
+        return function(*arguments)
+    except Exception as error:
+        error.add_note(f"This happened in trial {index} of the study, counting from 0.")
+        raise
+
+
 def _as_sample(drawn: Any, size: int) -> Array:
     rows = np.asarray(drawn)
     is_list = rows.ndim == 1 and rows.size > 0 and rows.dtype.kind in "iu"
@@ -117,6 +132,7 @@ class Truth:
 
     def __init__(self, population: Record, hypotheses: Hypotheses) -> None:
         self._sample, self._lengths = Sample.of(population), lengths_of(population)
+        self._by_step = np.ascontiguousarray(population.confidence.T[:-1])
         weights = group_weights(population)
         self._weights = np.ones(len(population)) if weights is None else weights
 
@@ -127,34 +143,52 @@ class Truth:
             (losses[risk], self._weights if mask is None else self._weights * mask)
             for risk, mask in zip(risks, masks, strict=True)
         ]
-        self._is_marginal = np.array([one.control == "marginal" for one in hypotheses])
+        stops = np.zeros(population.n_steps)
+        self._is_promised = np.array(
+            [promised_columns(stops, h.control, len(stops)) for h in hypotheses]
+        )
 
     def of(self, rule: Candidate) -> tuple[Array, float, float]:
         """The (claims, T) accumulated risks, NaN where none is promised; the time and cost used."""
-        sample = self._sample.scored_by(rule.scorer)
-        times = sample.halt_times(rule.thresholds)
-        sums = np.zeros((len(self._claims), 2, self._sample.record.n_steps))
-        for (losses, weights), by_column in zip(self._claims, sums, strict=True):
-            add_halts(times, self._lengths, losses, weights, by_column)
-        risks = ratio(*sums.cumsum(axis=-1).swapaxes(0, 1))
-        risks[self._is_marginal, :OVERALL] = np.nan
-        if sample.record.cost is not None:
-            return risks, *sample.time_and_cost(rule.thresholds, times, self._weights)
-        time_used = (times / self._lengths * self._weights).sum() / self._weights.sum()
-        return risks, float(time_used), np.nan
+        sample, n_steps = self._sample.scored_by(rule.scorer), self._sample.record.n_steps
+        if rule.scorer is None:
+            times = self._lengths.copy()
+            shorten_by_step(self._by_step, spread_over(rule.thresholds, n_steps), times)
+        else:
+            times = sample.halt_times(rule.thresholds)
+        sums = np.zeros((2, len(self._claims), n_steps))
+        for claim, (losses, weights) in enumerate(self._claims):
+            add_halts(times, self._lengths, losses, weights, sums[0, claim], sums[1, claim])
+        lost, halts = sums.cumsum(axis=-1)
+        risks = lost / np.where(self._is_promised & (halts > 0), halts, np.nan)
+        if (share := share_read(sample.record, halts[0])) is not None:
+            return risks, float(share), np.nan
+        time_used, cost_used = sample.time_and_cost(rule.thresholds, times, self._weights)
+        return risks, time_used, np.nan if sample.record.cost is None else cost_used
 
 
 @kernel
-def add_halts(times: Array, lengths: Array, losses: Array, weights: Array, sums: Array) -> None:
+def shorten_by_step(confidence: Array, thresholds: Array, times: Array) -> None:
+    """Lower `times`, which holds the lengths, to the halt times. `confidence` is (T - 1, n)."""
+    for step in range(len(confidence)):
+        scores, threshold = confidence[step], thresholds[step]
+        for row in range(len(times) if threshold < np.inf else 0):
+            times[row] = min(times[row], step + 1 if scores[row] >= threshold else times[row])
+
+
+@kernel
+def add_halts(
+    times: Array, lengths: Array, losses: Array, weights: Array, lost: Array, halts: Array
+) -> None:
     """Add each row's weighted loss, and its weight, to the first column that covers it.
 
-    `losses` is (n, T), `sums` is (2, T), and the others are (n,).
+    `losses` is (n, T), `lost` and `halts` are (T,), and the others are (n,).
     """
     for row in range(len(times)):
         step = times[row] - 1
-        column = np.uint64(step if times[row] < lengths[row] else sums.shape[1] - 1)
-        sums[0, column] += losses[row, np.uint64(step)] * weights[row]
-        sums[1, column] += weights[row]
+        column = np.uint64(step if times[row] < lengths[row] else len(halts) - 1)
+        lost[column] += losses[row, np.uint64(step)] * weights[row]
+        halts[column] += weights[row]
 
 
 def spread(study: Study, trials: int, executor: Executor) -> Generator[Trial, None, None]:

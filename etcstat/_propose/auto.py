@@ -36,6 +36,10 @@ SINGLE_SHARES = ((2.5, 1.0), (10, 0.6), (1000, 0.3), (math.inf, 0.0))
 # Asking for screening labels: the multiple of alpha to ask at, and the size of a first batch.
 BOLDNESS, BOLDNESS_WITH_GAINS, FIRST_LABELS = 2.0, 1.3, 20
 
+# These two safeties only save time. A candidate is no use if the next is certain to pass, and is
+# seldom reached if it is hopeless.
+CERTAIN, HOPELESS = 8.0, -2.5
+
 WORTH_NAMING = 0.1  # The least share of the whole cost that an option must save in addition.
 MORE_ROWS = 4
 
@@ -67,8 +71,12 @@ def propose(screening: Screening) -> list[Ladder]:
     thresholds = binned.thresholds(candidates.cuts)
     if screening.open_ended and are_marginal(screening.hypotheses):
         thresholds[:, -1] = thresholds[:, -2]  # For sequences longer than any screening row.
-    is_new = np.append(True, (thresholds[1:] != thresholds[:-1]).any(axis=1))[: len(thresholds)]
-    return [Ladder(thresholds[is_new])]
+    is_kept = np.ones(len(thresholds), bool)
+    is_kept[1:] = (thresholds[1:] != thresholds[:-1]).any(axis=1)
+    if not are_marginal(screening.hypotheses):  # Their rungs' safeties are only interpolated.
+        is_kept[1:-1] &= candidates.safety[2:] < CERTAIN
+    n_likely = int(np.count_nonzero(candidates.safety[is_kept] > HOPELESS)) + 1
+    return [Ladder(thresholds[is_kept], n_likely=n_likely)]
 
 
 def ask(screening: Screening) -> Array:

@@ -35,7 +35,7 @@ def frontier_method(method: Method) -> Method:
         propose=partial(_propose_points, method),
         n_screening=method.n_screening if method.propose else _few_rows,
         most_rows=MOST_ROWS,
-        condense=method.condense if method.propose else None,
+        reads_bins=method.reads_bins and method.propose is not None,
     )
 
 

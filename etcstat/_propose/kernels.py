@@ -164,6 +164,8 @@ def raise_until_safe(
     n_rows = bins.shape[1]
     running, above = np.zeros(n_rows, np.uint32), np.zeros(n_rows, np.uint32)
     for index in range(len(vectors)):
+        if least_safeties[index] == -np.inf:
+            continue
         for row in range(n_rows):
             running[row] = row
         n_running, halts, lost, squared = n_rows, 0.0, 0.0, 0.0

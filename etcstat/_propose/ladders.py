@@ -17,6 +17,7 @@ FIRST_PRICE, HIGHEST_PRICE = 1 / 16, 1e15  # For losses of alpha, and for a whol
 
 # Which steps earn their probes depends on the rows that the earlier ones stop, so it takes rounds.
 ROUNDS = 3
+_FIRST_WHOLE = np.zeros((1, 2), np.int64)
 _NO_PRICES, _NO_REACH = np.zeros((0, 0), np.float32), np.zeros(0, np.int64)
 
 # Marginal control: these multiples of the balancing price, and so many rungs between their cuts.
@@ -63,7 +64,7 @@ def ladder(screening: Screening, binned: Binned) -> Candidates:
     vectors = np.repeat(_priced_cuts(binned, smooth, CONDITIONAL_FACTORS), len(SAFETIES), axis=0)
     for outlook in smooth:
         if outlook.conditional:
-            outlook.raise_until_safe(vectors, np.resize(SAFETIES, len(vectors)))
+            outlook.raise_until_safe(vectors, np.tile(SAFETIES, len(CONDITIONAL_FACTORS)))
     pool = _suffixes(binned.snapped(vectors), binned, smooth)
     if binned.n_scores[-1] < binned.n_scores[0]:  # Steps that few rows reach must share thresholds.
         flat = _suffixes(binned.flat_cuts(FLAT_THRESHOLDS), binned, outlooks(FLAT_SMOOTHING))
@@ -121,6 +122,8 @@ def _scores(
     spent = scores[0][2]
     if binned.prices is not None:
         spent = spent + kernels.probes_paid(binned.bins, binned.prices, vectors, suffixes, NEVER)
+    if len(safeties) == 1:
+        return safeties[0], spent
     # A soft minimum: two claims that are both near failing are less safe than one.
     return -np.logaddexp.reduce(-2 * np.array(safeties)) / 2, spent
 
@@ -128,6 +131,8 @@ def _scores(
 def _ever_cheaper(pool: Candidates) -> Candidates:
     """From the safest on, those that are clearly cheaper than all before them, and than 1."""
     order = np.lexsort((pool.spent, -pool.safety))
+    spent = pool.spent[order]
+    order = order[spent == np.minimum.accumulate(spent)]  # No other can be kept.
     kept, last = [], np.inf
     for index, cost in zip(order.tolist(), pool.spent[order].tolist(), strict=True):
         if cost < min(last * (1 - LEAST_GAIN), 1):
@@ -147,7 +152,7 @@ def _priced_cuts(
     for move in MOVES:
         cuts = _cheapest(binned, _penalties(outlooks, prices), 1.0)[None]
         for index, outlook in enumerate(outlooks):
-            is_safe = outlook.score(cuts, _each_whole(cuts))[1, 0] >= 0
+            is_safe = outlook.score(cuts, _FIRST_WHOLE)[1, 0] >= 0
             prices[index] *= 2 ** (-move if is_safe else move)
 
     penalties = _penalties(outlooks, prices)

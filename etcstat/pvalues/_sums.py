@@ -37,7 +37,7 @@ class Sums(NamedTuple):
         return cls(n, losses, gains, losses + gains)
 
     def at(self, index: Any) -> "Sums":
-        return Sums(*(field[index] for field in self))
+        return Sums._make([field[index] for field in self])
 
 
 def unsigned_sums(loss_sum: ArrayLike, n: ArrayLike, *, whole: bool, **levels: Array) -> Sums:

@@ -95,7 +95,7 @@ def test_least_scores(sample, lowest, size):
 
 def bins_by_step(sample, grid, steps):
     bins, losses, _ = binned_rows(sample, grid)
-    return bins.T[steps], losses.T[steps]
+    return bins[steps], losses[steps]
 
 
 @given(

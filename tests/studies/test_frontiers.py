@@ -101,6 +101,7 @@ def promising(alpha):
 
 def test_each_point_is_held_to_its_own_alpha():
     def study(*rules, **options):
+        options |= {"delta": 0.2}
         return check_coverage(NO_SLACK, n=5, trials=2, calibrator=lambda _: rules, **options)
 
     assert study(promising(0.3), promising(0.11), alpha=0.01).violations == 0

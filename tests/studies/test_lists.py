@@ -40,8 +40,9 @@ def hostile(seed):
 
     def propose(screening):
         record = screening.record
-        for array in (record.confidence, record.predictions, *(screening.condensed or ())):
+        for array in (record.confidence, record.predictions, *(screening.bins or ())):
             owner = array if array.base is None else array.base
+            owner.setflags(write=True)
             owner[...] = 0
         proposals = []
         for share in rng.choice([1, 1, 1, 50, 0, -3, np.nan, INF], 6):
