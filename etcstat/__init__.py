@@ -13,33 +13,40 @@ from etcstat._base import version as _version
 __version__ = _version.VERSION
 
 if TYPE_CHECKING:
-    import etcstat.plot as plot  # noqa: F401
     from etcstat import bounds, datasets, pvalues, scores, synthetic
+    from etcstat import plot as plot
+    from etcstat._measure.estimates import Estimate, Interval
     from etcstat.calibration import calibrate, certify, least_alpha
     from etcstat.certificate import Certificate, Evidence
-    from etcstat.coverage import Coverage, check_coverage
+    from etcstat.coverage import Calibrator, Coverage, check_coverage
     from etcstat.evaluation import Evaluation, evaluate
     from etcstat.labelling import rows_to_label
     from etcstat.monitor import Monitor
     from etcstat.planning import halts_needed
     from etcstat.recording import record
     from etcstat.rule import Claim, Promise, StoppingRule
-    from etcstat.streams import Halt
+    from etcstat.streams import Batch, Halt, Stream
     from etcstat.traces import Traces
-    from etcstat.tradeoff import Frontier, frontier
+    from etcstat.tradeoff import FixedStep, Frontier, frontier
 
 # `plot` is left out so that `from etcstat import *` works without Matplotlib.
 __all__ = [
+    "Batch",
+    "Calibrator",
     "Certificate",
     "Claim",
     "Coverage",
+    "Estimate",
     "Evaluation",
     "Evidence",
+    "FixedStep",
     "Frontier",
     "Halt",
+    "Interval",
     "Monitor",
     "Promise",
     "StoppingRule",
+    "Stream",
     "Traces",
     "bounds",
     "calibrate",
@@ -60,16 +67,22 @@ __all__ = [
 # Names load on first use, so that applying a rule imports neither Numba nor SciPy.
 _SUBMODULES = ("bounds", "datasets", "plot", "pvalues", "scores", "synthetic")
 _HOMES = {
+    "Batch": "streams",
+    "Calibrator": "coverage",
     "Certificate": "certificate",
     "Claim": "rule",
     "Coverage": "coverage",
+    "Estimate": "_measure.estimates",
     "Evaluation": "evaluation",
     "Evidence": "certificate",
+    "FixedStep": "tradeoff",
     "Frontier": "tradeoff",
     "Halt": "streams",
+    "Interval": "_measure.estimates",
     "Monitor": "monitor",
     "Promise": "rule",
     "StoppingRule": "rule",
+    "Stream": "streams",
     "Traces": "traces",
     "calibrate": "calibration",
     "certify": "calibration",
@@ -83,13 +96,17 @@ _HOMES = {
 }
 
 
-def __getattr__(name: str) -> Any:
+def _load(name: str) -> Any:
     if name in _SUBMODULES:
         return import_module(f"etcstat.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'etcstat' has no attribute {name!r}")
     globals()[name] = getattr(import_module(f"etcstat.{_HOMES[name]}"), name)
     return globals()[name]
+
+
+if not TYPE_CHECKING:  # A type checker would take every misspelt name for one of its results.
+    __getattr__ = _load
 
 
 def __dir__() -> list[str]:

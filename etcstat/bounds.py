@@ -9,10 +9,11 @@ chance of at most `delta`. It is 1 if no `alpha` passes, as with no sequences. I
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, overload
 
 from numpy.typing import ArrayLike
 
+from etcstat._base.arrays import Array, Number
 from etcstat.pvalues._significance import (
     AdaptiveTest,
     BettingTest,
@@ -26,6 +27,10 @@ from etcstat.pvalues._sums import as_shares, signed_sums, sums_with_squares, uns
 __all__ = ["adaptive", "betting", "binomial", "hoeffding_bentkus", "trinomial", "unconditional"]
 
 
+@overload
+def binomial(loss_sum: Number, n: Number, delta: Number) -> float: ...
+@overload
+def binomial(loss_sum: ArrayLike, n: ArrayLike, delta: ArrayLike) -> Array: ...
 def binomial(loss_sum: ArrayLike, n: ArrayLike, delta: ArrayLike) -> Any:
     """The exact bound of Clopper and Pearson, for losses that are 0 or 1.
 
@@ -49,6 +54,10 @@ def binomial(loss_sum: ArrayLike, n: ArrayLike, delta: ArrayLike) -> Any:
     return BinomialTest().upper_bound(sums, delta)[()]
 
 
+@overload
+def hoeffding_bentkus(loss_sum: Number, n: Number, delta: Number) -> float: ...
+@overload
+def hoeffding_bentkus(loss_sum: ArrayLike, n: ArrayLike, delta: ArrayLike) -> Array: ...
 def hoeffding_bentkus(loss_sum: ArrayLike, n: ArrayLike, delta: ArrayLike) -> Any:
     """A bound for losses anywhere in [0, 1], from their sum alone.
 
@@ -65,6 +74,19 @@ def hoeffding_bentkus(loss_sum: ArrayLike, n: ArrayLike, delta: ArrayLike) -> An
     return HoeffdingBentkusTest().upper_bound(sums, delta)[()]
 
 
+@overload
+def adaptive(
+    loss_sum: Number, square_sum: Number, n: Number, delta: Number, *, gain_sum: Number | None = ...
+) -> float: ...
+@overload
+def adaptive(
+    loss_sum: ArrayLike,
+    square_sum: ArrayLike,
+    n: ArrayLike,
+    delta: ArrayLike,
+    *,
+    gain_sum: ArrayLike | None = ...,
+) -> Array: ...
 def adaptive(
     loss_sum: ArrayLike,
     square_sum: ArrayLike,
@@ -88,6 +110,10 @@ def adaptive(
     return AdaptiveTest(signed=gain_sum is not None).upper_bound(sums, delta)[()]
 
 
+@overload
+def unconditional(losses: Number, gains: Number, n: Number, delta: Number) -> float: ...
+@overload
+def unconditional(losses: ArrayLike, gains: ArrayLike, n: ArrayLike, delta: ArrayLike) -> Array: ...
 def unconditional(losses: ArrayLike, gains: ArrayLike, n: ArrayLike, delta: ArrayLike) -> Any:
     """The sharpest bound here for losses in {-1, 0, 1}.
 
@@ -109,6 +135,10 @@ def unconditional(losses: ArrayLike, gains: ArrayLike, n: ArrayLike, delta: Arra
     return UnconditionalTest().upper_bound(sums, delta)[()]
 
 
+@overload
+def trinomial(losses: Number, gains: Number, n: Number, delta: Number) -> float: ...
+@overload
+def trinomial(losses: ArrayLike, gains: ArrayLike, n: ArrayLike, delta: ArrayLike) -> Array: ...
 def trinomial(losses: ArrayLike, gains: ArrayLike, n: ArrayLike, delta: ArrayLike) -> Any:
     """The bound from `pvalues.trinomial`. The parameters are those of `unconditional`.
 
@@ -123,6 +153,10 @@ def trinomial(losses: ArrayLike, gains: ArrayLike, n: ArrayLike, delta: ArrayLik
     return TrinomialTest().upper_bound(sums, delta)[()]
 
 
+@overload
+def betting(losses: Number, gains: Number, n: Number, delta: Number) -> float: ...
+@overload
+def betting(losses: ArrayLike, gains: ArrayLike, n: ArrayLike, delta: ArrayLike) -> Array: ...
 def betting(losses: ArrayLike, gains: ArrayLike, n: ArrayLike, delta: ArrayLike) -> Any:
     """The bound from `pvalues.betting`. The parameters are those of `unconditional`.
 

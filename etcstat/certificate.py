@@ -238,7 +238,7 @@ class Certificate:
         """What kept the rule from stopping earlier, and whether that asks for more rows."""
         if notes.failed:
             limit = limit_of(notes.failed)
-            text = words.failure(limit, self.promise, self.n_lists, notes)
+            text = words.failure(limit, self.promise, notes)
             if not self.promise.also or (more := notes.rows_wanted(limit.number)) is None:
                 return text, False
             return f"{text} {words.rows_wanted(more, limit.claim, self.promise)}", more < np.inf

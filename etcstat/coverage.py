@@ -9,7 +9,7 @@ from concurrent.futures import Executor
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 import numpy as np
 
@@ -50,7 +50,16 @@ REFUTATION_LEVEL = 0.001
 MAX_TRIALS = 10_000_000
 
 Result = StoppingRule | Certificate
-Calibrator = Callable[..., Result | Iterable[Result]]  # From traces, and perhaps `rng`.
+
+
+class RandomisedCalibrator(Protocol):
+    def __call__(
+        self, traces: Traces, /, *, rng: np.random.Generator
+    ) -> Result | Iterable[Result]: ...
+
+
+#: What `check_coverage` studies: a function of the traces, and optionally of ``rng``.
+Calibrator: TypeAlias = Callable[[Traces], Result | Iterable[Result]] | RandomisedCalibrator
 
 # The keys of `Coverage.to_row` that a study chooses. The others are its outcome.
 SETTINGS = (
@@ -129,7 +138,7 @@ class Coverage:
     violations: int
     violations_by_claim: Array
     violation_rate: float
-    interval: Interval
+    interval: Interval[float]
     pvalue: float
     refuted: bool
     violations_by_step: Array
@@ -354,7 +363,7 @@ def _frontier_rules(procedure: Procedure, traces: Traces, rng: np.random.Generat
 
 
 def _users_rules(
-    calibrator: Calibrator,
+    calibrator: Callable[..., Result | Iterable[Result]],
     takes_rng: bool,
     procedure: Procedure,
     alpha: float | None,

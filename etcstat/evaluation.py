@@ -105,10 +105,10 @@ class Evaluation:
     accumulated_risk: Array
     accumulated_halts: Array
     level: float
-    risk_interval: Interval
-    accumulated_risk_interval: Interval
+    risk_interval: Interval[float]
+    accumulated_risk_interval: Interval[Array]
     gap: float | None = None
-    gap_interval: Interval | None = None
+    gap_interval: Interval[float] | None = None
     accumulated_gap: Array | None = None
     full_accuracy: float | None = None
     early_accuracy: float | None = None
@@ -345,7 +345,7 @@ def _gaps(outcomes: Outcomes) -> Totals | None:
     return Totals(sums, outcomes.n_rows(), risk_of(record, "gap"))
 
 
-def _overall_interval(totals: Totals | None, level: float) -> Interval | None:
+def _overall_interval(totals: Totals | None, level: float) -> Interval[float] | None:
     return None if totals is None else totals.overall(level).interval
 
 

@@ -1,4 +1,4 @@
-"""Watch a deployed rule for a risk above its promise. docs/monitoring.md has the proof."""
+"""Watch a deployed rule for a risk above its promise. docs/betting.md has the proof."""
 
 from __future__ import annotations
 

@@ -49,8 +49,8 @@ def accumulated_risk(
     """The risk among the sequences stopped by each step, with `alpha` marked.
 
     One evaluation is drawn with its confidence interval. A list of them, one for each split, is
-    drawn as their mean and a band from the 10th to the 90th percentile, over the splits that have
-    a halt by that step. `alpha` is by default the one that the rules promise.
+    drawn as their mean and a band from the 10th to the 90th percentile, at the steps by which at
+    least half of them have a halt. `alpha` is by default the one that the rules promise.
     """
     series = _series(evaluations, "evaluations", Evaluation)
     everything = [result for results in series.values() for result in results]
@@ -59,7 +59,7 @@ def accumulated_risk(
     ax = _axes(ax, steps_on_x=True)
     for label, results in series.items():
         risks = _stacked([result.accumulated_risk for result in results])
-        steps = np.flatnonzero(~np.isnan(risks).all(axis=0))
+        steps = np.flatnonzero(np.isnan(risks).mean(axis=0) <= 0.5)
         if len(results) == 1:
             low, high = (end[steps] for end in results[0].accumulated_risk_interval)
         else:

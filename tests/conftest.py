@@ -5,6 +5,7 @@ from hypothesis import HealthCheck, settings
 import etcstat
 from tests.helpers import SHARED
 
+collect_ignore = ["typed.py"]  # It is for mypy, and has mistakes on purpose.
 matplotlib.use("Agg")
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck

@@ -20,6 +20,10 @@ def lines(text):
     return [line.rstrip() for line in text.splitlines()]
 
 
+def without_numbers(text):
+    return re.sub(r"\d[\d,.]*", "#", text).split()
+
+
 @pytest.mark.parametrize("page", [p for p in PAGES if "```python" in read(p)], ids=lambda p: p.name)
 def test_examples(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
@@ -29,6 +33,8 @@ def test_examples(page, tmp_path, monkeypatch, capsys):
             exec(compile(text, page.name, "exec"), namespace)
         elif language == "text":
             assert lines(capsys.readouterr().out) == lines(text)
+        elif language == "output":  # Its numbers move with any change to the proposer.
+            assert without_numbers(capsys.readouterr().out) == without_numbers(text)
     pyplot.close("all")
     assert capsys.readouterr().out == ""
 
@@ -43,8 +49,8 @@ def test_links():
                 assert anchor in [re.sub(r"[^\w -]", "", t).replace(" ", "-") for t in titles]
 
 
-def test_every_public_name_is_in_the_reference():
-    text = read(ROOT / "docs" / "reference.md") + read(ROOT / "docs" / "coverage.md")
-    modules = etcstat, etcstat.pvalues, etcstat.scores, etcstat.plot, etcstat.datasets
-    names = {*etcstat.synthetic.NAMES, *(name for module in modules for name in module.__all__)}
-    assert names - set(re.findall(r"\w+", text)) == set()
+def test_every_page_is_in_the_site_and_on_its_front_page():
+    listed = " ".join(map(read, ROOT.glob("docs/*.rst"))).split()
+    for page in set(PAGES[1:]) - {ROOT / "docs" / "index.md"}:
+        assert page.stem in [*listed, "tutorial"]
+        assert f"({page.name})" in read(ROOT / "docs" / "index.md")

@@ -22,9 +22,9 @@ CONFIDENCES = [-INF, 0.1, 0.5, 0.7, 0.9, INF]
 
 
 def load_port():
-    page = (ROOT / "docs" / "live.md").read_text()
+    page = (ROOT / "docs" / "formats.md").read_text()
     namespace = {"np": np}
-    for block in re.findall(r"```python\n((?:def |import re).*?)```", page, re.DOTALL):
+    for block in re.findall(r"```python\n((?:import numpy|import re).*?)```", page, re.DOTALL):
         exec(block, namespace)
     return namespace["should_stop"], namespace["learned_score"]
 

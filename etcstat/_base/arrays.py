@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+Number: TypeAlias = float | np.number[Any]
 
 CHUNK_CELLS = 2**19
 

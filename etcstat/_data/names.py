@@ -74,7 +74,7 @@ def key(value: Any, *, among_text: bool = False) -> Any:
     """What is the same for every spelling and type that a name can take on its way through a file.
 
     It is None for a missing one. Two texts are told apart more finely, with `among_text`, since
-    "3.10", "007" and "NA" may be codes. docs/live.md has the rest of this in a portable form.
+    "3.10", "007" and "NA" may be codes. docs/formats.md has the rest in a portable form.
     """
     name = as_name(value)
     if isinstance(name, str):

@@ -1,6 +1,6 @@
 """Fit a scorer to screening rows: the log odds that stopping now is safe.
 
-docs/learned.md explains the model. It starts from the confidence's rank, and shrinks towards it.
+docs/methods.md explains the model. It starts from the confidence's rank, and shrinks towards it.
 """
 
 from collections import Counter

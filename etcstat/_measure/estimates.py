@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -29,11 +29,14 @@ TOLERANCE = 3 * GUESS_ERROR  # A good guess then needs no search.
 FEWEST_SEARCHED = 10
 
 
-class Interval(NamedTuple):
+End = TypeVar("End")
+
+
+class Interval(NamedTuple, Generic[End]):
     """The ends of a confidence interval: two numbers, or two arrays with one for each step."""
 
-    low: Any
-    high: Any
+    low: End
+    high: End
 
 
 @dataclass(frozen=True)
@@ -52,7 +55,7 @@ class Estimate:
     """
 
     risk: float
-    interval: Interval
+    interval: Interval[float]
     n_sequences: int
     step: int | None = None
 
@@ -60,7 +63,7 @@ class Estimate:
 NO_ESTIMATE = Estimate(math.nan, Interval(math.nan, math.nan), 0)
 
 
-def interval_of(sums: Sums, risk: Risk, level: float) -> Interval:
+def interval_of(sums: Sums, risk: Risk, level: float) -> Interval[Any]:
     """The two-sided interval for a mean loss. NaN where there is no sequence."""
     if not risk.whole:
         return _of_bounded_losses(sums, level, signed=risk.signed)
@@ -72,14 +75,14 @@ def interval_of(sums: Sums, risk: Risk, level: float) -> Interval:
     return Interval(lost.low - gained.high, lost.high - gained.low)
 
 
-def clopper_pearson(k: Any, n: Any, level: float) -> Interval:
+def clopper_pearson(k: Any, n: Any, level: float) -> Interval[Any]:
     """The exact interval for a share: the binomial bounds on it and on the rest."""
     k, n = np.broadcast_arrays(k, n)
     rest, high = binomial_bound(np.array([np.maximum(n - k, 0), k]), n, (1 - level) / 2, TOLERANCE)
     return _where_defined(1 - rest, high, n)
 
 
-def _of_bounded_losses(sums: Sums, level: float, *, signed: bool) -> Interval:
+def _of_bounded_losses(sums: Sums, level: float, *, signed: bool) -> Interval[Any]:
     """For losses L in [0, 1], or in [-1, 1] if `signed`: adaptive bounds on L and its mirror."""
     n, losses, gains, squares = sums
     if signed:
@@ -97,7 +100,7 @@ def _of_bounded_losses(sums: Sums, level: float, *, signed: bool) -> Interval:
     return _where_defined(2 * centre - of_mirror, high, n)
 
 
-def _where_defined(low: Array, high: Array, n: Any) -> Interval:
+def _where_defined(low: Array, high: Array, n: Any) -> Interval[Any]:
     return Interval(np.where(n > 0, low, np.nan)[()], np.where(n > 0, high, np.nan)[()])
 
 

@@ -1,4 +1,4 @@
-"""The monitor's bets against a promise. docs/monitoring.md has the proof, in the same terms.
+"""The monitor's bets against a promise. docs/betting.md has the proof, in the same terms.
 
 A saved state is only meaningful with these bets and these shares of the capital, so changing any of
 them needs a new format version.

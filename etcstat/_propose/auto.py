@@ -1,6 +1,6 @@
 """The default proposer: rules that spend losses where they save the most, safest first.
 
-docs/earliness.md explains each stage.
+docs/methods.md explains each stage.
 """
 
 import math

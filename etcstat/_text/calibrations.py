@@ -219,13 +219,10 @@ def all_passed(nearest: Limit | None) -> str:
     return text if nearest is None else f"{text} Nearest to failing was {_claim_name(nearest)}."
 
 
-def failure(limit: Limit, promise: Promise, n_lists: int, notes: Notes) -> str:
+def failure(limit: Limit, promise: Promise, notes: Notes) -> str:
     which = f" {_claim_name(limit)}" if promise.also else ""
     order = "next" if notes.passed or notes.too_dear else "first"
-    text = f"The {order} candidate failed{which} {_place(limit)}: {_counts(limit)}."
-    if n_lists > 1 and (share := notes.level / promise.delta) < 1 - 1e-9:
-        text += f" Its list, one of {n_lists}, had {share:.0%} of delta."
-    return text
+    return f"The {order} candidate failed{which} {_place(limit)}: {_counts(limit)}."
 
 
 def rows_wanted(more: float, claim: Claim, promise: Promise) -> str:
@@ -257,10 +254,9 @@ def advice(shortfall: Shortfall | None, promise: Promise, method: str, notes: No
 
 def second_look(promise: Promise) -> str:
     return (
-        f"This look has spent delta. Another, on fresh {_unit(promise)}s or at a size fixed "
-        f"beforehand, makes delta {min(2 * promise.delta, 1):g} in all, and one at a size chosen "
-        "from this result can make it more. To keep one delta over any number of looks, give the "
-        "k-th delta / (k (k + 1)), starting with the first."
+        f"A second look, at a size fixed beforehand or on fresh {_unit(promise)}s, makes delta "
+        f"{min(2 * promise.delta, 1):g} in all, and any other can make it more. To keep one delta, "
+        "give the k-th look delta / (k (k + 1)), from the first on."
     )
 
 

@@ -151,7 +151,7 @@ def broken_on_purpose(*, shifted: bool, sampled: bool) -> str | None:
     return f"This study broke an assumption of the promise on purpose: {' and '.join(causes)}."
 
 
-def violations(count: int, rate: float, interval: Interval) -> str:
+def violations(count: int, rate: float, interval: Interval[float]) -> str:
     return f"{count:,}, or {rate:.2%} (95% interval {interval.low:.2%} to {interval.high:.2%})."
 
 

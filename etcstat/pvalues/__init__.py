@@ -5,10 +5,11 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, overload
 
 from numpy.typing import ArrayLike
 
+from etcstat._base.arrays import Array, Number
 from etcstat.pvalues._betting import adaptive_pvalues, betting_pvalues
 from etcstat.pvalues._binomial import binomial_cdf, critical_counts, hoeffding_bentkus_pvalues
 from etcstat.pvalues._significance import UnconditionalTest
@@ -35,6 +36,10 @@ __all__ = [
 ]
 
 
+@overload
+def binomial(loss_sum: Number, n: Number, alpha: Number) -> float: ...
+@overload
+def binomial(loss_sum: ArrayLike, n: ArrayLike, alpha: ArrayLike) -> Array: ...
 def binomial(loss_sum: ArrayLike, n: ArrayLike, alpha: ArrayLike) -> Any:
     """The exact p-value for losses that are 0 or 1: P(Binomial(n, alpha) <= loss_sum).
 
@@ -58,6 +63,10 @@ def binomial(loss_sum: ArrayLike, n: ArrayLike, alpha: ArrayLike) -> Any:
     return binomial_cdf(sums.loss_sum, sums.n, alpha)[()]
 
 
+@overload
+def hoeffding_bentkus(loss_sum: Number, n: Number, alpha: Number) -> float: ...
+@overload
+def hoeffding_bentkus(loss_sum: ArrayLike, n: ArrayLike, alpha: ArrayLike) -> Array: ...
 def hoeffding_bentkus(loss_sum: ArrayLike, n: ArrayLike, alpha: ArrayLike) -> Any:
     """A p-value for losses anywhere in [0, 1], the smaller of Hoeffding's and Bentkus's bounds.
 
@@ -78,6 +87,19 @@ def hoeffding_bentkus(loss_sum: ArrayLike, n: ArrayLike, alpha: ArrayLike) -> An
     return hoeffding_bentkus_pvalues(sums.loss_sum, sums.n, alpha)[()]
 
 
+@overload
+def adaptive(
+    loss_sum: Number, square_sum: Number, n: Number, alpha: Number, *, gain_sum: Number | None = ...
+) -> float: ...
+@overload
+def adaptive(
+    loss_sum: ArrayLike,
+    square_sum: ArrayLike,
+    n: ArrayLike,
+    alpha: ArrayLike,
+    *,
+    gain_sum: ArrayLike | None = ...,
+) -> Array: ...
 def adaptive(
     loss_sum: ArrayLike,
     square_sum: ArrayLike,
@@ -115,6 +137,14 @@ def adaptive(
     return adaptive_pvalues(sums, alpha, signed=gain_sum is not None)[()]
 
 
+@overload
+def unconditional(
+    losses: Number, gains: Number, n: Number, alpha: Number, *, delta: Number = ...
+) -> float: ...
+@overload
+def unconditional(
+    losses: ArrayLike, gains: ArrayLike, n: ArrayLike, alpha: ArrayLike, *, delta: ArrayLike = ...
+) -> Array: ...
 def unconditional(
     losses: ArrayLike, gains: ArrayLike, n: ArrayLike, alpha: ArrayLike, *, delta: ArrayLike = 0.01
 ) -> Any:
@@ -141,6 +171,10 @@ def unconditional(
     return UnconditionalTest().pvalues(sums, alpha, delta)[()]
 
 
+@overload
+def trinomial(losses: Number, gains: Number, n: Number, alpha: Number) -> float: ...
+@overload
+def trinomial(losses: ArrayLike, gains: ArrayLike, n: ArrayLike, alpha: ArrayLike) -> Array: ...
 def trinomial(losses: ArrayLike, gains: ArrayLike, n: ArrayLike, alpha: ArrayLike) -> Any:
     """A p-value for losses in {-1, 0, 1}, from exact binomial tails of the gains and the losses.
 
@@ -158,6 +192,10 @@ def trinomial(losses: ArrayLike, gains: ArrayLike, n: ArrayLike, alpha: ArrayLik
     return trinomial_pvalues(sums.loss_sum, sums.gain_sum, sums.n, alpha)[()]
 
 
+@overload
+def betting(losses: Number, gains: Number, n: Number, alpha: Number) -> float: ...
+@overload
+def betting(losses: ArrayLike, gains: ArrayLike, n: ArrayLike, alpha: ArrayLike) -> Array: ...
 def betting(losses: ArrayLike, gains: ArrayLike, n: ArrayLike, alpha: ArrayLike) -> Any:
     """A p-value for losses in {-1, 0, 1}: the reciprocal of the mean wealth of fixed bets.
 
@@ -174,6 +212,10 @@ def betting(losses: ArrayLike, gains: ArrayLike, n: ArrayLike, alpha: ArrayLike)
     return betting_pvalues(sums.loss_sum, sums.gain_sum, sums.n, alpha)[()]
 
 
+@overload
+def critical_count(n: Number, alpha: Number, delta: Number) -> int: ...
+@overload
+def critical_count(n: ArrayLike, alpha: ArrayLike, delta: ArrayLike) -> Array: ...
 def critical_count(n: ArrayLike, alpha: ArrayLike, delta: ArrayLike) -> Any:
     """The most losses among `n` whose `binomial` p-value is at most `delta`; -1 if none is.
 
