@@ -5,7 +5,6 @@ import re
 import pytest
 from matplotlib import pyplot
 
-import etcstat
 from tests.helpers import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

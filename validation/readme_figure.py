@@ -19,7 +19,10 @@ def main() -> None:
     }
     figure, ax = pyplot.subplots(figsize=(6.4, 3.6), layout="constrained")
     etcstat.plot.accumulated_risk(results, ax=ax)
-    ax.set(xlabel="Parts of the text read", ylabel="Right answers lost, among\nthe texts stopped so far")
+    ax.set(
+        xlabel="Parts of the text read",
+        ylabel="Right answers lost, among\nthe texts stopped so far",
+    )
     ax.set_ylim(bottom=0)
     ax.yaxis.set_major_formatter("{x:.0%}")
     write_figure(options.out, "accumulated_gap", figure)
