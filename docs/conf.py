@@ -11,7 +11,7 @@ default_role = "py:obj"
 myst_heading_anchors = 3
 
 # The API pages follow each module's __all__.
-autosummary_ignore_module_all, autosummary_imported_members = False, True
+autosummary_ignore_module_all = False
 autodoc_typehints, autodoc_member_order = "none", "bysource"
 numpydoc_show_class_members = False
 

@@ -117,8 +117,8 @@ def test_names_in_a_legend_stay_text(fashion):
 
 
 def test_no_band_is_drawn_at_a_step_that_few_splits_reach():
-    traces = etcstat.synthetic.no_slack(size=100)
-    early, late = (etcstat.StoppingRule([np.inf] * k + [0] * (10 - k)) for k in (0, 4))
-    results = [etcstat.evaluate(rule, traces) for rule in (early, late, late)]
+    traces = synthetic.no_slack(size=100)
+    early, late = (StoppingRule([np.inf] * k + [0] * (10 - k)) for k in (0, 4))
+    results = [evaluate(rule, traces) for rule in (early, late, late)]
     ax = plot.accumulated_risk(results)
     assert ax.lines[0].get_xdata()[0] == ax.collections[0].get_paths()[0].vertices[:, 0].min() == 5

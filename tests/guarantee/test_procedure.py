@@ -34,7 +34,7 @@ def test_the_certificate_gives_the_share_of_the_list_that_won(monkeypatch):
     propose_with(monkeypatch, lambda *_: [Ladder(stop_at(9, 8), 0.6), Ladder(stop_at(3, 1), 0.4)])
     certificate = calibrate(loses_at(1), alpha=0.1, delta=0.1)
     assert certificate.last_passed.level == certificate.first_failed.level == pytest.approx(0.04)
-    assert "of delta" not in words(certificate)
+    assert "of delta" not in " ".join(str(certificate).split())
 
 
 @pytest.mark.filterwarnings("ignore:No sequence loses anything")
