@@ -41,6 +41,8 @@ NAMES = (
 # These need a claim, or have another number of steps.
 MORE_NAMES = ("rare_class", "rare_cohort", "two_steps", "long_tailed_lengths")
 
+__all__ = ["MORE_NAMES", "NAMES", "by_name", *NAMES, *MORE_NAMES]
+
 _SIZE, _STEPS, _CLASSES = 10_000, 10, 4
 _MOST_ROWS = 50_000_000
 
