@@ -55,6 +55,22 @@ def check_target(target: Traces, population: Traces, hypotheses: Hypotheses) -> 
             f"target has {target.n_steps} steps, but the population's rules would be for "
             f"{population.n_steps}. Give the population lengths= too."
         )
+    if (target.groups is None) != (population.groups is None):
+        warn(
+            "Only one of target and the population has groups, so one weighs groups equally and "
+            "the other sequences. Unless that is what you study, pass groups= to both."
+        )
+    for hypothesis in hypotheses:
+        if hypothesis.label is not None and (target.labels is None) != (population.labels is None):
+            raise ValueError(
+                "Only one of target and the population has labels, so a claim's label would mean "
+                "the true class in one and the answer in the other. Give both labels, or neither."
+            )
+        if (members := hypothesis.members(target)) is not None and not members.any():
+            raise ValueError(
+                f"target has no sequence for {hypothesis.claim}, so no rule could break it. Leave "
+                "that claim out, or use another target."
+            )
 
 
 def _check_recorded_alike(other: Traces, name: str, traces: Traces, hypotheses: Hypotheses) -> None:

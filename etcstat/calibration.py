@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import os
 import secrets
 from collections.abc import Iterable, Iterator
@@ -31,7 +30,7 @@ from etcstat._compatibility import check_rule_fits, check_screening
 from etcstat._data.judged import n_unjudged
 from etcstat._guarantee.procedure import Procedure
 from etcstat._guarantee.promise import Claim, as_claims, spelt_as_recorded
-from etcstat._guarantee.risks import Hypothesis, Risk, check_worst_case_is_safe, risk_of
+from etcstat._guarantee.risks import check_worst_case_is_safe, hypotheses_for
 from etcstat._guarantee.screening import Method
 from etcstat._guarantee.split import check_disjoint
 from etcstat._guarantee.walk import Walk
@@ -39,7 +38,7 @@ from etcstat._measure.asking import rows_in_the_way
 from etcstat._measure.diagnosis import warn_if_off_the_papers_grid, warn_if_ordered
 from etcstat._propose import method_named
 from etcstat.certificate import Certificate, certificates_of
-from etcstat.pvalues._significance import RiskTest, TestChoice
+from etcstat.pvalues._significance import TestChoice
 from etcstat.rule import StoppingRule
 from etcstat.traces import Traces
 
@@ -290,23 +289,11 @@ def procedure_for(
     """Check the options against the traces. Without `alpha`, the test rows are to find it."""
     check_type(traces, "traces", Traces)
     delta, control = check_share(delta, "delta"), check_choice(control, "control", CONTROLS)
-    claims, main_risk = as_claims(also), risk_of(traces, risk)
-    risks = [risk_of(traces, claim.risk or main_risk.name) for claim in claims]
-    claims = tuple(spelt_as_recorded(claim, traces) for claim in claims)
+    claims = tuple(spelt_as_recorded(claim, traces) for claim in as_claims(also))
     marginal = control == "marginal" and all(claim.control == "marginal" for claim in claims)
     name = _as_method_name(method, marginal=marginal, has_grid=grid is not None)
     chosen = method_named(name, marginal=marginal, probes=traces.probe_cost is not None)
-
-    def test_for(risk: Risk) -> RiskTest:  # `pvalue` serves all losses like the main one.
-        return risk.test(pvalue if risk.values == main_risk.values else None, chosen.pvalues)
-
-    hypotheses = (
-        Hypothesis(math.nan if alpha is None else alpha, control, main_risk, test_for(main_risk)),
-        *(
-            Hypothesis(claim.alpha, claim.control, risk, test_for(risk), claim.label, claim.cohort)
-            for claim, risk in zip(claims, risks, strict=True)
-        ),
-    )
+    hypotheses = hypotheses_for(traces, alpha, control, risk, claims, pvalue, chosen.pvalues)
     check_worst_case_is_safe(hypotheses, traces, delta)
     if screening is not None:
         check_screening(screening, traces, hypotheses)

@@ -16,6 +16,7 @@ from etcstat._data.record import sample_rows
 from etcstat._guarantee.counting import Counted
 from etcstat._guarantee.procedure import Procedure, Wanted
 from etcstat._guarantee.promise import Claim, Promise
+from etcstat._guarantee.risks import Hypothesis
 from etcstat._guarantee.split import digest
 from etcstat._guarantee.walk import Walk
 from etcstat._measure.diagnosis import (
@@ -196,7 +197,7 @@ class Certificate:
     @property
     def test(self) -> str:
         """The name of the p-value that was used."""
-        return vars(self)["_notes"].hypotheses[0].test.name
+        return main_hypothesis(self).test.name
 
     def to_dict(self) -> dict[str, Any]:
         """The certificate, ready for `json.dumps`."""
@@ -260,6 +261,10 @@ class Certificate:
         if self.rule.n_steps == 1 and not self.rule.open_ended:
             return "Record more steps: with one, there is nowhere to stop early."
         return words.advice(notes.shortfall(), self.promise, self.method, notes)
+
+
+def main_hypothesis(certificate: Certificate) -> Hypothesis:
+    return vars(certificate)["_notes"].hypotheses[0]
 
 
 def rules_of(walks: Sequence[Walk], procedure: Procedure, traces: Traces) -> list[StoppingRule]:

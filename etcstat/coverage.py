@@ -66,6 +66,7 @@ SETTINGS = (
     *("n", "alpha", "delta", "control", "risk", "n_claims", "method", "test"),
     *("shifted", "sampler", "trials", "seed", "version"),
 )
+OPTIONS = ("grid", "screening")  # Further settings, which a row has only if they were given.
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -203,7 +204,7 @@ class Coverage:
             "Cost used": None if cost is None else f"{cost:.1%} of that of never stopping early.",
             "Verdict": " ".join(filter(None, verdict)),
         }
-        return report(words.study_title(self.trials, self.n, promise), lines)
+        return report(words.study_title(self.trials, self.n, promise, self.sampler), lines)
 
 
 def check_coverage(
@@ -251,7 +252,7 @@ def check_coverage(
         The population on which the true risks are taken, to study a shift.
     sampler : callable, optional
         ``sampler(rng, n)`` returns the row numbers of one sample, to study rows that are dependent,
-        sorted or unevenly drawn.
+        sorted or unevenly drawn. Rows keep their groups, so a group drawn twice counts once.
     seed : int, Generator or None, default 0
         Each trial is seeded by this and its index, so the executor never changes the result. None
         draws a seed, which the result records.

@@ -17,9 +17,7 @@ from etcstat._base.checks import (
     check_type,
     make_rng,
 )
-from etcstat._data.judged import unjudged
-from etcstat._data.names import blank_of
-from etcstat._data.record import replaced
+from etcstat._data.judged import unjudged, with_blank_labels
 from etcstat._guarantee.promise import Claim, as_claims
 from etcstat._guarantee.split import check_disjoint
 from etcstat._measure.asking import rows_in_the_way
@@ -92,9 +90,7 @@ def rows_to_label(
         )
     has_no_labels, claims = traces.labels is None and traces.quality is None, as_claims(also)
     if has_no_labels:
-        assert traces.predictions is not None
-        blanks = np.full(len(traces), blank_of(traces.predictions))
-        traces = replaced(traces, labels=blanks, unlabelled=np.ones(len(traces), bool))
+        traces = with_blank_labels(traces)
     by_class = traces.unlabelled is not None and any(claim.label is not None for claim in claims)
     procedure = procedure_for(
         traces,

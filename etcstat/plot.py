@@ -14,7 +14,7 @@ import numpy as np
 from etcstat._base.checks import check_choice, check_share, check_type
 from etcstat._guarantee.risks import LABELS
 from etcstat._text.promises import members_in_words, risk_in_words
-from etcstat.coverage import SETTINGS, Coverage
+from etcstat.coverage import OPTIONS, SETTINGS, Coverage
 from etcstat.evaluation import Evaluation
 from etcstat.rule import StoppingRule
 from etcstat.tradeoff import Frontier
@@ -242,7 +242,8 @@ def coverage(
     """The violation rates of many studies with their 95% intervals, beside delta.
 
     `x` is a key of `Coverage.to_row`, such as "n". Studies that differ in another setting, such as
-    the method, get a line each.
+    the method, get a line each. A study does not record its populations, or what a function does,
+    so pass a dict of names to tell those apart.
     """
     series = _series(results, "results", Coverage)
     rows = {label: [result.to_row() for result in members] for label, members in series.items()}
@@ -254,12 +255,21 @@ def coverage(
     )
     ax, lines = _axes(ax, steps_on_x=False), defaultdict(list)
     for label, members in rows.items():
-        others = [key for key in SETTINGS if key not in (x, "seed", "trials")]
-        varied = [key for key in others if len({row[key] for row in members}) > 1]
+        others = [key for key in (*SETTINGS, *OPTIONS) if key not in (x, "seed", "trials")]
+        varied = [key for key in others if len({row.get(key) for row in members}) > 1]
         for row in members:
-            names = [label, *(f"{key} = {row[key]}" for key in varied)]
+            names = [label, *(f"{key} = {row.get(key)}" for key in varied)]
             lines[", ".join(str(name) for name in names if name is not None)].append(row)
     for label, members in lines.items():
+        seeded = [
+            (row[x], row["seed"], row["trials"]) for row in members if row["seed"] is not None
+        ]
+        if len(set(seeded)) < len(seeded):
+            raise ValueError(
+                f"results has studies with the same {x} and the same settings, which would lie on "
+                "one line. If their populations or functions differ, pass a dict that names each "
+                "list of studies."
+            )
         places, rates, lows, highs = _columns(members, x, "violation_rate", "low", "high")
         errors, style = [rates - lows, highs - rates], "o-" if places.dtype.kind in "iuf" else "o"
         ax.errorbar(places, rates, errors, fmt=style, capsize=3, label=label or None)

@@ -25,7 +25,7 @@ from etcstat.calibration import (
     warn_if_asked_for_another_split,
     warn_if_split_is_fixed,
 )
-from etcstat.certificate import Certificate, certificates_of
+from etcstat.certificate import Certificate, certificates_of, main_hypothesis
 from etcstat.pvalues._significance import TestChoice
 from etcstat.traces import Traces
 
@@ -143,7 +143,8 @@ class Frontier(Sequence[Certificate]):
         }
         if all(math.isclose(point.time_used, point.cost_used) for point in self):
             del columns["time"]
-        heading = words.frontier(self[0].promise, len(self), min(point.n_test for point in self))
+        main, n_test = main_hypothesis(self[0]), min(point.n_test for point in self)
+        heading = words.frontier(self[0].promise, main, len(self), n_test)
         return f"{heading}\n\n{table(columns)}"
 
     def _fixed_cost(self, alpha: float) -> float:

@@ -225,3 +225,24 @@ def test_the_monitor_keeps_its_state_and_counts_each_file_once(run):
     assert run("monitor rule.json log.npz missing.npz --state state.json")[0] == 1
     assert run("monitor rule.json log.npz --state rule.json")[0] == 1
     assert Path("state.json").read_bytes() == state
+
+
+def test_the_monitor_needs_no_label_on_a_day_when_no_answer_changes(run):
+    run("calibrate log.npz --alpha 0.1 --out rule.json")
+    halted = etcstat.evaluate(etcstat.StoppingRule.load("rule.json"), TRACES).predictions
+    table = pd.read_csv("log.csv").assign(label=None)
+    is_same = (halted == TRACES.predictions[:, -1])[table.patient]
+    table[is_same & (table.patient < 100)].to_csv("quiet.csv", index=False)
+    table.to_csv("unjudged.csv", index=False)
+    pd.read_csv("log.csv").query("patient >= 100").to_csv("judged.csv", index=False)
+
+    command = "monitor rule.json {} --column id=patient --state {}.json"
+    assert run(command.format("quiet.csv", "one"))[::2] == (0, "")
+    assert run(command.format("judged.csv quiet.csv", "two"))[::2] == (0, "")
+    status, _, err = run(command.format("unjudged.csv", "three"))
+    assert (status, "Label at least those" in err) == (1, True)
+
+
+def test_a_seed_may_be_drawn(run):
+    outputs = (run("calibrate log.npz --alpha 0.1 --seed none --json")[1] for _ in range(2))
+    assert len({json.loads(out)["seed"] for out in outputs}) == 2

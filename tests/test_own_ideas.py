@@ -4,6 +4,7 @@ import json
 import os
 import pickle
 from concurrent.futures import Executor, Future
+from functools import wraps
 
 import numpy as np
 import pandas as pd
@@ -211,3 +212,45 @@ def test_evidence_prints_as_a_table_and_a_rule_in_brief():
 def test_all_cores_are_those_that_the_process_may_use(monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 2, 5}, raising=False)
     assert check_workers(-1) == 3
+
+
+def test_a_random_test_may_certify_but_is_not_searched_for_its_least_alpha():
+    rng = np.random.default_rng(0)
+
+    def randomised(sums, alpha):
+        tie = stats.binom.pmf(sums.loss_sum, sums.n, alpha)
+        return np.clip(exact(sums, alpha) - rng.random(len(tie)) * tie, 0, 1)
+
+    assert calibrate(TRACES, alpha=0.1, pvalue=randomised).stops_early
+    with pytest.raises(ValueError, match="Draw its random numbers once"):
+        etcstat.least_alpha([0.9] * 10, TRACES, pvalue=randomised)
+    with pytest.raises(ValueError, match="Draw its random numbers once"):
+        etcstat.frontier(TRACES, pvalue=randomised)
+
+
+def test_a_function_cannot_pass_for_one_of_ours():
+    @wraps(pvalues.binomial)
+    def nothing_passes(sums, alpha):
+        return np.ma.masked_all(sums.n.shape)
+
+    certificate = calibrate(TRACES, alpha=0.1, pvalue=nothing_passes)
+    assert (certificate.stops_early, certificate.test) == (False, "own binomial")
+    assert "your test, exact, is valid" in words(etcstat.frontier(TRACES, pvalue=exact))
+
+
+def test_studies_that_differ_never_share_a_line():
+    grids = [check_coverage(TRACES, **SMALL, grid=[value]) for value in (0.4, 0.9)]
+    assert len(plot.coverage(grids, x="n", ax=Figure().subplots()).containers) == 2
+    others = [check_coverage(part, **SMALL) for part in TRACES.split(0.5)]
+    with pytest.raises(ValueError, match="pass a dict"):
+        plot.coverage(others, x="n", ax=Figure().subplots())
+
+
+def test_a_target_must_mean_what_the_population_does():
+    arrays, study = (TRACES.confidence, TRACES.predictions), SMALL | {"also": [Claim(0.2, label=1)]}
+    with pytest.warns(UserWarning, match="has groups"):
+        check_coverage(TRACES, **SMALL, target=Traces(*arrays, TRACES.labels, groups=range(1000)))
+    with pytest.raises(ValueError, match="has labels"):
+        check_coverage(Traces(*arrays), **study, target=TRACES)
+    with pytest.raises(ValueError, match="no sequence for"):
+        check_coverage(TRACES, **study, target=TRACES[TRACES.labels != 1])

@@ -9,12 +9,28 @@ from typing import Any
 import numpy as np
 
 from etcstat._base.arrays import Array, as_array, as_integers, at_last_step, show, within
-from etcstat._data.names import TWIN_MARK, Categories, as_class, decode, is_missing, is_text, key
-from etcstat._data.record import Record, lengths_of, replaced, sample_rows
+from etcstat._data.names import (
+    TWIN_MARK,
+    Categories,
+    as_class,
+    blank_of,
+    decode,
+    is_missing,
+    is_text,
+    key,
+)
+from etcstat._data.record import Record, SomeRecord, lengths_of, replaced, sample_rows
 
 SELECTED_SIGMAS, FEWEST_TO_TELL = 4, 100
 FEW_MISSING = 0.01  # Of the rows. However they were chosen, they hardly move the accuracy.
 _CELLS = 200_000  # That are read to tell whether the known labels were selected.
+
+
+def with_blank_labels(record: SomeRecord) -> SomeRecord:
+    """A record of predictions alone, as one whose labels are all still missing."""
+    assert record.predictions is not None
+    blanks = np.full(len(record), blank_of(record.predictions))
+    return replaced(record, labels=blanks, unlabelled=np.ones(len(record), bool))
 
 
 def with_grades(record: Record, grades: Array, *, binary: bool) -> Record:

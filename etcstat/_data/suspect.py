@@ -197,8 +197,8 @@ def _check_answers(record: Record) -> str | None:
             _refuse_other_classes(record.predictions, record.labels)
     if is_missing(record.labels).all() and len(record) >= ENOUGH_ROWS and not record.asked:
         return (
-            f"labels is missing in all {len(record):,} rows, so every change of answer counts as "
-            "a loss. If there are no labels, leave the argument out."
+            f"labels is missing in all {len(record):,} rows, so calibration would count every "
+            "change of answer as a loss. To promise only few changes, leave the argument out."
         )
     return census.finding() or _check_selected_labels(record) or _spelling_between_steps(few)
 

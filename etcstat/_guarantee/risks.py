@@ -1,5 +1,6 @@
 """The kinds of risk, and each claim as a hypothesis with a test that is valid for its loss."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
@@ -87,6 +88,28 @@ class Hypothesis:
 
 
 Hypotheses: TypeAlias = tuple[Hypothesis, ...]  # The main promise, and then each further claim.
+
+
+def hypotheses_for(
+    record: Record,
+    alpha: float | None,
+    control: Control,
+    risk: RiskName | None,
+    also: Sequence[Claim],
+    pvalue: TestChoice | None,
+    preferred: Sequence[PValue],
+) -> Hypotheses:
+    """`pvalue` serves all losses that take the same values as the main one."""
+    main = risk_of(record, risk)
+    test = main.test(pvalue, preferred)
+    hypotheses = [Hypothesis(math.nan if alpha is None else alpha, control, main, test)]
+    for claim in also:
+        own = risk_of(record, claim.risk or main.name)
+        test = own.test(pvalue if own.values == main.values else None, preferred)
+        hypotheses.append(
+            Hypothesis(claim.alpha, claim.control, own, test, claim.label, claim.cohort)
+        )
+    return tuple(hypotheses)
 
 
 def with_alpha(hypotheses: Hypotheses, alpha: float) -> Hypotheses:

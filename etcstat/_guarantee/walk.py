@@ -16,6 +16,7 @@ from etcstat._base import spacing
 from etcstat._base.arrays import Array
 from etcstat._data.record import lengths_of
 from etcstat._guarantee.counting import (
+    OVERALL,
     Counted,
     count_each,
     count_single,
@@ -158,6 +159,7 @@ def least_alphas(hypothesis: Hypothesis, thresholds: Array, sums: Sums, level: f
     test, alphas = hypothesis.test, np.zeros(len(thresholds))
     failing = promised_columns(thresholds, hypothesis.control, sums.n.shape[1])
     guesses = rough_bounds(sums, test.sigmas(level))
+    test.check_invertible(sums.at((slice(None), OVERALL)), level)
     while len(rows := np.flatnonzero(failing.any(axis=1))) > 0:
         worst = np.where(failing[rows], guesses[rows], -np.inf).argmax(axis=1)
         alphas[rows] = np.maximum(alphas[rows], test.upper_bound(sums.at((rows, worst)), level))

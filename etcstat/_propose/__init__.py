@@ -1,6 +1,6 @@
 """Proposers turn screening rows into ordered candidates.
 
-They never see a test row, so a fault here can cost earliness but never validity.
+They never see a test row, so a poor proposal can cost earliness but never validity.
 """
 
 from dataclasses import replace

@@ -123,7 +123,7 @@ def labels(n_missing: int, has_accuracy: bool, notes: Notes) -> str | None:
         f"A {noun} is missing for {plural(n_missing, 'sequence')}, and counts as the worst case, "
         "which can only make the rule more careful. "
     )
-    text += "They are left out of the accuracy." if has_accuracy else "The rest show no accuracy."
+    text += "They are left out of the accuracy." if has_accuracy else "No accuracy is estimated."
     if notes.labels_wanted is None:
         return text
     if not notes.labels_wanted:
@@ -236,10 +236,11 @@ def advice(shortfall: Shortfall | None, promise: Promise, method: str, notes: No
     unit = _unit(promise)
     if shortfall is not None:
         claim, had, needed, more = shortfall
+        halting = "" if claim.control == "marginal" else ", and more unless all stop at one step"
         return (
-            f"Record about {plural(more, f'more {unit}')}{members_in_words(claim)}: at this alpha "
-            f"and delta a rule needs at least {needed:,} to test it, and had {had:,}. A larger "
-            "alpha or delta needs fewer."
+            f"Record at least {plural(more, f'more {unit}')}{members_in_words(claim)}{halting}: at "
+            f"this alpha and delta a rule needs at least {needed:,} to test it, and had {had:,}. A "
+            "larger alpha or delta needs fewer."
         )
     if notes.alternatives:
         (first, least), *others = notes.alternatives.items()
@@ -254,9 +255,10 @@ def advice(shortfall: Shortfall | None, promise: Promise, method: str, notes: No
 
 def second_look(promise: Promise) -> str:
     return (
-        f"A second look, at a size fixed beforehand or on fresh {_unit(promise)}s, makes delta "
-        f"{min(2 * promise.delta, 1):g} in all, and any other can make it more. To keep one delta, "
-        "give the k-th look delta / (k (k + 1)), from the first on."
+        f"To calibrate again on fresh {_unit(promise)}s, or at a size fixed beforehand, makes "
+        f"delta {min(2 * promise.delta, 1):g} in all. To add to these rows because of this result "
+        "is a second look that can cost more. To keep one delta, give the k-th look "
+        "delta / (k (k + 1)), from the first on."
     )
 
 
@@ -281,7 +283,7 @@ def evidence(claim: Claim, level: float, steps: Array, sums: Sums, pvalues: Arra
     return "\n".join([title, *rows])
 
 
-def frontier(promise: Promise, n_points: int, n_test: int) -> str:
+def frontier(promise: Promise, hypothesis: Hypothesis, n_points: int, n_test: int) -> str:
     main = promise.claims[0]
     lines = {
         "Promise": f"{capitalised(main.control)} control of the {risk_in_words(main)}, for each "
@@ -292,6 +294,7 @@ def frontier(promise: Promise, n_points: int, n_test: int) -> str:
         },
         "Holds": f"for all rules at once with probability {_probability(promise.delta)}, so pick "
         "any after looking.",
+        "Assumes": assumes(hypothesis),
         "Cost": f"is an estimate from {plural(n_test, f'test {_unit(promise)}')}. The last column "
         "is that of stopping every sequence at one step, under the same promise.",
     }

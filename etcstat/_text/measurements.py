@@ -30,7 +30,11 @@ def evaluation_title(n_sequences: int, n_groups: int | None) -> str:
 
 
 def spending(time_used: float, cost_used: float, costs: Costs | None) -> dict[str, str | None]:
-    whole = "the total" if costs else "all steps together, where long sequences weigh more"
+    whole = (
+        "that of never stopping early"
+        if costs
+        else "all steps together, where long sequences weigh more"
+    )
     return {
         "Time used": f"{time_used:.1%} of the input.",
         "Cost used": None if np.isclose(cost_used, time_used) else f"{cost_used:.1%} of {whole}.",
@@ -93,7 +97,7 @@ def unlabelled(count: int, risk: RiskName, best_case: float | None, worst: float
         f"missing for {plural(count, 'sequence')}. Those are left out of the accuracy and of the "
         "figures for a class, which are given only if the rest may be a random sample."
     )
-    if best_case is None:
+    if best_case is None or best_case == worst:
         return text
     return (
         f"{text} The other figures count them as the worst case, and so are upper "
@@ -113,9 +117,11 @@ def _among(estimate: Estimate, members: str) -> str:
     return f"among the {plural(estimate.n_sequences, 'halt')}{members} by step {estimate.step}"
 
 
-def study_title(trials: int, n: int, promise: Promise) -> str:
-    unit = plural(n, "group" if promise.grouped else "sequence")
-    return f"Coverage of {plural(trials, 'calibration')} on {unit} each"
+def study_title(trials: int, n: int, promise: Promise, sampler: str | None) -> str:
+    samples = f"{plural(n, 'group' if promise.grouped else 'sequence')} each"
+    if sampler is not None:  # It decides how many rows there are.
+        samples = f"the rows from {sampler}, at n = {n:,}"
+    return f"Coverage of {plural(trials, 'calibration')} on {samples}"
 
 
 def studied(promise: Promise, *, own_alphas: bool) -> str:

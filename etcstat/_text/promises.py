@@ -61,7 +61,8 @@ def costs_in_words(costs: Costs) -> str:
     return (
         f"{text}. That is {costs.spent / costs.last_step:.0%} of the last step's own cost, "
         f"{_amount(costs.last_step)}, which is the rival if that step can run alone: "
-        "then pass each step's own price as probe_cost=, in place of cost=."
+        "then pass each step's own price as probe_cost= in place of cost=, or record a function "
+        "that yields probes."
     )
 
 

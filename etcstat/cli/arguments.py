@@ -149,7 +149,7 @@ def _add_promise(add: Any) -> None:
         choices=PVALUES,
         help="default: the most powerful that is valid for the risk",
     )
-    add("--seed", type=int, default=0, help="for the random draws (default: 0)")
+    add("--seed", type=_seed, default=0, help="for the draws, or none to draw a seed (default: 0)")
 
 
 def _add_screening(add: Any) -> None:
@@ -181,6 +181,13 @@ def _role_and_name(text: str) -> tuple[str, str | None]:
     if not equals:
         raise ArgumentTypeError(f"{text!r} is not of the form ROLE=NAME, such as id=patient")
     return role, name or None
+
+
+def _seed(text: str) -> int | None:
+    try:
+        return None if text.lower() == "none" else int(text)
+    except ValueError:
+        raise ArgumentTypeError(f"{text!r} is neither a whole number nor none") from None
 
 
 def _numbers(text: str) -> list[float]:

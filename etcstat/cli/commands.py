@@ -14,6 +14,7 @@ import numpy as np
 import etcstat
 from etcstat._base.checks import Control, check_workers, warn
 from etcstat._base.files import check_destination
+from etcstat._data.judged import with_blank_labels
 from etcstat._guarantee.losses import measurable_risks
 from etcstat._guarantee.promise import members_of
 from etcstat._text.layout import jsonable
@@ -144,10 +145,25 @@ def monitor(options: Namespace) -> Output:
             fresh.append(path)
             watching.files += [digest] if digest else []
     if fresh:
-        watching.update(_load_all(fresh, options))
+        _check_files(fresh)
+        watching.update(concatenated({path: _audit(path, watching, options) for path in fresh}))
         watching.save(options.state)
     summary = {name: jsonable(getattr(watching, name)) for name in _MONITOR_SUMMARY}
     return Output(json.dumps(summary, indent=2) if options.json else str(watching), watching.alarm)
+
+
+def _audit(path: str, watching: etcstat.Monitor, options: Namespace) -> etcstat.Traces:
+    """Only changed answers need a label, so on a quiet day a file has none."""
+    traces, _ = load_to_label(path, dict(options.column), options.binary)
+    if watching.risk not in ("gap", "net") or measurable_risks(traces) != ("disagreement",):
+        return traces
+    changed = etcstat.evaluate(watching.rule, traces, risk="disagreement").risk
+    if changed > 0:
+        raise ValueError(
+            f"{path} has no labels, but stopping changes {changed:.1%} of its answers. Label at "
+            "least those sequences."
+        )
+    return with_blank_labels(traces)
 
 
 def _monitor_of(rule: etcstat.StoppingRule, options: Namespace) -> etcstat.Monitor:

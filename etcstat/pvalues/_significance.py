@@ -1,5 +1,6 @@
 """Tests of the hypothesis that a risk exceeds alpha, on arrays of sums."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, ClassVar, TypeAlias
@@ -8,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from etcstat._base.arrays import Array, show
-from etcstat._base.checks import PValue, name_of
+from etcstat._base.checks import PVALUES, PValue, name_of
 from etcstat.pvalues._betting import adaptive_passes, adaptive_pvalues, bets_share, betting_pvalues
 from etcstat.pvalues._binomial import (
     binomial_cdf,
@@ -24,7 +25,7 @@ Shares: TypeAlias = Array | float
 PValueFunction: TypeAlias = Callable[[Sums, float], Any]
 TestChoice: TypeAlias = PValue | PValueFunction
 
-MOST_PARTS = 1e6  # No list gets a smaller part of delta than one in so many.
+MOST_PARTS = 1e6  # Room for dividing delta, far finer than any method or frontier does.
 
 
 class RiskTest(ABC):
@@ -52,6 +53,9 @@ class RiskTest(ABC):
         return least_passing(
             lambda alpha, level, *fields: self.passes(Sums(*fields), alpha, level), level, *sums
         )
+
+    def check_invertible(self, sums: Sums, level: float) -> None:  # noqa: B027
+        """Refuse a test whose `upper_bound` would be no confidence bound."""
 
     def sigmas(self, level: float) -> float:
         """Roughly how many standard errors below alpha a mean loss must be. For forecasts only."""
@@ -161,7 +165,8 @@ class UsersTest(RiskTest):
     """A function of the user's. It gets flat arrays of sums that are not empty, and one alpha."""
 
     def __init__(self, function: PValueFunction) -> None:
-        self.name, self._function = name_of(function), function
+        name, self._function = name_of(function), function
+        self.name = f"own {name}" if name in PVALUES else name  # A file keeps only the name.
 
     def pvalues(self, sums: Sums, alpha: Shares, level: Shares) -> Array:
         *fields, alphas, _ = np.broadcast_arrays(*sums, alpha, level)
@@ -171,8 +176,15 @@ class UsersTest(RiskTest):
             pvalues[here] = self._checked(Sums(*(f[here].astype(float) for f in fields)), value)
         return pvalues
 
+    def check_invertible(self, sums: Sums, level: float) -> None:
+        if not np.array_equal(self.upper_bound(sums, level), self.upper_bound(sums, level)):
+            raise ValueError(
+                "pvalue gives other results for the same sums, so a search for the least alpha "
+                "would keep its luckiest draw. Draw its random numbers once, outside the function."
+            )
+
     def _checked(self, sums: Sums, alpha: float) -> Array:
-        pvalues = np.asarray(self._function(Sums(*(field.copy() for field in sums)), alpha))
+        pvalues = np.ma.filled(self._function(Sums(*(field.copy() for field in sums)), alpha), 1)
         if pvalues.shape != sums.n.shape or pvalues.dtype.kind not in "iuf":
             raise ValueError(
                 f"pvalue returned {show(pvalues)}, but must return a number for each entry of the "
@@ -191,8 +203,9 @@ def as_name_or_test(pvalue: Any) -> Any:
     """A function of `etcstat.pvalues` stands for its name, and any other for a `UsersTest`."""
     if not callable(pvalue):
         return pvalue
-    if getattr(pvalue, "__module__", None) == __package__:
-        return pvalue.__name__.replace("_", "-")
+    for name in PVALUES:
+        if pvalue is getattr(sys.modules["etcstat.pvalues"], name.replace("-", "_")):
+            return name
     return UsersTest(pvalue)
 
 
