@@ -14,7 +14,7 @@ from learned_score import add_folder, load_images
 
 import etcstat
 
-ROUNDS_PER_STEP = 5
+ROUNDS_PER_STEP, REPEATS = 5, 7
 
 
 def scores_between(booster, features, after: int, step: int) -> np.ndarray:
@@ -38,6 +38,8 @@ def server(booster, rule: etcstat.StoppingRule):
         for step in probed:
             scores = scores + scores_between(booster, features[running], after, step)
             answers[running], after = scores.argmax(axis=1), step
+            if step == rule.n_steps:
+                break
             goes_on = ~rule.should_stop(step, margin(scores))
             running, scores = running[goes_on], scores[goes_on]
             if len(running) == 0:
@@ -47,22 +49,24 @@ def server(booster, rule: etcstat.StoppingRule):
     return predict
 
 
-def seconds(predict, features: np.ndarray, size: int) -> float:
-    """For each row, in batches of `size`."""
+def seconds(ways: list, features: np.ndarray, size: int) -> np.ndarray:
+    """For each way and row, in batches of `size`. The ways take turns, as clock speeds drift."""
     batches = [features[start : start + size] for start in range(0, len(features), size)]
-    return min(timeit.repeat(lambda: list(map(predict, batches)), number=1)) / len(features)
+
+    def one_pass(predict) -> float:
+        return timeit.timeit(lambda: list(map(predict, batches)), number=1) / len(features)
+
+    return np.median([[one_pass(way) for way in ways] for _ in range(REPEATS)], axis=0)
 
 
 def prices(booster, n_steps: int, features: np.ndarray, size: int) -> dict:
     """Time the live loop itself: stopping at some fixed steps, and probing at all of them."""
-
-    def timed(thresholds) -> float:
-        return seconds(server(booster, etcstat.StoppingRule(thresholds)), features, size)
-
     steps, ends = np.arange(1, n_steps + 1), np.unique(np.geomspace(1, n_steps, 5).round())
-    until = np.array([timed(np.where(steps < end, np.inf, -np.inf)) for end in ends])
-    probe = max(timed(np.full(n_steps, 1e300)) - until[-1], 0) / (n_steps - 1)
-    cost = np.maximum.accumulate(np.interp(steps, ends, np.maximum(until - probe, 0)))
+    thresholds = [np.where(steps < end, np.inf, -np.inf) for end in ends]
+    rules = map(etcstat.StoppingRule, [*thresholds, np.full(n_steps, 1e300)])
+    *until, probing = seconds([server(booster, rule) for rule in rules], features, size)
+    probe = max(probing - until[-1], 0) / (n_steps - 1)
+    cost = np.maximum.accumulate(np.interp(steps, ends, np.maximum(np.array(until) - probe, 0)))
     return {"cost": cost, "probe_cost": probe}
 
 
@@ -112,12 +116,12 @@ def main() -> None:
             "Rule with probes": (server(booster, certificate.rule), certificate.cost_used),
             "pred_early_stop": (early_stop, None),
         }
-        times = {name: seconds(predict, rows[timed], size) for name, (predict, _) in ways.items()}
-        for name, (predict, forecast) in ways.items():
-            share, gap = times[name] / times["Plain predict"], is_right & (predict(rows) != truth)
+        times = seconds([predict for predict, _ in ways.values()], rows[timed], size)
+        for (name, (predict, forecast)), taken in zip(ways.items(), times, strict=True):
+            share, gap = taken / times[0], is_right & (predict(rows) != truth)
             expected = "" if forecast is None else f"{forecast:.2f}"
             print(
-                f"{size:5}  {name:16}{1e6 * times[name]:13.1f}{share:10.2f}{expected:>10}"
+                f"{size:5}  {name:16}{1e6 * taken:13.1f}{share:10.2f}{expected:>10}"
                 f"{gap.mean():7.3f}"
             )
 
