@@ -8,6 +8,7 @@ from matplotlib import pyplot
 from tests.helpers import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+LESSONS = ROOT / "docs" / "teaching.md"  # Its studies run with the slow tests.
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
@@ -23,9 +24,7 @@ def without_numbers(text):
     return re.sub(r"\d[\d,.]*", "#", text).split()
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if "```python" in read(p)], ids=lambda p: p.name)
-def test_examples(page, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
+def check_examples(page, capsys):
     namespace = {}
     for language, text in BLOCK.findall(read(page)):
         if language == "python":
@@ -36,6 +35,14 @@ def test_examples(page, tmp_path, monkeypatch, capsys):
             assert without_numbers(capsys.readouterr().out) == without_numbers(text)
     pyplot.close("all")
     assert capsys.readouterr().out == ""
+
+
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if "```python" in read(p) and p != LESSONS], ids=lambda p: p.name
+)
+def test_examples(page, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    check_examples(page, capsys)
 
 
 def test_links():

@@ -3,7 +3,6 @@
 import errno
 import io
 import os
-import subprocess
 import sys
 from pathlib import Path
 
@@ -15,7 +14,6 @@ from etcstat._base.progress import progress_bar
 from etcstat.cli import main
 
 RULE = etcstat.StoppingRule([0.5] * 10)
-needs_a_full_device = pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
 
 
 @pytest.fixture
@@ -60,35 +58,6 @@ def test_an_error_without_a_standard_error(stream, tmp_path, capsys, monkeypatch
         patch.setattr(sys, "stderr", stream())
         assert main(["calibrate", str(tmp_path / "missing.npz"), "--alpha", "0.1"]) == 1
     assert capsys.readouterr().out == ""
-
-
-@needs_a_full_device
-@pytest.mark.parametrize(
-    ("arguments", "status", "complaint"),
-    [
-        ("demo >&-", 0, ""),
-        ("demo", 0, ""),
-        ("--help", 0, ""),
-        ("demo >/dev/full", 1, "etcstat: error: [Errno 28] No space left on device\n"),
-        ("demo >/dev/full 2>/dev/full", 1, ""),
-        ("nonsense 2>/dev/full", 2, ""),
-    ],
-)
-def test_the_exit_of_a_process_whose_output_fails(arguments, status, complaint):
-    code = "import sys, etcstat.cli.commands as c; c.demo = lambda _: c.Output('text')\n"
-    code += "sys.exit(c.etcstat.cli.main())"
-    command = ["sh", "-c", f'"$0" -c "$1" {arguments.replace("demo", "demo")}', sys.executable]
-    reader, writer = os.pipe()
-    os.close(reader)
-    with open(writer, "wb") as abandoned:
-        done = subprocess.run(
-            [*command, code],
-            stdout=abandoned,
-            stderr=subprocess.PIPE,
-            text=True,
-            env=os.environ | {"PYTHONUNBUFFERED": ""},
-        )
-    assert (done.returncode, done.stderr) == (status, complaint)
 
 
 @unusable

@@ -202,3 +202,32 @@ def test_ctrl_c_ends_a_long_study(pool, tmp_path):
         finally:
             if study.poll() is None:
                 os.killpg(study.pid, signal.SIGKILL)
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+@pytest.mark.parametrize(
+    ("arguments", "status", "complaint"),
+    [
+        ("demo >&-", 0, ""),
+        ("demo", 0, ""),
+        ("--help", 0, ""),
+        ("demo >/dev/full", 1, "etcstat: error: [Errno 28] No space left on device\n"),
+        ("demo >/dev/full 2>/dev/full", 1, ""),
+        ("nonsense 2>/dev/full", 2, ""),
+    ],
+)
+def test_the_exit_of_a_process_whose_output_fails(arguments, status, complaint):
+    code = "import sys, etcstat.cli.commands as c; c.demo = lambda _: c.Output('text')\n"
+    code += "sys.exit(c.etcstat.cli.main())"
+    command = ["sh", "-c", f'"$0" -c "$1" {arguments}', sys.executable]
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "wb") as abandoned:
+        done = subprocess.run(
+            [*command, code],
+            stdout=abandoned,
+            stderr=subprocess.PIPE,
+            text=True,
+            env=os.environ | {"PYTHONUNBUFFERED": ""},
+        )
+    assert (done.returncode, done.stderr) == (status, complaint)
