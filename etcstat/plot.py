@@ -271,7 +271,8 @@ def coverage(
                 "list of studies."
             )
         places, rates, lows, highs = _columns(members, x, "violation_rate", "low", "high")
-        errors, style = [rates - lows, highs - rates], "o-" if places.dtype.kind in "iuf" else "o"
+        errors = np.array([rates - lows, highs - rates])
+        style = "o-" if places.dtype.kind in "iuf" else "o"
         ax.errorbar(places, rates, errors, fmt=style, capsize=3, label=label or None)
     dashed: Any = {"color": "black", "linestyle": "--", "linewidth": 1}
     if x == "delta":

@@ -146,6 +146,11 @@ def test_a_study_records_what_repeats_it():
     assert not any(isinstance(value, list | dict) for value in row.values())
     again = check_coverage(TRACES, method="paper", grid=[0.6, 0.9], seed=row["seed"], **SMALL)
     assert again.to_dict() == result.to_dict()
+
+
+def test_a_study_counts_the_rules_that_never_stop():
+    result = check_coverage(TRACES, method="paper", grid=[0.6, 0.9], **SMALL)
+    row = result.to_row()
     assert row["never_stops"] == np.mean([rule.first_step is None for rule in result.rules]) > 0
     assert row["time_used_error"] == pytest.approx(stats.sem(result.times_used))
 
