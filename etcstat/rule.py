@@ -116,6 +116,9 @@ class StoppingRule:
     step_names: tuple[float, ...] | None
     scorer: Scorer | None
     origin: dict[str, Any] | None
+    if TYPE_CHECKING:  # No fields, so that `asdict` gives only plain data.
+        _reachable: tuple[float, ...]  # The thresholds, with NaN where none can be reached.
+        _scale: Scale
 
     def __init__(
         self,
@@ -153,16 +156,9 @@ class StoppingRule:
             step_names=as_step_names(step_names),
             scorer=scorer,
             origin=origin,
+            _reachable=tuple(unreachable_as_nan(values).tolist()),
+            _scale=Scale(score, _seen_range(origin), values if scorer is None else np.zeros(1)),
         )
-
-    @cached_property
-    def _live(self) -> tuple[tuple[float, ...], Scale]:
-        """The thresholds, with NaN where none can be reached, and the scale of the confidence."""
-        seen = (self.origin or {}).get("confidence_range")
-        if not (isinstance(seen, list) and list(map(type, seen)) == [float, float]):
-            seen = None
-        plain = self.thresholds if self.scorer is None else np.zeros(1)
-        return tuple(unreachable_as_nan(self.thresholds).tolist()), Scale(self.score, seen, plain)
 
     @property
     def n_steps(self) -> int:
@@ -224,11 +220,10 @@ class StoppingRule:
         Call the result's ``should_stop(confidence, prediction)`` once at each step. It counts the
         steps, and remembers what a learned rule needs of them.
         """
-        reachable, scale = self._live
         if size is None:
-            return Stream(reachable, self.open_ended, self.scorer, scale)
+            return Stream(self._reachable, self.open_ended, self.scorer, self._scale)
         size = check_count(size, "size", least=0)
-        return Batch(reachable, self.open_ended, self.scorer, scale, size)
+        return Batch(self._reachable, self.open_ended, self.scorer, self._scale, size)
 
     @overload
     def should_stop(self, step: int, confidence: float) -> bool: ...
@@ -247,7 +242,7 @@ class StoppingRule:
                 "This rule is learned, so it needs more than one step's confidence. Use "
                 "stream = rule.stream(), then stream.should_stop(confidence, prediction)."
             )
-        reachable, scale = self._live
+        reachable, scale = self._reachable, self._scale
         if type(step) is int and step > 0 and isinstance(confidence, _SCALARS):
             score = float(confidence)
             if score < scale.low or (score > scale.high and score > scale.per_step * step):
@@ -274,8 +269,7 @@ class StoppingRule:
             raise ValueError(f"step counts from 1, but is {steps.min()}. Use enumerate(..., 1).")
         if not self.open_ended and (steps > self.n_steps).any():
             raise ValueError(f"step is {steps.max()}, but {_describe_length(self)}")
-        _, scale = self._live
-        scale.check(scores, steps)
+        self._scale.check(scores, steps)
         reachable = unreachable_as_nan(self.thresholds[np.minimum(steps, self.n_steps) - 1])
         stop = (scores >= reachable) | ((steps == self.n_steps) & (not self.open_ended))
         return stop if stop.ndim else bool(stop)
@@ -379,6 +373,12 @@ class StoppingRule:
 
 
 _SCALARS = (float, np.floating)
+
+
+def _seen_range(origin: dict[str, Any] | None) -> list[float] | None:
+    """The least and the greatest confidence that calibration saw, if the origin has them."""
+    seen = (origin or {}).get("confidence_range")
+    return seen if isinstance(seen, list) and list(map(type, seen)) == [float, float] else None
 
 
 def thresholds_for(rule: StoppingRule, n_steps: int, lengths: Array | None, name: str) -> Array:

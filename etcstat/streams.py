@@ -98,10 +98,11 @@ class Stream:
             raise ValueError(
                 f"This stream stopped at step {self.step}. Call rule.stream() for each sequence."
             )
-        score = float(confidence) if isinstance(confidence, _NUMBERS) else _as_float(confidence)
-        scale, step = self._scale, self.step + 1
-        if type(confidence) is int and confidence in (step, self.step or step):
-            scale.check_order(confidence, prediction)
+        score, scale, step = confidence, self._scale, self.step + 1
+        if type(score) is not float:
+            score = float(score) if isinstance(score, _NUMBERS) else _as_float(score)
+            if type(confidence) is int and confidence in (step, self.step or step):
+                scale.check_order(confidence, prediction)
         if score < scale.low or (score > scale.high and score > scale.per_step * step):
             scale.check(score, step)
         if self._scorer is not None:
