@@ -15,6 +15,7 @@ __version__ = _version.VERSION
 if TYPE_CHECKING:
     from etcstat import bounds, datasets, pvalues, scores, synthetic
     from etcstat import plot as plot
+    from etcstat._guarantee.promise import Claim, Promise
     from etcstat._measure.estimates import Estimate, Interval
     from etcstat.calibration import calibrate, certify, least_alpha
     from etcstat.certificate import Certificate, Evidence
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
     from etcstat.monitor import Monitor
     from etcstat.planning import halts_needed
     from etcstat.recording import record
-    from etcstat.rule import Claim, Promise, StoppingRule
+    from etcstat.rule import StoppingRule
     from etcstat.streams import Batch, Halt, Stream
     from etcstat.traces import Traces
     from etcstat.tradeoff import FixedStep, Frontier, frontier
@@ -66,34 +67,23 @@ __all__ = [
 
 # Names load on first use, so that applying a rule imports neither Numba nor SciPy.
 _SUBMODULES = ("bounds", "datasets", "plot", "pvalues", "scores", "synthetic")
-_HOMES = {
-    "Batch": "streams",
-    "Calibrator": "coverage",
-    "Certificate": "certificate",
-    "Claim": "rule",
-    "Coverage": "coverage",
-    "Estimate": "_measure.estimates",
-    "Evaluation": "evaluation",
-    "Evidence": "certificate",
-    "FixedStep": "tradeoff",
-    "Frontier": "tradeoff",
-    "Halt": "streams",
-    "Interval": "_measure.estimates",
-    "Monitor": "monitor",
-    "Promise": "rule",
-    "StoppingRule": "rule",
-    "Stream": "streams",
-    "Traces": "traces",
-    "calibrate": "calibration",
-    "certify": "calibration",
-    "check_coverage": "coverage",
-    "evaluate": "evaluation",
-    "frontier": "tradeoff",
-    "halts_needed": "planning",
-    "least_alpha": "calibration",
-    "record": "recording",
-    "rows_to_label": "labelling",
+_NAMES_BY_MODULE = {
+    "_guarantee.promise": ("Claim", "Promise"),
+    "_measure.estimates": ("Estimate", "Interval"),
+    "calibration": ("calibrate", "certify", "least_alpha"),
+    "certificate": ("Certificate", "Evidence"),
+    "coverage": ("Calibrator", "Coverage", "check_coverage"),
+    "evaluation": ("Evaluation", "evaluate"),
+    "labelling": ("rows_to_label",),
+    "monitor": ("Monitor",),
+    "planning": ("halts_needed",),
+    "recording": ("record",),
+    "rule": ("StoppingRule",),
+    "streams": ("Batch", "Halt", "Stream"),
+    "traces": ("Traces",),
+    "tradeoff": ("FixedStep", "Frontier", "frontier"),
 }
+_HOMES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
 
 
 def _load(name: str) -> Any:

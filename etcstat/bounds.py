@@ -50,7 +50,7 @@ def binomial(loss_sum: ArrayLike, n: ArrayLike, delta: ArrayLike) -> Any:
     array([0.045, 0.153])
     """
     delta = as_shares(delta, "delta")
-    sums = unsigned_sums(loss_sum, n, whole=True, delta=delta)
+    sums = unsigned_sums(loss_sum, n, integer_valued=True, delta=delta)
     return BinomialTest().upper_bound(sums, delta)[()]
 
 
@@ -70,7 +70,7 @@ def hoeffding_bentkus(loss_sum: ArrayLike, n: ArrayLike, delta: ArrayLike) -> An
     0.118
     """
     delta = as_shares(delta, "delta")
-    sums = unsigned_sums(loss_sum, n, whole=False, delta=delta)
+    sums = unsigned_sums(loss_sum, n, integer_valued=False, delta=delta)
     return HoeffdingBentkusTest().upper_bound(sums, delta)[()]
 
 

@@ -26,17 +26,16 @@ from etcstat._base.checks import (
     make_rng,
     warn,
 )
-from etcstat._compatibility import check_rule_fits, check_screening
-from etcstat._data.judged import n_unjudged
-from etcstat._guarantee.procedure import Procedure
+from etcstat._checks.fit import check_rule_fits, check_screening
+from etcstat._data.labels import n_unjudged
+from etcstat._guarantee.procedure import Calibration, Procedure
 from etcstat._guarantee.promise import Claim, as_claims, spelt_as_recorded
 from etcstat._guarantee.risks import check_worst_case_is_safe, hypotheses_for
 from etcstat._guarantee.screening import Method
 from etcstat._guarantee.split import check_disjoint
-from etcstat._guarantee.walk import Walk
 from etcstat._measure.asking import rows_in_the_way
-from etcstat._measure.diagnosis import warn_if_off_the_papers_grid, warn_if_ordered
 from etcstat._propose import method_named
+from etcstat._text.diagnosis import warn_if_off_the_papers_grid, warn_if_ordered
 from etcstat.certificate import Certificate, certificates_of
 from etcstat.pvalues._significance import TestChoice
 from etcstat.rule import StoppingRule
@@ -150,10 +149,10 @@ def calibrate(
     wanted = None
     if n_unjudged(traces):
         wanted = procedure.labels_wanted(traces, deepcopy(rng), rows_in_the_way)
-    walk = procedure.calibrate(traces, rng)
+    calibration = procedure.calibrate(traces, rng)
     if seed is not None:
-        warn_if_split_is_fixed(procedure, walk, traces)
-    return next(certificates_of([walk], procedure, traces, recorded_seed, wanted))
+        warn_if_split_is_fixed(procedure, calibration, traces)
+    return next(certificates_of([calibration], procedure, traces, recorded_seed, wanted))
 
 
 def certify(
@@ -191,8 +190,8 @@ def certify(
     --------
     >>> import etcstat
     >>> traces = etcstat.datasets.fashion_mnist()
-    >>> ladder = ([bar] * traces.n_steps for bar in (0.99, 0.9, 0.1))
-    >>> etcstat.certify(ladder, traces, alpha=0.1, control="marginal").n_passed
+    >>> rules = ([bar] * traces.n_steps for bar in (0.99, 0.9, 0.1))
+    >>> etcstat.certify(rules, traces, alpha=0.1, control="marginal").n_passed
     2
     """
     alpha = check_share(alpha, "alpha")
@@ -211,13 +210,15 @@ def certify(
             given.append(_as_rule(candidate, traces, f"candidates[{index}]"))
             yield given[-1]
 
-    walk = procedure.certify(rules(), traces, rng)
-    certificate = next(certificates_of([walk], procedure, traces, recorded_seed))
-    if walk.last_passed is None:
+    calibration = procedure.certify(rules(), traces, rng)
+    certificate = next(certificates_of([calibration], procedure, traces, recorded_seed))
+    if calibration.chosen.last_passed is None:
         return certificate
     # The chosen rule keeps what it knows of its score and steps, where the traces say nothing.
     chosen = next(
-        r for r in given[walk.n_passed - 1 :: -1] if np.array_equal(r.thresholds, walk.thresholds)
+        r
+        for r in given[calibration.chosen.n_passed - 1 :: -1]
+        if np.array_equal(r.thresholds, calibration.thresholds)
     )
     score, step_names = traces.score or chosen.score, traces.step_names or chosen.step_names
     return replace(certificate, rule=replace(certificate.rule, score=score, step_names=step_names))
@@ -296,6 +297,7 @@ def procedure_for(
     hypotheses = hypotheses_for(traces, alpha, control, risk, claims, pvalue, chosen.pvalues)
     check_worst_case_is_safe(hypotheses, traces, delta)
     if screening is not None:
+        check_type(screening, "screening", Traces)
         check_screening(screening, traces, hypotheses)
     if grid is None and chosen.grid is not None:
         warn_if_off_the_papers_grid(traces)
@@ -311,12 +313,10 @@ def procedure_for(
     )
 
 
-def warn_if_split_is_fixed(procedure: Procedure, walk: Walk, traces: Traces) -> None:
-    was_split = procedure.screening_rows is None and any(
-        w.n_screening for w in (walk, *walk.others)
-    )
+def warn_if_split_is_fixed(procedure: Procedure, calibration: Calibration, traces: Traces) -> None:
+    was_split = procedure.screening_rows is None and calibration.screening is not None
     if was_split and procedure.method.splitter.is_fixed(traces):
-        warn_if_ordered(walk.tested, procedure.hypotheses[0].risk.name)
+        warn_if_ordered(calibration.chosen.tested, procedure.hypotheses[0].risk.name)
 
 
 def warn_if_asked_for_another_split(traces: Traces, screening: Traces | None, cause: str) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import KW_ONLY, InitVar, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,17 +11,17 @@ import numpy as np
 from etcstat._base.arrays import Array, read_only
 from etcstat._base.checks import Control, RiskName, warn
 from etcstat._base.version import VERSION
-from etcstat._data.judged import n_unjudged
+from etcstat._data.labels import n_unjudged
 from etcstat._data.record import sample_rows
 from etcstat._guarantee.counting import Counted
-from etcstat._guarantee.procedure import Procedure, Wanted
+from etcstat._guarantee.procedure import Calibration, Procedure, Wanted
 from etcstat._guarantee.promise import Claim, Promise
 from etcstat._guarantee.risks import Hypothesis
 from etcstat._guarantee.split import digest
-from etcstat._guarantee.walk import Walk
-from etcstat._measure.diagnosis import (
-    Notes,
-    Tested,
+from etcstat._text import calibrations as words
+from etcstat._text.diagnosis import (
+    CertificateNotes,
+    ClaimSums,
     confidence_range,
     limit_of,
     notes_on,
@@ -29,7 +29,6 @@ from etcstat._measure.diagnosis import (
     summarise_answers,
     suspicion_of,
 )
-from etcstat._text import calibrations as words
 from etcstat._text.layout import jsonable, public_fields, report
 from etcstat._text.promises import costs_in_words
 from etcstat.pvalues._significance import RiskTest
@@ -79,15 +78,12 @@ class Evidence:
     _: KW_ONLY
     claim: Claim
     level: float
-    _test: InitVar[RiskTest | None] = None  # No field, so that `asdict` gives only plain data.
-
-    def __post_init__(self, _test: RiskTest | None) -> None:
-        vars(self)["_test"] = _test
+    _test: RiskTest
 
     @property
     def pvalues(self) -> Array:
         """The p-value at each tested step."""
-        return read_only(vars(self)["_test"].pvalues(self._sums, self.claim.alpha, self.level))
+        return read_only(self._test.pvalues(self._sums, self.claim.alpha, self.level))
 
     @property
     def _sums(self) -> Sums:
@@ -162,10 +158,7 @@ class Certificate:
     time_used: float
     cost_used: float
     mean_cost: float | None
-    _notes: InitVar[Notes | None] = None  # No field, so that `asdict` gives only plain data.
-
-    def __post_init__(self, _notes: Notes | None) -> None:
-        vars(self)["_notes"] = _notes
+    _notes: CertificateNotes
 
     @property
     def stops_early(self) -> bool:
@@ -205,7 +198,7 @@ class Certificate:
         return self.promise.to_dict() | summary | public_fields(self)
 
     def __repr__(self) -> str:
-        rule, promise, notes = self.rule, self.promise, vars(self)["_notes"]
+        rule, promise, notes = self.rule, self.promise, self._notes
         is_random = self.n_screening > 0 or self.n_lists > 1 or promise.grouped
         sizes = self.n_sequences, self.n_screening, self.n_test
         limit, asks_for_rows = self._limit(notes)
@@ -235,7 +228,7 @@ class Certificate:
         }
         return report(words.title(rule.n_steps, open_ended=rule.open_ended), lines)
 
-    def _limit(self, notes: Notes) -> tuple[str, bool]:
+    def _limit(self, notes: CertificateNotes) -> tuple[str, bool]:
         """What kept the rule from stopping earlier, and whether that asks for more rows."""
         if notes.failed:
             limit = limit_of(notes.failed)
@@ -244,7 +237,7 @@ class Certificate:
                 return text, False
             return f"{text} {words.rows_wanted(more, limit.claim, self.promise)}", more < np.inf
         if not notes.passed:
-            had_none = notes.too_dear is None
+            had_none = notes.cost_set_aside is None
             return words.no_candidate(notes) if had_none else words.all_passed(None), False
         if notes.alpha_is_found:
             return words.edge(limit_of(notes.passed[:1])), False
@@ -257,33 +250,35 @@ class Certificate:
             return words.probes(steps[: steps.index(ends[0]) + 1], goes_on=False)
         return words.probes(steps, goes_on=rule.open_ended and rule.probes(rule.n_steps))
 
-    def _advice(self, notes: Notes) -> str:
+    def _advice(self, notes: CertificateNotes) -> str:
         if self.rule.n_steps == 1 and not self.rule.open_ended:
             return "Record more steps: with one, there is nowhere to stop early."
         return words.advice(notes.shortfall(), self.promise, self.method, notes)
 
 
 def main_hypothesis(certificate: Certificate) -> Hypothesis:
-    return vars(certificate)["_notes"].hypotheses[0]
+    return certificate._notes.hypotheses[0]
 
 
-def rules_of(walks: Sequence[Walk], procedure: Procedure, traces: Traces) -> list[StoppingRule]:
-    """The rule of each of the walks that a procedure returned together."""
+def rules_of(
+    calibrations: Sequence[Calibration], procedure: Procedure, traces: Traces
+) -> list[StoppingRule]:
+    """The rule of each of the calibrations that a procedure returned together."""
     return [
         StoppingRule(
-            walk.thresholds,
-            open_ended=walk.open_ended,
-            promise=procedure.promise(walk.alpha, one_of=len(walks)),
+            calibration.thresholds,
+            open_ended=calibration.open_ended,
+            promise=procedure.promise(calibration.chosen.alpha, one_of=len(calibrations)),
             score=traces.score,
             step_names=traces.step_names,
-            scorer=walk.scorer,
+            scorer=calibration.chosen.scorer,
         )
-        for walk in walks
+        for calibration in calibrations
     ]
 
 
 def certificates_of(
-    walks: Sequence[Walk],
+    calibrations: Sequence[Calibration],
     procedure: Procedure,
     traces: Traces,
     seed: int | None,
@@ -301,15 +296,19 @@ def certificates_of(
         "digest": f"{digest(sample_rows(traces)):016x}",
         "confidence_range": confidence_range(traces),
     }
-    for walk, rule in zip(walks, rules_of(walks, procedure, traces), strict=True):
-        apart = procedure.screening_rows if walk.n_screening else None
-        n_independent = len(walk.tested) + (walk.n_screening if apart is None else 0)
-        notes = notes_on(walk, n_independent, suspicion=suspicion, on_frontier=len(walks) > 1)
+    rules = rules_of(calibrations, procedure, traces)
+    for calibration, rule in zip(calibrations, rules, strict=True):
+        result = calibration.chosen
+        apart = procedure.screening_rows if calibration.n_screening else None
+        n_independent = len(result.tested) + (calibration.n_screening if apart is None else 0)
+        notes = notes_on(
+            calibration, n_independent, suspicion=suspicion, on_frontier=len(calibrations) > 1
+        )
         if wanted is not None:
             notes = replace(
                 notes, labels_wanted=len(wanted.rows), screening_is_open=wanted.are_screening
             )
-        time_used, cost_used = walk.time_and_cost
+        time_used, cost_used = result.time_and_cost
         n_sequences = len(traces) + (0 if apart is None else len(apart))
         expected = {"n_sequences": n_sequences, "time_used": time_used, "cost_used": cost_used}
         yield Certificate(
@@ -317,15 +316,15 @@ def certificates_of(
             method=procedure.method.name,
             seed=seed,
             n_sequences=n_sequences,
-            n_screening=walk.n_screening,
-            n_test=len(walk.tested),
+            n_screening=calibration.n_screening,
+            n_test=len(result.tested),
             n_unlabelled=n_unjudged(traces),
             n_classes=n_classes,
             full_accuracy=full_accuracy,
-            n_lists=1 + len(walk.others),
-            n_passed=sum(one.n_passed for one in (walk, *rivals_of(walk))),
-            last_passed=_evidence(walk.last_passed, notes.passed),
-            first_failed=_evidence(walk.first_failed, notes.failed),
+            n_lists=1 + len(calibration.others),
+            n_passed=sum(one.n_passed for one in (result, *rivals_of(calibration))),
+            last_passed=_evidence(result.last_passed, notes.passed),
+            first_failed=_evidence(result.first_failed, notes.failed),
             time_used=time_used,
             cost_used=cost_used,
             mean_cost=None if notes.costs is None else notes.costs.spent,
@@ -333,7 +332,7 @@ def certificates_of(
         )
 
 
-def _evidence(candidate: Counted | None, claims: Sequence[Tested]) -> Evidence | None:
+def _evidence(candidate: Counted | None, claims: Sequence[ClaimSums]) -> Evidence | None:
     if candidate is None:
         return None
     thresholds = read_only(candidate.thresholds[0].copy())
@@ -343,7 +342,9 @@ def _evidence(candidate: Counted | None, claims: Sequence[Tested]) -> Evidence |
             steps=read_only(steps),
             halts=read_only(sums.n.astype(np.int64)),
             losses=read_only(sums.loss_sum),
-            gains=read_only(sums.gain_sum.astype(np.int64 if hypothesis.risk.whole else float)),
+            gains=read_only(
+                sums.gain_sum.astype(np.int64 if hypothesis.risk.integer_valued else float)
+            ),
             squares=read_only(sums.square_sum),
             claim=hypothesis.claim,
             level=level,

@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Iterable
 from concurrent.futures import Executor
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
@@ -27,8 +27,8 @@ from etcstat._base.checks import (
 from etcstat._base.limits import MAX_CELLS
 from etcstat._base.progress import progress_bar
 from etcstat._base.version import VERSION
-from etcstat._compatibility import check_rule_fits, check_target
-from etcstat._data.judged import n_unjudged
+from etcstat._checks.fit import check_rule_fits, check_target
+from etcstat._data.labels import n_unjudged
 from etcstat._guarantee.procedure import LEAST_ALPHA, Procedure
 from etcstat._guarantee.promise import Claim, Promise
 from etcstat._measure.estimates import Interval, clopper_pearson
@@ -144,21 +144,21 @@ class Coverage:
     refuted: bool
     violations_by_step: Array
     time_used: float
-    cost_used: float | None = None
+    cost_used: float | None
     true_risks: Array
     times_used: Array
     true_risks_by_claim: Array
     rules: tuple[StoppingRule, ...]
     alphas: Array
     n_unlabelled: int
-    time_used_error: float = math.nan
-    never_stops: float = math.nan
-    method: str = "auto"
-    test: str | None = None
-    options: dict[str, Any] = field(default_factory=dict)
-    shifted: bool = False
-    sampler: str | None = None
-    seed: int | None = None
+    time_used_error: float
+    never_stops: float
+    method: str
+    test: str | None
+    options: dict[str, Any]
+    shifted: bool
+    sampler: str | None
+    seed: int | None
     version: str = VERSION
 
     @property
@@ -284,6 +284,7 @@ def check_coverage(
     procedure = procedure_for(population, alpha, delta, control, risk, also, **options)
     judged_on = population if target is None else target
     if target is not None:
+        check_type(target, "target", Traces)
         check_target(target, population, procedure.hypotheses)
     if sampler is not None and not callable(sampler):
         raise TypeError(f"sampler must be a function from (rng, n) to rows, not {sampler!r:.60}.")
@@ -354,13 +355,17 @@ def check_coverage(
 
 
 def _calibrated_rule(procedure: Procedure, traces: Traces, rng: np.random.Generator) -> Rules:
-    walk = procedure.calibrate(traces, rng)
-    return Rules(rules_of([walk], procedure, traces), [walk.alpha], own_alphas=False)
+    calibration = procedure.calibrate(traces, rng)
+    return Rules(
+        rules_of([calibration], procedure, traces), [calibration.chosen.alpha], own_alphas=False
+    )
 
 
 def _frontier_rules(procedure: Procedure, traces: Traces, rng: np.random.Generator) -> Rules:
-    walks = procedure.frontier(traces, rng)
-    return Rules(rules_of(walks, procedure, traces), [w.alpha for w in walks], own_alphas=True)
+    points = procedure.frontier(traces, rng)
+    return Rules(
+        rules_of(points, procedure, traces), [p.chosen.alpha for p in points], own_alphas=True
+    )
 
 
 def _users_rules(

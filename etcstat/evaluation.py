@@ -1,19 +1,20 @@
 """Measure a rule on recorded traces."""
 
 from collections.abc import Mapping
-from dataclasses import InitVar, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from etcstat._base.arrays import Array, at_last_step, read_only
-from etcstat._base.checks import RiskName, check_share
-from etcstat._compatibility import check_promise_fits, check_rule_fits
-from etcstat._data.judged import are_selected, n_unjudged, representative
+from etcstat._base.checks import RiskName, check_share, check_type
+from etcstat._checks.fit import check_promise_fits, check_rule_fits
+from etcstat._data.labels import are_selected, n_unjudged, representative
 from etcstat._guarantee.promise import Claim, classes_of
 from etcstat._guarantee.risks import risk_of
 from etcstat._guarantee.sample import Costs, Sample
+from etcstat._measure.e_process import EProcess
 from etcstat._measure.estimates import (
     NO_ESTIMATE,
     Breakdown,
@@ -25,7 +26,6 @@ from etcstat._measure.estimates import (
     mean_loss,
     totals_of,
 )
-from etcstat._measure.wealth import Audit, Ledger
 from etcstat._text import measurements as words
 from etcstat._text.layout import jsonable, public_fields, report
 from etcstat.rule import StoppingRule
@@ -35,7 +35,7 @@ REPORTED_SHARES = (0.2, 0.5)
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Notes:
+class _EvaluationNotes:
     """What an evaluation's sentences and breakdowns need beside its public fields."""
 
     totals: Totals
@@ -116,14 +116,7 @@ class Evaluation:
     refuted: bool
     halt_times: Array
     predictions: Array | None
-    _notes: InitVar[_Notes | None] = None  # No field, so that `asdict` gives only plain data.
-
-    def __post_init__(self, _notes: _Notes | None) -> None:
-        vars(self)["_notes"] = _notes
-
-    @property
-    def _details(self) -> _Notes:
-        return vars(self)["_notes"]
+    _notes: _EvaluationNotes
 
     @cached_property
     def by_claim(self) -> tuple[Estimate, ...]:
@@ -136,7 +129,7 @@ class Evaluation:
             NO_ESTIMATE
             if isinstance(totals, str)
             else (totals.overall if claim.control == "marginal" else totals.largest)(self.level)
-            for claim, totals in zip(_claims_of(self.rule), self._details.claims, strict=True)
+            for claim, totals in zip(_claims_of(self.rule), self._notes.claims, strict=True)
         )
 
     @cached_property
@@ -150,7 +143,7 @@ class Evaluation:
         return self._by("cohort")
 
     def _by(self, field: str) -> dict[Any, Estimate]:
-        breakdown = self._details.breakdowns.get(field)
+        breakdown = self._notes.breakdowns.get(field)
         return {} if breakdown is None else breakdown.estimates()
 
     def risk_on_earliest(self, share: float) -> float:
@@ -184,7 +177,7 @@ class Evaluation:
         }
 
     def __repr__(self) -> str:
-        notes, level = self._details, self.level
+        notes, level = self._notes, self.level
         earliest = {share: self.risk_on_earliest(share) for share in REPORTED_SHARES}
         lines = {
             **words.spending(self.time_used, self.cost_used, notes.costs),
@@ -203,20 +196,20 @@ class Evaluation:
         return report(words.evaluation_title(len(self.halt_times), notes.n_groups), lines)
 
     def _verdict(self) -> str | None:
-        if all(isinstance(totals, str) for totals in self._details.claims):
+        if all(isinstance(totals, str) for totals in self._notes.claims):
             return "Not measured by these traces." if self.rule.promise else None
-        claim, step = self._details.breach or (None, None)
+        claim, step = self._notes.breach or (None, None)
         return words.verdict(claim, step, self.level, open_ended=self.rule.open_ended)
 
     def _claim(self, number: int) -> str:
-        if isinstance(reason := self._details.claims[number], str):
+        if isinstance(reason := self._notes.claims[number], str):
             return f"Not measured. {reason}"
         claim = _claims_of(self.rule)[number]
         return words.measured_claim(claim, self.by_claim[number], self.level)
 
     def _worst(self, field: str) -> str | None:
         """The class or cohort that is furthest above alpha, of those without a claim."""
-        promise, breakdown = self.rule.promise, self._details.breakdowns.get(field)
+        promise, breakdown = self.rule.promise, self._notes.breakdowns.get(field)
         if promise is None or promise.risk != self.risk_name or breakdown is None:
             return None
         alone = [claim for claim in promise.also if None in (claim.label, claim.cohort)]
@@ -255,6 +248,8 @@ def evaluate(
     >>> result.time_used, result.gap
     (0.75, 0.5)
     """
+    check_type(rule, "rule", StoppingRule)
+    check_type(traces, "traces", Traces)
     thresholds, level = check_rule_fits(rule, traces), check_share(level, "level")
     kind = risk_of(traces, rule.promise.risk if risk is None and rule.promise else risk)
     check_promise_fits(rule, traces)
@@ -275,7 +270,7 @@ def evaluate(
     )
     measured = [c for c, t in zip(_claims_of(rule), by_claim, strict=True) if isinstance(t, Totals)]
     classes = None if traces.labels is not None and are_selected(traces) else classes_of(traces)
-    notes = _Notes(
+    notes = _EvaluationNotes(
         totals=totals,
         claims=by_claim,
         breach=_breach(rule, measured, outcomes, level),
@@ -329,7 +324,7 @@ def _breach(
     """What a new monitor would raise its alarm for, with these sequences as its one update."""
     if not claims:
         return None
-    alarm = Ledger.opened(claims, rule).after(Audit.of(outcomes), claims, 1 - level).alarm
+    alarm = EProcess.opened(claims, rule).after(outcomes, claims, 1 - level).alarm
     return None if alarm is None else (claims[alarm.claim], alarm.step)
 
 

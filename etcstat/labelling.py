@@ -17,7 +17,7 @@ from etcstat._base.checks import (
     check_type,
     make_rng,
 )
-from etcstat._data.judged import unjudged, with_blank_labels
+from etcstat._data.labels import unjudged, with_blank_labels
 from etcstat._guarantee.promise import Claim, as_claims
 from etcstat._guarantee.split import check_disjoint
 from etcstat._measure.asking import rows_in_the_way

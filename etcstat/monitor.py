@@ -15,12 +15,12 @@ from etcstat._base.checks import (
     check_share,
     check_type,
 )
-from etcstat._compatibility import check_promise_fits, check_rule_fits
-from etcstat._data.census import ClassCensus
+from etcstat._checks.census import ClassCensus
+from etcstat._checks.fit import check_promise_fits, check_rule_fits
 from etcstat._guarantee.losses import resolve_risk
 from etcstat._guarantee.promise import Claim, as_claims
+from etcstat._measure.e_process import EProcess, e_process_from_dict, e_process_to_dict
 from etcstat._measure.estimates import Outcomes, TimesUsed
-from etcstat._measure.wealth import Audit, Ledger, ledger_from_dict, ledger_to_dict
 from etcstat._text import measurements
 from etcstat.rule import StoppingRule
 from etcstat.traces import Traces
@@ -107,7 +107,7 @@ class Monitor:
         self.risk = None if risk is None else check_choice(risk, "risk", RISK_NAMES)
         self.also = as_claims(also)
         self.files: list[str] = []
-        self._ledger = Ledger.opened(self.claims, rule)
+        self._process = EProcess.opened(self.claims, rule)
         self._times = TimesUsed()
         self._census = ClassCensus()
 
@@ -119,7 +119,7 @@ class Monitor:
 
     @property
     def n_sequences(self) -> int:
-        return self._ledger.n_sequences
+        return self._process.n_sequences
 
     @property
     def time_used(self) -> float | None:
@@ -127,22 +127,22 @@ class Monitor:
 
     @property
     def alarm(self) -> bool:
-        return self._ledger.alarm is not None
+        return self._process.alarm is not None
 
     @property
     def alarm_claim(self) -> Claim | None:
-        alarm = self._ledger.alarm
+        alarm = self._process.alarm
         return None if alarm is None else self.claims[alarm.claim]
 
     @property
     def alarm_step(self) -> int | None:
-        alarm = self._ledger.alarm
+        alarm = self._process.alarm
         return None if alarm is None else alarm.step or self.rule.n_steps
 
     @property
     def e_value(self) -> float:
         """The evidence against the promise. It starts at 1, and raises the alarm at 1 / level."""
-        return self._ledger.total
+        return self._process.total
 
     def update(self, traces: Traces) -> bool:
         """Take new audited sequences, and return `alarm`.
@@ -151,24 +151,25 @@ class Monitor:
         the rule was calibrated with groups, sample groups, and pass each in one update. The order
         within an update does not matter. A missing label counts as the best that it could be.
         """
+        check_type(traces, "traces", Traces)
         thresholds = check_rule_fits(self.rule, traces)
         risk = resolve_risk(traces, self.risk)
         claims = [replace(claim, risk=claim.risk or risk) for claim in self.claims]
         outcomes = Outcomes.of(traces, thresholds, self.rule.scorer)
         try:
-            ledger = self._ledger.after(Audit.of(outcomes), claims, self.level)
+            process = self._process.after(outcomes, claims, self.level)
         except ValueError as error:
             cure = "To watch fewer claims, pass them to Monitor as also=."
             raise ValueError(f"traces cannot show one of the claims. {error} {cure}") from None
         check_promise_fits(self.rule, traces)
         self._census.update(traces)
-        self._ledger, self.risk = ledger, risk  # Last, so that a refused update changes nothing.
+        self._process, self.risk = process, risk  # Last, so that a refused update changes nothing.
         self._times = self._times.after(outcomes)
         return self.alarm
 
     def save(self, path: files.FilePath) -> None:
         """Write the rule and the whole state as JSON. A failed write leaves the old file whole."""
-        plain = not self.also and not self._ledger.accounts[0].n_later
+        plain = not self.also and not self._process.accounts[0].n_later
         document = {
             "format": _FORMAT,
             "version": _PLAIN if plain else _WITH_ACCOUNTS,
@@ -178,7 +179,7 @@ class Monitor:
             "census": self._census.to_dict(),
             "time_used": self._times._asdict(),
             "files": self.files,
-            **ledger_to_dict(self._ledger, self.rule, plain=plain),
+            **e_process_to_dict(self._process, self.rule, plain=plain),
         }
         files.write_document(path, document, limits.MAX_MONITOR_BYTES)
 
@@ -191,7 +192,7 @@ class Monitor:
             rule, plain = StoppingRule.from_dict(document["rule"]), document["version"] == _PLAIN
             also = [] if plain else [Claim(**claim) for claim in document["also"]]
             monitor = cls(rule, also=also, **{name: document[name] for name in _OPTIONS})
-            monitor._ledger = ledger_from_dict(document, monitor._ledger, rule, plain=plain)
+            monitor._process = e_process_from_dict(document, monitor._process, rule, plain=plain)
             times = document.get("time_used", TimesUsed()._asdict())
             monitor._times = TimesUsed(*(float(times[name]) for name in TimesUsed._fields))
             monitor.files = list(map(str, document.get("files", [])))
@@ -202,5 +203,5 @@ class Monitor:
     def __repr__(self) -> str:
         time = measurements.time_watched(self._times, (self.rule.origin or {}).get("time_used"))
         return measurements.monitor(
-            self._ledger, self.claims, self.level, time, open_ended=self.rule.open_ended
+            self._process, self.claims, self.level, time, open_ended=self.rule.open_ended
         )

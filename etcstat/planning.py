@@ -132,8 +132,10 @@ def _test_for(pvalue: TestChoice | None, signed: bool, fractional: bool) -> Risk
     if isinstance(pvalue := as_name_or_test(pvalue), UsersTest):
         return pvalue
     signs = [True] if signed else [False, True]
-    wholes = [False] if fractional else [True, False]
-    tests = [test for s, w in product(signs, wholes) for test in valid_tests(signed=s, whole=w)]
+    kinds = [False] if fractional else [True, False]
+    tests = [
+        test for s, w in product(signs, kinds) for test in valid_tests(signed=s, integer_valued=w)
+    ]
     for test in tests:
         if pvalue is None or test.name == check_choice(pvalue, "pvalue", PVALUES):
             return test

@@ -17,10 +17,10 @@ from etcstat._base.arrays import as_scalar, show
 from etcstat._base.checks import check_executor, check_flag
 from etcstat._base.limits import check_steps
 from etcstat._base.progress import progress_bar
-from etcstat._data import journal
 from etcstat._data.contents import answer_name, input_print, label_names
-from etcstat._data.journal import Reading
 from etcstat._data.names import as_names
+from etcstat._files import journal
+from etcstat._files.journal import Reading
 from etcstat.streams import Step, iterating, reply_of
 from etcstat.traces import Traces
 

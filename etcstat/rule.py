@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
-from typing import TYPE_CHECKING, Any, TypeAlias, overload
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
@@ -20,46 +20,22 @@ from etcstat._base.arrays import (
     unreachable_as_nan,
 )
 from etcstat._base.checks import (
-    CONTROLS,
-    METHODS,
-    PVALUES,
-    RISK_NAMES,
-    Control,
-    MethodName,
-    PValue,
-    RiskName,
     check_count,
     check_flag,
     check_type,
 )
 from etcstat._base.limits import check_steps
+from etcstat._checks.fit import describe_length, thresholds_for
 from etcstat._data.record import Record, set_fields
 from etcstat._data.sequences import as_confidence, as_sequences, as_step_names
-from etcstat._guarantee.promise import Claim, Promise
+from etcstat._guarantee.promise import Promise
 from etcstat._learned.scorer import Scorer, probed_steps
 from etcstat.streams import Batch, Halt, Scale, Step, Stream, follow
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-Method: TypeAlias = MethodName
-
-# The names of the options stay importable from here.
-__all__ = [
-    "CONTROLS",
-    "METHODS",
-    "PVALUES",
-    "RISK_NAMES",
-    "Claim",
-    "Control",
-    "Method",
-    "PValue",
-    "Promise",
-    "RiskName",
-    "StoppingRule",
-    "as_step_names",
-    "unreachable_as_nan",
-]
+__all__ = ["StoppingRule"]
 
 _FORMAT = "etcstat-rule"
 # An older reader would drop the further claims, and would apply a scorer's thresholds to the
@@ -116,9 +92,8 @@ class StoppingRule:
     step_names: tuple[float, ...] | None
     scorer: Scorer | None
     origin: dict[str, Any] | None
-    if TYPE_CHECKING:  # No fields, so that `asdict` gives only plain data.
-        _reachable: tuple[float, ...]  # The thresholds, with NaN where none can be reached.
-        _scale: Scale
+    _reachable: tuple[float, ...] = field(init=False)  # With NaN for a threshold of inf.
+    _scale: Scale = field(init=False)
 
     def __init__(
         self,
@@ -179,7 +154,7 @@ class StoppingRule:
         build on: a vote must still be drawn. A sequence that ends there needs its answer too.
         """
         if check_count(step, "step") > self.n_steps and not self.open_ended:
-            raise ValueError(f"step is {step}, but {_describe_length(self)}")
+            raise ValueError(f"step is {step}, but {describe_length(self.n_steps)}")
         return self._probed[min(step, self.n_steps) - 1]
 
     @cached_property
@@ -268,7 +243,7 @@ class StoppingRule:
         if (steps < 1).any():
             raise ValueError(f"step counts from 1, but is {steps.min()}. Use enumerate(..., 1).")
         if not self.open_ended and (steps > self.n_steps).any():
-            raise ValueError(f"step is {steps.max()}, but {_describe_length(self)}")
+            raise ValueError(f"step is {steps.max()}, but {describe_length(self.n_steps)}")
         self._scale.check(scores, steps)
         reachable = unreachable_as_nan(self.thresholds[np.minimum(steps, self.n_steps) - 1])
         stop = (scores >= reachable) | ((steps == self.n_steps) & (not self.open_ended))
@@ -381,26 +356,10 @@ def _seen_range(origin: dict[str, Any] | None) -> list[float] | None:
     return seen if isinstance(seen, list) and list(map(type, seen)) == [float, float] else None
 
 
-def thresholds_for(rule: StoppingRule, n_steps: int, lengths: Array | None, name: str) -> Array:
-    """The thresholds for each of the `n_steps` columns of some data, if the rule fits it."""
-    longest = n_steps if lengths is None else lengths.max()
-    fits = longest == rule.n_steps or (lengths is not None and longest < rule.n_steps)
-    if not (fits or rule.open_ended):
-        raise ValueError(f"{name} has {longest} steps, but {_describe_length(rule)}")
-    return rule.thresholds[np.minimum(np.arange(n_steps), rule.n_steps - 1)]
-
-
 def _in_brief(thresholds: Array) -> str:
     runs = [(f"{value:.3g}", len(list(run))) for value, run in groupby(thresholds.tolist())]
     parts = [text if count == 1 else f"{text} (x{count})" for text, count in runs]
     return ", ".join(parts if len(parts) <= 10 else [*parts[:5], "...", *parts[-3:]])
-
-
-def _describe_length(rule: StoppingRule) -> str:
-    return (
-        f"the rule is for sequences of {rule.n_steps} steps. "
-        "For sequences of any length, calibrate on traces with lengths=."
-    )
 
 
 def _read_predictions(predictions: ArrayLike, record: Record) -> Array:

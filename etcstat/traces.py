@@ -12,11 +12,12 @@ from etcstat import scores
 from etcstat._base import files
 from etcstat._base.arrays import Array, as_array
 from etcstat._base.checks import RiskName, check_choice, check_share, check_type, make_rng
-from etcstat._data import archive, build
+from etcstat._data import build
 from etcstat._data.build import Score
 from etcstat._data.joining import joined
 from etcstat._data.record import COSTS, Groups, Record, replaced, select_rows, set_fields
-from etcstat._data.roles import Roles
+from etcstat._files import archive
+from etcstat._files.roles import Roles
 from etcstat._guarantee.losses import losses_of, resolve_risk
 
 if TYPE_CHECKING:
@@ -241,7 +242,7 @@ class Traces(Record):
         `binary` as for `from_quality` and `from_losses`. `columns` gives other names, such as
         ``{"id": "patient"}``.
         """
-        from etcstat._data.tables import read_frame
+        from etcstat._files.tables import read_frame
 
         return cls._of(build.from_fields(read_frame(table, columns=columns), binary))
 
@@ -260,7 +261,7 @@ class Traces(Record):
         table may be CSV, TSV, JSON Lines, a JSON array or Parquet, and may be compressed with
         gzip, bzip2 or xz. With `progress`, a long read shows a bar on standard error.
         """
-        from etcstat._data.loading import load
+        from etcstat._files.loading import load
 
         return cls._of(load(path, Roles(columns), binary, progress)[0])
 
@@ -354,7 +355,7 @@ def load_to_label(
     path: files.FilePath, columns: Mapping[str, Any], binary: bool | None
 ) -> tuple[Traces, Sequence[Any]]:
     """`Traces.load` for a file whose labels are still to come, with each sequence's id."""
-    from etcstat._data.loading import load
+    from etcstat._files.loading import load
 
     record, ids = load(path, Roles(columns, awaits_labels=True), binary, progress=True)
     return Traces._of(record), ids

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import InitVar, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from numbers import Real
 from typing import TYPE_CHECKING, Any, NamedTuple, overload
@@ -65,10 +65,7 @@ class Frontier(Sequence[Certificate]):
     """
 
     points: tuple[Certificate, ...]
-    _bound_fixed_steps: InitVar[Callable[[], Iterable[FixedStep]]] = tuple  # Called when needed.
-
-    def __post_init__(self, _bound_fixed_steps: Callable[[], Iterable[FixedStep]]) -> None:
-        vars(self)["_bound_fixed_steps"] = _bound_fixed_steps
+    _bound_fixed_steps: Callable[[], Iterable[FixedStep]]  # Called when needed.
 
     def __len__(self) -> int:
         return len(self.points)
@@ -91,7 +88,7 @@ class Frontier(Sequence[Certificate]):
 
         These have the same control, risk and claims, and a `delta` of their own.
         """
-        return tuple(vars(self)["_bound_fixed_steps"]())
+        return tuple(self._bound_fixed_steps())
 
     def at(self, *, budget: float | None = None, alpha: float | None = None) -> Certificate:
         """The point with the least alpha within a `budget`, or the cheapest within an `alpha`.
@@ -221,12 +218,12 @@ def frontier(
     recorded_seed, rng = seeded(seed)
     rivals = partial(_fixed_steps, procedure, traces, copy.deepcopy(rng))
     if levels is None:
-        walks = for_frontier(procedure).frontier(traces, rng)
+        points = for_frontier(procedure).frontier(traces, rng)
     else:
-        walks = procedure.frontier_at(traces, levels, rng)
+        points = procedure.frontier_at(traces, levels, rng)
     if seed is not None:
-        warn_if_split_is_fixed(procedure, walks[0], traces)
-    return Frontier(tuple(certificates_of(walks, procedure, traces, recorded_seed)), rivals)
+        warn_if_split_is_fixed(procedure, points[0], traces)
+    return Frontier(tuple(certificates_of(points, procedure, traces, recorded_seed)), rivals)
 
 
 def for_frontier(procedure: Procedure) -> Procedure:
@@ -236,11 +233,11 @@ def for_frontier(procedure: Procedure) -> Procedure:
 def _fixed_steps(procedure: Procedure, traces: Traces, rng: np.random.Generator) -> list[FixedStep]:
     """The frontier's rival, at a delta of its own."""
     method = fixed_steps_method(open_ended=traces.lengths is not None)
-    walks = replace(procedure, method=method, screening_rows=None).frontier(traces, rng)
+    points = replace(procedure, method=method, screening_rows=None).frontier(traces, rng)
     return [
-        FixedStep(int(walk.halt_times.max()), walk.alpha, walk.time_and_cost[1])
-        for walk in walks
-        if walk.last_passed is not None
+        FixedStep(int(result.halt_times.max()), result.alpha, result.time_and_cost[1])
+        for result in (point.chosen for point in points)
+        if result.last_passed is not None
     ]
 
 

@@ -5,9 +5,9 @@ from unittest.mock import patch
 import numpy as np
 
 from etcstat import Traces, check_coverage, rows_to_label
-from etcstat._data.judged import with_grades
+from etcstat._data.labels import with_grades
 from etcstat._data.record import replaced
-from etcstat._guarantee import walk
+from etcstat._guarantee import fixed_sequence
 from etcstat._learned.fit import Aim, fit_scorer
 from etcstat._propose import BY_NAME
 
@@ -56,13 +56,13 @@ def one_decision(losses, **options):
 
 def covered(population, **study):
     """A study that finds no fault, and that does find one once the tests allow four times alpha."""
-    result, sound = check_coverage(population, **study), walk.fails_claim
+    result, sound = check_coverage(population, **study), fixed_sequence.fails_claim
     assert result.pvalue > FALSE_ALARM
 
     def lenient(hypothesis, *given):
         return sound(replace(hypothesis, alpha=min(4 * hypothesis.alpha, 0.99)), *given)
 
-    with patch.object(walk, "fails_claim", lenient):
+    with patch.object(fixed_sequence, "fails_claim", lenient):
         broken = check_coverage(population, **study | {"trials": min(study["trials"], 100)})
     assert broken.refuted, f"The study cannot fail: {broken.violation_rate:.0%} violations."
     return result

@@ -48,7 +48,7 @@ def outcomes(bins, cuts, *tables):
     return [(s[0], *(float(t[s[0], row]) for t in tables)) for s, row in stopped if len(s)]
 
 
-def safety(halts, losses, squares, forecast):
+def z_score(halts, losses, squares, forecast):
     alpha, sigmas, ratio = forecast
     on_test = [ratio * max(alpha * halts - losses + squares, 0), ratio * squares + 1]
     lead = (math.sqrt(on_test[0]) - math.sqrt(on_test[1])) / (math.sqrt(1 - alpha) / 2)
@@ -96,7 +96,7 @@ def raise_until_safe(bins, losses, squares, forecast, least_safety, never, floor
     cuts = floor.copy()
     for step in range(len(bins)):
         while cuts[step] < never:
-            if safety(*sums_by(step, bins, losses, squares, cuts), forecast) >= least_safety:
+            if z_score(*sums_by(step, bins, losses, squares, cuts), forecast) >= least_safety:
                 break
             cuts[step] += 1
     return cuts

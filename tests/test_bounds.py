@@ -81,8 +81,8 @@ def test_broadcasting_and_bad_input(name):
 @pytest.mark.parametrize("signed", [False, True])
 @pytest.mark.parametrize("whole", [False, True])
 def test_a_test_starts_to_pass_at_its_upper_bound(signed, whole):
-    counts = Sums.of_whole_losses(*np.array([[200.0], [12], [4 if signed else 0]]))
-    for test in valid_tests(signed=signed, whole=whole):
+    counts = Sums.of_integer_losses(*np.array([[200.0], [12], [4 if signed else 0]]))
+    for test in valid_tests(signed=signed, integer_valued=whole):
         (bound,) = test.upper_bound(counts, 0.05)
         assert test.passes_cached(counts, bound, 0.05)
         assert not test.passes_cached(counts, np.nextafter(bound, 0), 0.05)
@@ -92,7 +92,7 @@ def test_a_test_starts_to_pass_at_its_upper_bound(signed, whole):
 def test_intervals(k, n):
     exact = stats.binomtest(k, n).proportion_ci(0.9)
     assert clopper_pearson(k, n, 0.9) == pytest.approx(tuple(exact))
-    low, high = interval_of(Sums(*np.array([n, k, 0.0, k])), Risk("gap", whole=False), 0.9)
+    low, high = interval_of(Sums(*np.array([n, k, 0.0, k])), Risk("gap", integer_valued=False), 0.9)
     assert exact.low - 0.15 <= low <= exact.low + 1e-9
     assert exact.high - 1e-9 <= high <= exact.high + 0.15
 
@@ -109,7 +109,7 @@ def test_exact_intervals_do_not_trust_the_inverse(monkeypatch, guess):
 def test_intervals_narrow_around_a_steady_loss(kind, mean):
     n = np.array([0, 1000.0])
     sums = Sums(n, n * max(mean, 0), n * max(-mean, 0), n * mean**2)
-    low, high = interval_of(sums, Risk(kind, whole=False), 0.95)
+    low, high = interval_of(sums, Risk(kind, integer_valued=False), 0.95)
     assert np.isnan([low[0], high[0]]).all()
     assert mean - 0.012 < low[1] < mean - 0.001
     assert mean + 0.001 < high[1] < mean + 0.012

@@ -80,8 +80,8 @@ def test_test_rows_never_shape_the_candidates(fashion, method, ragged, monkeypat
         sequences[-1] += [row.tolist() for batch in batches for row in batch.thresholds]
         return walk(batches, *rest)
 
-    walk = procedure.walk
-    monkeypatch.setattr(procedure, "walk", record)
+    walk = procedure.fixed_sequence_test
+    monkeypatch.setattr(procedure, "fixed_sequence_test", record)
     monkeypatch.setattr("etcstat._guarantee.split.digest", lambda _: 0)  # One split for both.
     rng, n = np.random.default_rng(0), 2000
     size = {"auto": 560, "paper": 1000}[method]

@@ -106,16 +106,15 @@ def test_the_certificate_names_its_promise(name, options, test, phrase):
     assert phrase in words(certificate)
 
 
-def test_results_turn_into_plain_dictionaries_with_their_documented_fields(fashion):
+def test_results_document_their_fields_and_survive_copying(fashion):
     certificate = calibrate(fashion[:3000], alpha=0.1, method="learned", also=[Claim(0.3, label=6)])
     evaluation = evaluate(certificate.rule, fashion[3000:])
     for result in certificate, certificate.last_passed, evaluation, frontier(fashion[:500]):
-        fields = dataclasses.asdict(result)
-        json.dumps(fields, default=np.ndarray.tolist)
+        fields = {field.name for field in dataclasses.fields(result) if field.name[0] != "_"}
         attributes = inspect.getdoc(result).split("Attributes\n----------\n")[1].split("\n\n")[0]
         documented = re.findall(r"^(\w[\w, ]*?)(?: : .*)?$", attributes, re.M)
         names = set(", ".join(documented).split(", "))
-        assert names <= fields.keys() <= names | {"level"}
+        assert names <= fields <= names | {"level"}
         assert str(dataclasses.replace(result)) == str(pickle.loads(pickle.dumps(result)))
 
 

@@ -19,8 +19,8 @@ import etcstat
 from validation.common import load_folder, make_parser, markdown_table, write_table
 from validation.earliness import SETTINGS
 
-AUTO, LADDERS, OUTLOOK, LEARNED = (
-    f"etcstat._propose.{name}" for name in ("auto", "ladders", "outlook", "learned")
+AUTO, CANDIDATES, FORECAST, LEARNED = (
+    f"etcstat._propose.{name}" for name in ("auto", "candidates", "forecast", "learned")
 )
 FIT = "etcstat._learned.fit"
 PROMISES = ("Conditional", "Marginal", "Conditional net", "With a claim")
@@ -33,20 +33,20 @@ ABLATIONS: dict[str, dict[str, dict[str, Any]]] = {
             f"{AUTO}.MARGINAL_SHARE": 0.5,
         },
         "No list of single thresholds": {f"{AUTO}.SINGLE_SHARES": ((np.inf, 0.0),)},
-        "Losses are not smoothed": {f"{OUTLOOK}.SMOOTHING_ROWS": 1e-9},
-        "No smoothing over ranks": {f"{OUTLOOK}.BIN_WIDTH": 1e-9},
-        "No smoothing over steps": {f"{OUTLOOK}.STEP_WIDTH": 1e-9},
-        "No imagined loss": {f"{OUTLOOK}.IMAGINED_LOSS": 0.0},
-        "Few gains are trusted fully": {f"{OUTLOOK}.GAINS_HALF_TRUSTED": 1e-9},
+        "Losses are not smoothed": {f"{FORECAST}.SMOOTHING_ROWS": 1e-9},
+        "No smoothing over ranks": {f"{FORECAST}.BIN_WIDTH": 1e-9},
+        "No smoothing over steps": {f"{FORECAST}.STEP_WIDTH": 1e-9},
+        "No imagined loss": {f"{FORECAST}.IMAGINED_LOSS": 0.0},
+        "Few gains are trusted fully": {f"{FORECAST}.GAINS_HALF_TRUSTED": 1e-9},
         "Fewer prices": {
-            f"{LADDERS}.CONDITIONAL_FACTORS": np.array([1.0]),
-            f"{LADDERS}.MARGINAL_FACTORS": np.array([64, 1, 1 / 64]),
+            f"{CANDIDATES}.CONDITIONAL_FACTORS": np.array([1.0]),
+            f"{CANDIDATES}.MARGINAL_FACTORS": np.array([64, 1, 1 / 64]),
         },
-        "A quarter of the rungs": {f"{LADDERS}.RUNGS": 12},
-        "Thresholds are not raised to safety": {f"{LADDERS}.SAFETIES": np.array([-np.inf])},
-        "No later starts": {f"{LADDERS}.SUFFIX_OFFSETS": np.array([0])},
-        "No flat thresholds": {f"{LADDERS}.FLAT_THRESHOLDS": 1},
-        "Flat thresholds are smoothed like others": {f"{LADDERS}.FLAT_SMOOTHING": 1.0},
+        "A quarter of the rungs": {f"{CANDIDATES}.RUNGS": 12},
+        "Thresholds are not raised to safety": {f"{CANDIDATES}.Z_SCORES": np.array([-np.inf])},
+        "No later starts": {f"{CANDIDATES}.SUFFIX_OFFSETS": np.array([0])},
+        "No flat thresholds": {f"{CANDIDATES}.FLAT_THRESHOLDS": 1},
+        "Flat thresholds are smoothed like others": {f"{CANDIDATES}.FLAT_SMOOTHING": 1.0},
     },
     "learned": {
         "The lists' shares ignore the forecasts": {f"{LEARNED}.SHARE_PER_GAIN": 0.0},

@@ -1,1 +1,1 @@
-"""From the containers and files that users have to checked arrays."""
+"""The record, its table of fields, names, labels and grades."""

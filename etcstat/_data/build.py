@@ -17,9 +17,11 @@ from etcstat._base.arrays import (
 )
 from etcstat._base.checks import check_flag, warn
 from etcstat._base.limits import check_steps
+from etcstat._checks.frames import check_columns
+from etcstat._checks.misread import check_markers, inspect, inspect_labels
+from etcstat._checks.padding import check_padded_votes
 from etcstat._data.contents import label_names
-from etcstat._data.frames import check_columns
-from etcstat._data.judged import as_rows, marked_missing, merged_labels, with_grades
+from etcstat._data.labels import as_rows, marked_missing, merged_labels, with_grades
 from etcstat._data.names import (
     as_class,
     as_classes,
@@ -29,7 +31,6 @@ from etcstat._data.names import (
     is_missing,
     is_text,
 )
-from etcstat._data.padding import check_padded_votes
 from etcstat._data.record import Record, replaced, select_rows, set_fields
 from etcstat._data.sequences import (
     as_lengths,
@@ -41,7 +42,6 @@ from etcstat._data.sequences import (
     refuse_steps_first,
     without_padding,
 )
-from etcstat._data.suspect import check_markers, inspect, inspect_labels
 from etcstat._data.votes import count_votes
 
 Score = Callable[[Any], Any]

@@ -7,10 +7,10 @@ import numpy as np
 
 from etcstat._base.arrays import Array, show
 from etcstat._base.limits import check_size
+from etcstat._checks.misread import inspect
+from etcstat._checks.repeats import share_rows
 from etcstat._data.names import Categories, as_class, decode, is_missing, is_text, key
 from etcstat._data.record import COSTS, Record, lengths_of, select_rows, set_fields
-from etcstat._data.repeats import share_rows
-from etcstat._data.suspect import inspect
 
 _GRADES = ("quality", "custom_losses")
 _OPTIONAL = ("predictions", "labels", *_GRADES, "groups", "cohorts", "probe_cost", "cost")

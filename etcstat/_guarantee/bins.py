@@ -14,7 +14,7 @@ BUCKETS_PER_VALUE = 32
 HUGE = 1e290  # Keeps the buckets' scale finite and positive.
 
 
-class Bins(NamedTuple):
+class GridBins(NamedTuple):
     """A cell's bin is the number of grid values that it reaches, or 0 where it cannot stop."""
 
     bins: Array  # (T - 1, rows). On the usual grid, each is one byte.
@@ -22,11 +22,11 @@ class Bins(NamedTuple):
     lengths: Array  # (rows,)
 
 
-def binned(sample: Sample, risk: Risk, grid: Array) -> Bins:
+def binned(sample: Sample, risk: Risk, grid: Array) -> GridBins:
     """Block by block, so that a full copy of the rows never exists."""
     shape = sample.record.n_steps - 1, len(sample)
     bins = np.zeros(shape, np.min_scalar_type(len(grid)))
-    losses = np.zeros(shape, np.int8 if risk.whole else np.float32)
+    losses = np.zeros(shape, np.int8 if risk.integer_valued else np.float32)
 
     def fill(part: slice) -> None:
         start = part.start
@@ -35,7 +35,7 @@ def binned(sample: Sample, risk: Risk, grid: Array) -> Bins:
             start += len(block.rows)
 
     sample.in_parts(fill)
-    return Bins(bins, losses, lengths_of(sample.record, sample.rows))
+    return GridBins(bins, losses, lengths_of(sample.record, sample.rows))
 
 
 @kernel
@@ -49,7 +49,7 @@ def fill_bins(
     bins: Array,
     losses_by_step: Array,
 ) -> None:
-    """Write a block to the columns from `start` on of the last two, which are as in `Bins`.
+    """Write a block to the columns from `start` on of the last two, which are as in `GridBins`.
 
     Bisection mispredicts at every cell, so the search starts from a table over evenly spaced
     buckets, and is mostly over at once.

@@ -17,8 +17,11 @@ from etcstat._base.checks import Control
 from etcstat._base.jit import kernel
 from etcstat._data.record import Record
 from etcstat._guarantee.risks import Hypotheses, Hypothesis
-from etcstat._guarantee.sample import UNITS, Sample, spread_over
+from etcstat._guarantee.sample import Sample, spread_over
 from etcstat.pvalues._sums import Sums
+
+# Squares are rounded up to multiples of 1 / SQUARE_UNITS, so that their sums are exact too.
+SQUARE_UNITS = 2.0**24
 
 OVERALL = -1  # The index of the column that covers all sequences.
 
@@ -154,7 +157,7 @@ def _sorted_changes(sample: Sample, hypothesis: Hypothesis) -> tuple[Array, Arra
         return np.concatenate(found)
 
     def fields(losses: Array) -> Array:
-        squares = np.ceil(losses**2 * UNITS) / UNITS
+        squares = np.ceil(losses**2 * SQUARE_UNITS) / SQUARE_UNITS
         return np.array([np.maximum(losses, 0), np.maximum(-losses, 0), squares])
 
     changes = np.concatenate(sample.in_parts(find))
@@ -180,7 +183,10 @@ def _add(tally: Array, on: np.uint64, off: np.uint64, at: np.uint64, loss: float
     tally[on, at, HALTS] += 1.0
     tally[off, at, HALTS] -= 1.0
     if loss != 0:
-        field, square = LOSSES if loss > 0 else GAINS, np.ceil(loss * loss * UNITS) / UNITS
+        field, square = (
+            LOSSES if loss > 0 else GAINS,
+            np.ceil(loss * loss * SQUARE_UNITS) / SQUARE_UNITS,
+        )
         tally[on, at, field] += abs(loss)
         tally[off, at, field] -= abs(loss)
         tally[on, at, SQUARES] += square

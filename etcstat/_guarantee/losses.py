@@ -6,7 +6,7 @@ import numpy as np
 
 from etcstat._base.arrays import Array, at_last_step, row_chunks, within
 from etcstat._base.checks import RISK_NAMES, RiskName, check_choice
-from etcstat._data.judged import filled
+from etcstat._data.labels import filled
 from etcstat._data.record import Record
 
 _WHY_ONLY: dict[tuple[RiskName, ...], str] = {

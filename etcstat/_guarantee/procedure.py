@@ -10,20 +10,27 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from decimal import ROUND_CEILING, Context
 from functools import lru_cache
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
 from etcstat._base.arrays import Array, without_repeats
-from etcstat._data.judged import unjudged
+from etcstat._data.labels import unjudged
 from etcstat._data.record import Record
 from etcstat._guarantee.bins import binned
 from etcstat._guarantee.counting import Counted
+from etcstat._guarantee.fixed_sequence import (
+    FixedSequenceResult,
+    fails_claim,
+    fixed_sequence_test,
+    least_alphas,
+    single_threshold_test,
+)
 from etcstat._guarantee.promise import Promise
 from etcstat._guarantee.risks import Hypotheses, with_alpha
 from etcstat._guarantee.sample import Sample
 from etcstat._guarantee.screening import (
-    Ladder,
+    CandidateSequence,
     Method,
     Proposal,
     Screening,
@@ -31,7 +38,6 @@ from etcstat._guarantee.screening import (
     cropped,
     vetted,
 )
-from etcstat._guarantee.walk import Walk, fails_claim, least_alphas, walk, walk_single
 from etcstat._learned.scorer import Scorer
 
 LEAST_ALPHA = 1e-6  # A promise needs a positive alpha, and a net drop's bound can be 0.
@@ -56,8 +62,28 @@ class Wanted(NamedTuple):
     are_screening: bool = False  # If so, their labels may still change the candidates.
 
 
-# It names rows from a list that was walked, and the mask of those that may be asked for.
-Chooser: TypeAlias = Callable[[Walk, Array], Array]
+# It names rows from a list that was tested, and the mask of those that may be asked for.
+Chooser: TypeAlias = Callable[[FixedSequenceResult, Array], Array]
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """What a procedure returns: the list that gave the rule, and its place among the others."""
+
+    chosen: FixedSequenceResult
+    open_ended: bool
+    others: tuple[FixedSequenceResult, ...] = ()  # The lists that had the rest of delta.
+    screening: Screening | None = None  # What the proposer of any of them was given.
+    n_screening: int = 0  # The rows that proposed the chosen list.
+    alpha_is_found: bool = False  # As the least that passes, and not asked for.
+    cost_set_aside: float | None = None  # Of a rule that passed, but costs more than not stopping.
+
+    @property
+    def thresholds(self) -> Array:
+        """The rule. If it never stops, its length must not be that of the longest test row."""
+        if self.chosen.last_passed is None and self.open_ended and self.screening is not None:
+            return np.full(self.screening.record.n_steps, np.inf)
+        return self.chosen.thresholds
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,24 +99,24 @@ class Procedure:
     grouped: bool = False  # These two are as in `Promise`.
     labelled: bool = True
 
-    def calibrate(self, record: Record, rng: np.random.Generator) -> Walk:
-        """Walk each list at its share of delta, and choose the cheapest rule that passed."""
+    def calibrate(self, record: Record, rng: np.random.Generator) -> Calibration:
+        """Test each list at its share of delta, and choose the cheapest rule that passed."""
         sample = self._independent_rows(record, rng)
         single_level, level = self._levels(len(sample))
-        walks, screening, open_ended = [], None, record.lengths is not None
+        results = []
         if single_level > 0:
-            walks.append(walk_single(sample, self.hypotheses, single_level, self.grid))
-        if level > 0:
-            screened, tested = self._split(sample, rng)
-            screening, proposals = self._propose(screened, tested, level)
-            open_ended = screening.open_ended
-            for proposal in proposals:
-                walks.append(self._walk(proposal, screening, tested, len(screened)))
-            walks = walks or [Walk(tested, self.hypotheses, level, n_screening=len(screened))]
-        chosen = _cheapest(walks)
-        others = _others(walks, chosen)
-        return replace(
-            _if_worth_it(chosen), open_ended=open_ended, others=others, screening=screening
+            results.append(single_threshold_test(sample, self.hypotheses, single_level, self.grid))
+        if level == 0:
+            return _if_worth_it(Calibration(results[0], open_ended=record.lengths is not None))
+
+        screened, tested = self._split(sample, rng)
+        screening, proposals = self._propose(screened, tested, level)
+        results += [self._test(proposal, screening, tested) for proposal in proposals]
+        chosen = _cheapest(results or [FixedSequenceResult(tested, self.hypotheses, level)])
+        n_screening = 0 if single_level > 0 and chosen is results[0] else len(screened)
+        others = tuple(result for result in results if result is not chosen)
+        return _if_worth_it(
+            Calibration(chosen, screening.open_ended, others, screening, n_screening)
         )
 
     def labels_wanted(self, record: Record, rng: np.random.Generator, choose: Chooser) -> Wanted:
@@ -101,7 +127,7 @@ class Procedure:
         """
         tested = sample = self._independent_rows(record, rng)
         single_level, level = self._levels(len(sample))
-        walks: list[Walk] = []
+        results: list[FixedSequenceResult] = []
         if level > 0:
             screened, tested = self._split(sample, rng)
         if not self.needs_labels or not unjudged(record).any():
@@ -112,13 +138,13 @@ class Procedure:
                 if len(places := self.method.ask(shown)):
                     return Wanted(screened.rows[places], tested.rows, are_screening=True)
             screening, proposals = self._propose(screened, tested, level)
-            walks = [self._walk(proposal, screening, tested) for proposal in proposals]
+            results = [self._test(proposal, screening, tested) for proposal in proposals]
         if single_level > 0:
-            walks.append(walk_single(sample, self.hypotheses, single_level, self.grid))
+            results.append(single_threshold_test(sample, self.hypotheses, single_level, self.grid))
 
         tests = np.zeros(len(record), bool)
         tests[tested.rows] = True
-        rows = np.concatenate([tested.rows[:0], *(choose(walked, tests) for walked in walks)])
+        rows = np.concatenate([tested.rows[:0], *(choose(result, tests) for result in results)])
         return Wanted(without_repeats(rows[tests[rows]]), tested.rows)
 
     @property
@@ -127,16 +153,16 @@ class Procedure:
 
     def frontier_at(
         self, record: Record, alphas: Sequence[float], rng: np.random.Generator
-    ) -> list[Walk]:
+    ) -> list[Calibration]:
         """A whole calibration for each alpha, at an equal share of delta and on one split."""
-        walks, start, delta = [], rng.bit_generator.state, self.delta / len(alphas)
+        points, start, delta = [], rng.bit_generator.state, self.delta / len(alphas)
         for alpha in alphas:
             rng.bit_generator.state = start
             one = replace(self, hypotheses=with_alpha(self.hypotheses, alpha), delta=delta)
-            walks.append(one.calibrate(record, rng))
-        return walks
+            points.append(one.calibrate(record, rng))
+        return points
 
-    def frontier(self, record: Record, rng: np.random.Generator) -> list[Walk]:
+    def frontier(self, record: Record, rng: np.random.Generator) -> list[Calibration]:
         """Each candidate as a list of its own, at its least alpha, less those that another beats.
 
         No list tests on all rows here, since the screening rows choose the candidates and, by their
@@ -145,25 +171,35 @@ class Procedure:
         screened, tested = self._split(self._independent_rows(record, rng), rng)
         screening, proposals = self._propose(screened, tested, self.delta)
         level = self._level_of_each(sum(proposal.n_candidates for proposal in proposals))
-        points: list[Walk] = []
+        results: list[FixedSequenceResult] = []
         for proposal in proposals:
             scored = tested.scored_by(proposal.scorer)
             for batch in proposal.counted(scored, self.hypotheses, screening.open_ended):
-                points += self._at_least_alphas(batch, scored, level)
-        place: dict[str, Any] = {"n_screening": len(screened), "open_ended": screening.open_ended}
-        if kept := _unbeaten(points):
-            return [replace(point, others=_others(points, point), **place) for point in kept]
+                results += self._at_least_alphas(batch, scored, level)
+
+        def point(chosen: FixedSequenceResult) -> Calibration:
+            others = tuple(result for result in results if result is not chosen)
+            is_found = chosen.last_passed is not None
+            return _if_worth_it(
+                Calibration(
+                    chosen, screening.open_ended, others, screening, len(screened), is_found
+                )
+            )
+
+        if kept := _unbeaten([point(result) for result in results]):
+            return kept
 
         # Never stopping has no risk, so any alpha is true. This is about the least that can pass.
         alpha = rounded_up(min(-np.log(self.delta) / len(tested), 0.5))
-        untested = Walk(tested, self.hypotheses, self.delta)
-        nearest = min(points, key=lambda point: point.alpha, default=untested)
-        return [replace(nearest, hypotheses=with_alpha(self.hypotheses, alpha), **place)]
+        untested = FixedSequenceResult(tested, self.hypotheses, self.delta)
+        nearest = min(results, key=lambda result: result.alpha, default=untested)
+        never = point(replace(nearest, hypotheses=with_alpha(self.hypotheses, alpha)))
+        return [replace(never, others=())]
 
     def certify(
         self, candidates: Iterable[Candidate], record: Record, rng: np.random.Generator
-    ) -> Walk:
-        """Walk the user's own list, with all rows and all of delta."""
+    ) -> Calibration:
+        """Test the user's own list, with all rows and all of delta."""
         tested = self._independent_rows(record, rng)
         seen: list[tuple[Candidate, Counted]] = []
 
@@ -172,20 +208,18 @@ class Procedure:
                 seen.append((candidate, self._count(candidate, tested)))
                 yield seen[-1][1]
 
-        walked = walk(counted(), tested, self.hypotheses, self.delta)
-        passed = seen[: walked.n_passed]
-        # With probes, a later candidate may cost more than an earlier one.
+        result = fixed_sequence_test(counted(), tested, self.hypotheses, self.delta)
+        if not (passed := seen[: result.n_passed]):
+            return Calibration(result, open_ended=record.lengths is not None)
+        if record.probe_cost is None:  # With probes, a later candidate may cost more.
+            passed = passed[-1:]
         finalists = [
-            replace(
-                walked,
-                tested=tested.scored_by(candidate.scorer),
-                last_passed=counts,
-                open_ended=candidate.open_ended,
-            )
-            for candidate, counts in (passed[-1:] if record.probe_cost is None else passed)
+            replace(result, tested=tested.scored_by(candidate.scorer), last_passed=counts)
+            for candidate, counts in passed
         ]
-        none_passed = replace(walked, open_ended=record.lengths is not None)
-        return _if_worth_it(_cheapest(finalists)) if finalists else none_passed
+        chosen = _cheapest(finalists)
+        candidate = next(one for one, counts in passed if counts is chosen.last_passed)
+        return _if_worth_it(Calibration(chosen, candidate.open_ended))
 
     def least_alpha(self, candidate: Candidate, record: Record, rng: np.random.Generator) -> float:
         """The least alpha at which `certify` would pass this candidate."""
@@ -240,12 +274,14 @@ class Procedure:
         n_steps = None if screening.open_ended else tested.record.n_steps
         return screening, list(vetted(proposals, n_steps))
 
-    def _walk(
-        self, proposal: Proposal, screening: Screening, tested: Sample, n_screening: int = 0
-    ) -> Walk:
+    def _test(
+        self, proposal: Proposal, screening: Screening, tested: Sample
+    ) -> FixedSequenceResult:
         scored = tested.scored_by(proposal.scorer)
         counted = proposal.counted(scored, self.hypotheses, screening.open_ended)
-        return walk(counted, scored, self.hypotheses, proposal.share * screening.level, n_screening)
+        return fixed_sequence_test(
+            counted, scored, self.hypotheses, proposal.share * screening.level
+        )
 
     def _levels(self, n: int) -> tuple[float, float]:
         """The parts of delta for the single thresholds, and for the proposer's lists together."""
@@ -258,10 +294,15 @@ class Procedure:
         return self.delta / max(n_candidates, 1)
 
     def _count(self, candidate: Candidate, tested: Sample) -> Counted:
-        ladder, scored = Ladder(candidate.thresholds[None]), tested.scored_by(candidate.scorer)
-        return next(ladder.counted(scored, self.hypotheses, candidate.open_ended))
+        alone, scored = (
+            CandidateSequence(candidate.thresholds[None]),
+            tested.scored_by(candidate.scorer),
+        )
+        return next(alone.counted(scored, self.hypotheses, candidate.open_ended))
 
-    def _at_least_alphas(self, batch: Counted, tested: Sample, level: float) -> Iterator[Walk]:
+    def _at_least_alphas(
+        self, batch: Counted, tested: Sample, level: float
+    ) -> Iterator[FixedSequenceResult]:
         """A candidate fails if it does so at every alpha, or if it fails a further claim."""
         main, *others = self.hypotheses
         alphas = list(map(rounded_up, least_alphas(main, batch.thresholds, batch.sums[0], level)))
@@ -272,9 +313,11 @@ class Procedure:
             hypotheses = with_alpha(self.hypotheses, alpha)
             counted = batch.select(slice(index, index + 1))
             if fails[index]:
-                yield Walk(tested, hypotheses, level, first_failed=counted)
+                yield FixedSequenceResult(tested, hypotheses, level, first_failed=counted)
             else:
-                yield _if_worth_it(Walk(tested, hypotheses, level, 1, counted, alpha_is_found=True))
+                yield FixedSequenceResult(
+                    tested, hypotheses, level, n_passed=1, last_passed=counted
+                )
 
 
 def rounded_up(alpha: float) -> float:
@@ -282,31 +325,29 @@ def rounded_up(alpha: float) -> float:
     return float(_UPWARDS.create_decimal_from_float(max(float(alpha), LEAST_ALPHA)))
 
 
-def _cheapest(walks: Sequence[Walk]) -> Walk:
+def _cheapest(results: Sequence[FixedSequenceResult]) -> FixedSequenceResult:
     """The list whose last passed candidate costs least. The test rows may decide that."""
-    finalists = [walked for walked in walks if walked.last_passed is not None]
+    finalists = [result for result in results if result.last_passed is not None]
     if len(finalists) > 1:  # Only then is a cost worth working out.
-        return min(reversed(finalists), key=lambda walked: walked.spent)
-    return finalists[0] if finalists else walks[0]
+        return min(reversed(finalists), key=lambda result: result.spent)
+    return finalists[0] if finalists else results[0]
 
 
-def _if_worth_it(walked: Walk) -> Walk:
+def _if_worth_it(calibration: Calibration) -> Calibration:
     """Never stopping early is always valid, and pays for one probe. So it is a rival too."""
-    if walked.tested.record.probe_cost is None or walked.last_passed is None or walked.spent < 1:
-        return walked
-    return replace(walked, last_passed=None, too_dear=walked.spent)
+    chosen = calibration.chosen
+    if chosen.tested.record.probe_cost is None or chosen.last_passed is None or chosen.spent < 1:
+        return calibration
+    never = replace(chosen, last_passed=None)
+    return replace(calibration, chosen=never, cost_set_aside=chosen.spent)
 
 
-def _unbeaten(points: Sequence[Walk]) -> list[Walk]:
+def _unbeaten(points: Sequence[Calibration]) -> list[Calibration]:
     """By rising alpha, those that passed and cost less than all before them."""
-    passed = [point for point in points if point.last_passed is not None]
+    passed = [point for point in points if point.chosen.last_passed is not None]
     kept, least = [], np.inf
-    for point in sorted(passed, key=lambda point: (point.alpha, point.time_and_cost[1])):
-        if (cost := point.time_and_cost[1]) < least:
+    for point in sorted(passed, key=lambda one: (one.chosen.alpha, one.chosen.time_and_cost[1])):
+        if (cost := point.chosen.time_and_cost[1]) < least:
             kept.append(point)
             least = cost
     return kept
-
-
-def _others(walks: Sequence[Walk], chosen: Walk) -> tuple[Walk, ...]:
-    return tuple(walked for walked in walks if walked is not chosen)

@@ -26,7 +26,7 @@ class Risk:
     """A kind of loss, and the values that it is declared to take. No sample decides those."""
 
     name: RiskName
-    whole: bool
+    integer_valued: bool
 
     @property
     def signed(self) -> bool:
@@ -38,7 +38,7 @@ class Risk:
 
     @property
     def values(self) -> str:
-        if self.whole:
+        if self.integer_valued:
             return "-1, 0 or 1" if self.signed else "0 or 1"
         return f"in [{self.lowest}, 1]"
 
@@ -46,7 +46,10 @@ class Risk:
         """The test named `pvalue`, or else the first valid one of `preferred`, or else the best."""
         if isinstance(pvalue := as_name_or_test(pvalue), UsersTest):
             return pvalue
-        valid = {test.name: test for test in valid_tests(signed=self.signed, whole=self.whole)}
+        valid = {
+            test.name: test
+            for test in valid_tests(signed=self.signed, integer_valued=self.integer_valued)
+        }
         for name in [*preferred, *valid] if pvalue is None else [pvalue]:
             if isinstance(name, str) and name in valid:
                 return valid[name]
@@ -59,7 +62,7 @@ class Risk:
 def risk_of(record: Record, name: RiskName | None) -> Risk:
     """The named kind of risk, or the default for this record."""
     name = resolve_risk(record, name)
-    return Risk(name, whole=record.binary or name == "disagreement")
+    return Risk(name, integer_valued=record.binary or name == "disagreement")
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,7 @@ CELLS_WORTH_A_THREAD = 500_000
 
 _NO_LOSSES = ("confidence", "groups", "cohorts", *COSTS)  # The fields that no loss depends on.
 
+
 UNITS = 2.0**24  # Every sum of losses is a whole number of 1 / UNITS, and so exact.
 
 

@@ -17,7 +17,7 @@ from etcstat._data.record import (
     replaced,
     select_rows,
 )
-from etcstat._guarantee.bins import Bins
+from etcstat._guarantee.bins import GridBins
 from etcstat._guarantee.counting import Counted, count_each, count_suffixes, width_for
 from etcstat._guarantee.losses import losses_of
 from etcstat._guarantee.risks import Hypotheses
@@ -33,7 +33,7 @@ class Screening:
     """All that a proposer is given. It holds copies of screening rows, and no way to other rows."""
 
     record: Record  # As many of the rows as the method asks for.
-    bins: Bins | None = None  # All of them, on the grid, if the method asks for that.
+    bins: GridBins | None = None  # All of them, on the grid, if the method asks for that.
     hypotheses: Hypotheses
     level: float  # What the proposer's lists share.
     n_test: int
@@ -45,7 +45,7 @@ class Screening:
         return replace(self, record=select_rows(self.record, rows))
 
 
-class Ladder(NamedTuple):
+class CandidateSequence(NamedTuple):
     """A list of candidates, one in each row of `thresholds`, and its share of the level."""
 
     thresholds: Array
@@ -89,7 +89,7 @@ class Suffixes(NamedTuple):
         return count_suffixes(tested, hypotheses, self.thresholds, self.starts)
 
 
-Proposal: TypeAlias = Ladder | Suffixes
+Proposal: TypeAlias = CandidateSequence | Suffixes
 
 
 def nothing(*options: object) -> int:
@@ -165,4 +165,4 @@ def vetted(proposals: Sequence[Proposal], n_steps: int | None) -> Iterator[Propo
             first, last = min(proposal.first, width - 2), max(proposal.last, 0)
             yield Suffixes(thresholds, first, last, share, proposal.scorer)
         else:
-            yield Ladder(thresholds, share, proposal.scorer, proposal.n_likely)
+            yield CandidateSequence(thresholds, share, proposal.scorer, proposal.n_likely)

@@ -9,8 +9,8 @@ the confidences, which is the same for every order of the rows.
 import numpy as np
 
 from etcstat._base.arrays import Array
+from etcstat._checks.repeats import fingerprints, share_rows
 from etcstat._data.record import Groups, Record, evenly_spaced
-from etcstat._data.repeats import fingerprints, share_rows
 from etcstat._guarantee.sample import Sample
 
 # With fewer distinct rows than this among those inspected, the digest takes too few values.

@@ -1,1 +1,1 @@
-"""What rules do on data: estimates, diagnoses, the trials of a study, and the monitor's wealth."""
+"""What rules do on data: estimates, the trials of a study, and the monitor's e-process."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from etcstat._base.arrays import Array
 from etcstat._base.checks import RiskName
-from etcstat._data.judged import are_selected
+from etcstat._data.labels import are_selected
 from etcstat._data.names import is_missing
 from etcstat._data.record import Groups, Record, lengths_of, replaced
 from etcstat._guarantee.losses import losses_at
@@ -65,7 +65,7 @@ NO_ESTIMATE = Estimate(math.nan, Interval(math.nan, math.nan), 0)
 
 def interval_of(sums: Sums, risk: Risk, level: float) -> Interval[Any]:
     """The two-sided interval for a mean loss. NaN where there is no sequence."""
-    if not risk.whole:
+    if not risk.integer_valued:
         return _of_bounded_losses(sums, level, signed=risk.signed)
     if not risk.signed:
         return clopper_pearson(sums.loss_sum, sums.n, level)
@@ -135,13 +135,21 @@ class Outcomes:
     record: Record
     halt_times: Array
     first_columns: Array  # The first column that covers the row.
-    weights: Array | None
+    groups: Groups | None
 
     @classmethod
     def of(cls, record: Record, thresholds: Array, scorer: Scorer | None) -> "Outcomes":
         times = Sample.of(record).scored_by(scorer).halt_times(thresholds)
         columns = np.where(times < lengths_of(record), times, record.n_steps) - 1
-        return cls(record, times, columns, group_weights(record))
+        return cls(record, times, columns, None if record.groups is None else Groups(record.groups))
+
+    @cached_property
+    def weights(self) -> Array | None:
+        return None if self.groups is None else self.groups.weights()
+
+    @property
+    def is_cut_short(self) -> Array:
+        return self.halt_times < lengths_of(self.record)
 
     def losses(self, risk: RiskName, *, best_case: bool = False) -> Array:
         losses = losses_at(self.record, risk, self.halt_times, best_case=best_case)

@@ -17,7 +17,7 @@ BY_NAME = {method.name: method for method in (AUTO, LEARNED, PAPER, Method(name=
 def method_named(name: MethodName, *, marginal: bool, probes: bool) -> Method:
     """`marginal` says that all claims are, and `probes` that those have a price."""
     method = BY_NAME[name]
-    if marginal and name == "paper":  # It then needs no proposer, and walks single thresholds.
+    if marginal and name == "paper":  # It then needs no proposer, and tests single thresholds.
         return replace(method, propose=None)
     if probes and name in ("auto", "learned"):
         return replace(method, single_share=single_share_with_probes)

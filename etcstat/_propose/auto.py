@@ -11,20 +11,20 @@ from typing import Any
 import numpy as np
 
 from etcstat._base.arrays import Array, without_repeats
-from etcstat._data.judged import as_graded, unjudged
+from etcstat._data.labels import as_graded, unjudged
 from etcstat._guarantee.losses import is_open_at
 from etcstat._guarantee.risks import Hypotheses, are_marginal, risk_of
 from etcstat._guarantee.sample import Sample
 from etcstat._guarantee.screening import (
-    Ladder,
+    CandidateSequence,
     Method,
     Screening,
     all_that_can_lose,
     if_worth_a_round,
 )
+from etcstat._propose.candidates import ScoredCuts, ordered_cuts
+from etcstat._propose.forecast import RankBins
 from etcstat._propose.guesses import guessed, rival_columns
-from etcstat._propose.ladders import Candidates, ladder
-from etcstat._propose.outlook import Binned
 
 CONDITIONAL_SHARE, MARGINAL_SHARE = 0.28, 0.22  # Of the rows, for screening.
 MAX_SCREENING_ROWS = 6_000
@@ -36,7 +36,7 @@ SINGLE_SHARES = ((2.5, 1.0), (10, 0.6), (1000, 0.3), (math.inf, 0.0))
 # Asking for screening labels: the multiple of alpha to ask at, and the size of a first batch.
 BOLDNESS, BOLDNESS_WITH_GAINS, FIRST_LABELS = 2.0, 1.3, 20
 
-# These two safeties only save time. A candidate is no use if the next is certain to pass, and is
+# These two z_scores only save time. A candidate is no use if the next is certain to pass, and is
 # seldom reached if it is hopeless.
 CERTAIN, HOPELESS = 8.0, -2.5
 
@@ -61,7 +61,7 @@ def single_share_with_probes(n: int, hypotheses: Hypotheses, delta: float) -> fl
     return float(single_share(n, hypotheses, delta) == 1)
 
 
-def propose(screening: Screening) -> list[Ladder]:
+def propose(screening: Screening) -> list[CandidateSequence]:
     # Once the asking has moved on to the test rows, the worst case would only hide their gains.
     if _has_gains(screening) and unjudged(screening.record).any() and not len(ask(screening)):
         screening = replace(screening, record=guessed(as_graded(screening.record)))
@@ -73,10 +73,10 @@ def propose(screening: Screening) -> list[Ladder]:
         thresholds[:, -1] = thresholds[:, -2]  # For sequences longer than any screening row.
     is_kept = np.ones(len(thresholds), bool)
     is_kept[1:] = (thresholds[1:] != thresholds[:-1]).any(axis=1)
-    if not are_marginal(screening.hypotheses):  # Their rungs' safeties are only interpolated.
-        is_kept[1:-1] &= candidates.safety[2:] < CERTAIN
-    n_likely = int(np.count_nonzero(candidates.safety[is_kept] > HOPELESS)) + 1
-    return [Ladder(thresholds[is_kept], n_likely=n_likely)]
+    if not are_marginal(screening.hypotheses):  # Their rungs' z_scores are only interpolated.
+        is_kept[1:-1] &= candidates.z_score[2:] < CERTAIN
+    n_likely = int(np.count_nonzero(candidates.z_score[is_kept] > HOPELESS)) + 1
+    return [CandidateSequence(thresholds[is_kept], n_likely=n_likely)]
 
 
 def ask(screening: Screening) -> Array:
@@ -99,7 +99,9 @@ def ask(screening: Screening) -> Array:
     )
     if found := _candidates(replace(screening, record=likely, hypotheses=bold)):
         binned, candidates = found
-        would_pass = candidates.safety >= candidates.safety[:1].min(initial=0)  # Or is the safest.
+        would_pass = candidates.z_score >= candidates.z_score[:1].min(
+            initial=0
+        )  # Or is the safest.
         for thresholds in binned.thresholds(candidates.cuts[would_pass]):
             times = Sample.of(record).halt_times(thresholds)
             wanted.append(np.flatnonzero(is_open_at(record, "net", times)))
@@ -151,9 +153,9 @@ def _other_options(screening: Screening) -> Iterator[tuple[str, Screening]]:
     yield f"{MORE_ROWS} times the data", replace(screening, n_test=MORE_ROWS * screening.n_test)
 
 
-def _candidates(screening: Screening) -> tuple[Binned, Candidates] | None:
+def _candidates(screening: Screening) -> tuple[RankBins, ScoredCuts] | None:
     if len(screening.record) == 0 or screening.record.n_steps == 1:
         return None
     with np.errstate(under="ignore"):
-        binned = Binned.of(screening.record, screening.grid)
-        return binned, ladder(screening, binned)
+        binned = RankBins.of(screening.record, screening.grid)
+        return binned, ordered_cuts(screening, binned)

@@ -10,11 +10,18 @@ from etcstat._base.arrays import Array, within
 from etcstat._base.spacing import clear_of_unseen
 from etcstat._data.record import Record, lengths_of
 from etcstat._guarantee.counting import promised_columns, share_read
+from etcstat._guarantee.fixed_sequence import rough_bounds
 from etcstat._guarantee.losses import losses_at
 from etcstat._guarantee.risks import Hypotheses, are_marginal, with_alpha
 from etcstat._guarantee.sample import Sample
-from etcstat._guarantee.screening import Ladder, Method, Proposal, Screening, Suffixes, nothing
-from etcstat._guarantee.walk import rough_bounds
+from etcstat._guarantee.screening import (
+    CandidateSequence,
+    Method,
+    Proposal,
+    Screening,
+    Suffixes,
+    nothing,
+)
 from etcstat.pvalues._sums import Sums
 
 # Points may lie about as close in cost as the test rows can tell costs apart.
@@ -50,26 +57,26 @@ def _few_rows(n: int, hypotheses: Hypotheses, delta: float) -> int:
     return min(round(SINGLE_SCREENING_SHARE * n), SINGLE_ROWS)
 
 
-def _propose_points(method: Method, screening: Screening) -> list[Ladder]:
-    """Ladders that hold the candidates. If the method has no proposer, single thresholds."""
+def _propose_points(method: Method, screening: Screening) -> list[CandidateSequence]:
+    """Sequences that hold the candidates. If the method has no proposer, single thresholds."""
     record, grid = screening.record, screening.grid
     if len(record) == 0 or record.n_steps == 1:
         return []
     n_points = int(np.clip(POINTS_PER_ROOT * np.sqrt(screening.n_test), FEWEST_POINTS, MOST_POINTS))
     if method.propose is None:
-        return [Ladder(_single_thresholds(record, grid, n_points))]
+        return [CandidateSequence(_single_thresholds(record, grid, n_points))]
     screening = replace(screening, level=screening.level / n_points)
     fewer = screening.at_most(method.most_rows)
-    pool: list[Ladder] = []
+    pool: list[CandidateSequence] = []
     for alpha in _alphas_to_aim_at(screening):
         aimed = replace(fewer, hypotheses=with_alpha(screening.hypotheses, alpha))
-        pool += map(_as_ladder, method.propose(aimed))
+        pool += map(_as_sequence, method.propose(aimed))
     if are_marginal(screening.hypotheses):
-        pool.append(Ladder(_single_thresholds(record, grid, n_points)))
+        pool.append(CandidateSequence(_single_thresholds(record, grid, n_points)))
     return _best_of(list(_merged(pool)), screening, n_points)
 
 
-def _fixed_steps(screening: Screening) -> list[Ladder]:
+def _fixed_steps(screening: Screening) -> list[CandidateSequence]:
     """Rules that stop every sequence at one step, at even distances in the steps read."""
     record = screening.record
     lengths = np.array([record.n_steps]) if record.lengths is None else record.lengths
@@ -79,7 +86,9 @@ def _fixed_steps(screening: Screening) -> list[Ladder]:
     read, firsts = n_going_on.cumsum(), np.arange(len(n_going_on))
     if len(read) > MOST_FIXED_STEPS:
         firsts = np.unique(np.searchsorted(read, np.linspace(0, read[-1], MOST_FIXED_STEPS)))
-    return [Ladder(np.where(np.arange(lengths.max()) >= firsts[:, None], -np.inf, np.inf))]
+    return [
+        CandidateSequence(np.where(np.arange(lengths.max()) >= firsts[:, None], -np.inf, np.inf))
+    ]
 
 
 def _alphas_to_aim_at(screening: Screening) -> list[float]:
@@ -105,50 +114,57 @@ def _single_thresholds(record: Record, grid: Array | None, count: int) -> Array:
     return np.repeat(values[::-1, None], record.n_steps, axis=1)
 
 
-def _as_ladder(proposal: Proposal) -> Ladder:
+def _as_sequence(proposal: Proposal) -> CandidateSequence:
     if not isinstance(proposal, Suffixes):
         return proposal
     stride = max(proposal.n_candidates // MOST_SUFFIXES, 1)
     starts = np.arange(proposal.last, proposal.first + 1, stride)
     is_kept = np.arange(len(proposal.thresholds)) >= starts[:, None]
-    return Ladder(np.where(is_kept, proposal.thresholds, np.inf), scorer=proposal.scorer)
+    return CandidateSequence(np.where(is_kept, proposal.thresholds, np.inf), scorer=proposal.scorer)
 
 
-def _merged(pool: Sequence[Ladder]) -> Iterator[Ladder]:
-    """One ladder for each score and number of steps, so that each takes one pass to count."""
-    alike: dict[tuple[int, int], list[Ladder]] = {}
-    for ladder in pool:
-        if len(ladder.thresholds) > 0:
-            alike.setdefault((id(ladder.scorer), ladder.thresholds.shape[1]), []).append(ladder)
-    for ladders in alike.values():
-        rows = {row.tobytes(): row for ladder in ladders for row in ladder.thresholds}
-        yield Ladder(np.array(list(rows.values())), scorer=ladders[0].scorer)
+def _merged(pool: Sequence[CandidateSequence]) -> Iterator[CandidateSequence]:
+    """One sequence for each score and number of steps, so that each takes one pass to count."""
+    alike: dict[tuple[int, int], list[CandidateSequence]] = {}
+    for sequence in pool:
+        if len(sequence.thresholds) > 0:
+            alike.setdefault((id(sequence.scorer), sequence.thresholds.shape[1]), []).append(
+                sequence
+            )
+    for sequences in alike.values():
+        rows = {row.tobytes(): row for sequence in sequences for row in sequence.thresholds}
+        yield CandidateSequence(np.array(list(rows.values())), scorer=sequences[0].scorer)
 
 
-def _best_of(pool: Sequence[Ladder], screening: Screening, count: int) -> list[Ladder]:
+def _best_of(
+    pool: Sequence[CandidateSequence], screening: Screening, count: int
+) -> list[CandidateSequence]:
     if not pool:
         return []
-    alphas, costs = np.concatenate([_forecast(ladder, screening) for ladder in pool], axis=1)
+    alphas, costs = np.concatenate([_forecast(sequence, screening) for sequence in pool], axis=1)
     # Ties are kept: of several without a loss, the cheapest is the likeliest to be overfitted.
     order = np.lexsort((-costs, alphas))
     order = order[(alphas[order] < 1) & (costs[order] < 1)]
     best = order[costs[order] == np.minimum.accumulate(costs[order])].tolist()
     while len(best) > count:  # Drop the one whose neighbours are nearest to each other.
         del best[1 + np.argmin(costs[best[:-2]] - costs[best[2:]])]
-    borders = np.cumsum([len(ladder.thresholds) for ladder in pool])[:-1]
+    borders = np.cumsum([len(sequence.thresholds) for sequence in pool])[:-1]
     masks = np.split(np.isin(np.arange(len(costs)), best), borders)
     return [
-        ladder._replace(thresholds=ladder.thresholds[mask])
-        for ladder, mask in zip(pool, masks, strict=True)
+        sequence._replace(thresholds=sequence.thresholds[mask])
+        for sequence, mask in zip(pool, masks, strict=True)
         if mask.any()
     ]
 
 
-def _forecast(ladder: Ladder, screening: Screening) -> Array:
+def _forecast(sequence: CandidateSequence, screening: Screening) -> Array:
     """Each candidate's likely alpha, which is 1 if it would likely fail a claim, and its cost."""
-    sample, hypotheses = Sample.of(screening.record).scored_by(ladder.scorer), screening.hypotheses
+    sample, hypotheses = (
+        Sample.of(screening.record).scored_by(sequence.scorer),
+        screening.hypotheses,
+    )
     ratio, alphas, costs = screening.n_test / len(sample), [], []
-    for thresholds, all_sums in ladder.counted(sample, hypotheses, screening.open_ended):
+    for thresholds, all_sums in sequence.counted(sample, hypotheses, screening.open_ended):
         worst = []
         for hypothesis, sums in zip(hypotheses, all_sums, strict=True):
             on_test = Sums(*(ratio * field for field in sums))

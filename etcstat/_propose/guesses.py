@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from etcstat._base.arrays import Array, at_last_step
-from etcstat._data.judged import filled, is_final, unjudged
+from etcstat._data.labels import filled, is_final, unjudged
 from etcstat._data.record import Record, lengths_of, replaced
 
 

@@ -14,8 +14,8 @@ from etcstat._base.arrays import Array
 from etcstat._base.jit import kernel
 
 
-class Forecast(NamedTuple):
-    """What `safety` must know of the test to come."""
+class PlannedTest(NamedTuple):
+    """What `z_score` must know of the test to come."""
 
     alpha: float
     sigmas: float  # How many standard errors below alpha the test wants the risk.
@@ -23,12 +23,12 @@ class Forecast(NamedTuple):
 
 
 @kernel
-def safety(halts: float, losses: float, squares: float, forecast: Forecast) -> float:
+def z_score(halts: float, losses: float, squares: float, planned: PlannedTest) -> float:
     """A z-score for passing on the test rows, given these sums on the screening rows.
 
     Square roots steady the variance of a count, which keeps this fair when losses are few.
     """
-    alpha, sigmas, ratio = forecast
+    alpha, sigmas, ratio = planned
     allowed = np.sqrt(ratio * max(alpha * halts - losses + squares, 0.0))
     expected = np.sqrt(ratio * max(squares, 0.0) + 1)
     return (2 * (allowed - expected) / np.sqrt(1 - alpha) - sigmas) / np.sqrt(1 + ratio)
@@ -155,16 +155,16 @@ def raise_until_safe(
     bins: Array,
     losses: Array,
     squares: Array,
-    forecast: Forecast,
-    least_safeties: Array,
+    planned: PlannedTest,
+    least_z_scores: Array,
     never: int,
     vectors: Array,
 ) -> None:
-    """Step by step, raise each of `vectors`, (k, steps), until its halts have its least safety."""
+    """Step by step, raise each of `vectors`, (k, steps), until its halts have its least z_score."""
     n_rows = bins.shape[1]
     running, above = np.zeros(n_rows, np.uint32), np.zeros(n_rows, np.uint32)
     for index in range(len(vectors)):
-        if least_safeties[index] == -np.inf:
+        if least_z_scores[index] == -np.inf:
             continue
         for row in range(n_rows):
             running[row] = row
@@ -182,7 +182,7 @@ def raise_until_safe(
                 lost += float(losses[step, above[i]])
                 squared += float(squares[step, above[i]])
 
-            if safety(halts, lost, squared, forecast) < least_safeties[index]:
+            if z_score(halts, lost, squared, planned) < least_z_scores[index]:
                 by_bin = np.zeros((never + 1, 3))
                 for i in range(n_above):
                     by_bin[bin_of[above[i]], 0] += 1.0
@@ -193,7 +193,7 @@ def raise_until_safe(
                     if by_bin[cut, 0] > 0:
                         halts -= by_bin[cut, 0]
                         lost, squared = lost - by_bin[cut, 1], squared - by_bin[cut, 2]
-                        if safety(halts, lost, squared, forecast) >= least_safeties[index]:
+                        if z_score(halts, lost, squared, planned) >= least_z_scores[index]:
                             break
                 for i in range(n_above):
                     running[np.uint64(n_kept)] = above[i]
@@ -206,12 +206,12 @@ def score_suffixes(
     bins: Array,
     losses: Array,
     squares: Array,
-    forecast: Forecast,
+    planned: PlannedTest,
     savings: Array,
     vectors: Array,
     suffixes: Array,
 ) -> Array:
-    """For each suffix: its least safety by step, its safety over all rows, and the share spent.
+    """For each suffix: its least z_score by step, its z_score over all rows, and the share spent.
 
     A row of `suffixes` holds the index of one of `vectors`, and the step from which that applies.
     Those of one vector follow each other, from the latest start to the earliest.
@@ -246,8 +246,8 @@ def score_suffixes(
                 squared + tally[step, 2],
             )
             tally[step, 0] = tally[step, 1] = tally[step, 2] = 0.0
-            least = min(least, safety(halts, lost, squared, forecast))
+            least = min(least, z_score(halts, lost, squared, planned))
         scores[index, 0] = least
-        scores[index, 1] = safety(float(n_rows), lost, squared, forecast)
+        scores[index, 1] = z_score(float(n_rows), lost, squared, planned)
         scores[index, 2] = 1 - saved / max(n_rows, 1)
     return scores

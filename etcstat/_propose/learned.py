@@ -9,7 +9,7 @@ import numpy as np
 from etcstat._data.record import Record, replaced, whole_cost
 from etcstat._guarantee.losses import losses_of
 from etcstat._guarantee.risks import Hypotheses, Hypothesis
-from etcstat._guarantee.screening import Ladder, Screening
+from etcstat._guarantee.screening import CandidateSequence, Screening
 from etcstat._learned.fit import Aim, fit_scorer
 from etcstat._propose import auto
 
@@ -30,7 +30,7 @@ class Leaning(NamedTuple):
 OVERALL, HANDICAPPED = Leaning(1.5, 0.5, 0.95), Leaning(0.15, 0.05, 0.85)
 
 
-def propose(screening: Screening) -> Sequence[Ladder]:
+def propose(screening: Screening) -> Sequence[CandidateSequence]:
     if len(record := screening.record) == 0:
         return []
     with np.errstate(under="ignore"):
@@ -41,7 +41,7 @@ def propose(screening: Screening) -> Sequence[Ladder]:
         screening, record=_always_probed(replaced(record, confidence=fit.out_of_fold))
     )
     share = _learned_share(screening, rescored)
-    learned = [ladder._replace(scorer=fit.scorer) for ladder in _lists(rescored, share)]
+    learned = [sequence._replace(scorer=fit.scorer) for sequence in _lists(rescored, share)]
     return [*learned, *_lists(screening, 1 - share)]
 
 
@@ -83,7 +83,7 @@ def _aim(screening: Screening, hypothesis: Hypothesis) -> Aim:
     return Aim(losses_of(record, hypothesis.risk.name), members, alpha * max(1 - margin, 0.1))
 
 
-def _lists(screening: Screening, share: float) -> list[Ladder]:
+def _lists(screening: Screening, share: float) -> list[CandidateSequence]:
     """The default's lists for this share of the level."""
-    ladders = auto.propose(replace(screening, level=share * screening.level))
-    return [ladder._replace(share=share * ladder.share) for ladder in ladders]
+    sequences = auto.propose(replace(screening, level=share * screening.level))
+    return [sequence._replace(share=share * sequence.share) for sequence in sequences]

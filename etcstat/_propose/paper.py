@@ -8,7 +8,7 @@ import numpy as np
 
 from etcstat._base.arrays import Array, read_only
 from etcstat._base.jit import kernel
-from etcstat._guarantee.bins import Bins
+from etcstat._guarantee.bins import GridBins
 from etcstat._guarantee.risks import Hypotheses
 from etcstat._guarantee.screening import Method, Screening, Suffixes
 from etcstat._guarantee.split import PaperSplitter
@@ -26,12 +26,12 @@ def propose(screening: Screening) -> list[Suffixes]:
     thresholds = screened_thresholds(rows, screening.hypotheses[0].alpha, screening.grid)
 
     # With equal lengths this is step T - 1. With unequal ones, a shorter suffix could cut short
-    # only the few longest sequences, and would end the walk for want of halts.
+    # only the few longest sequences, and would end the test for want of halts.
     first = len(rows.bins) - 1
     if screening.open_ended:
         middle = len(rows.lengths) // 2
         first = int(np.partition(rows.lengths, middle)[middle]) - 2
-    # As in the authors' code, a step without a threshold ends the walk.
+    # As in the authors' code, a step without a threshold ends the test.
     (blocked,) = (thresholds[: first + 1] == np.inf).nonzero()
     return [Suffixes(thresholds, first, int(blocked[-1]) + 1 if len(blocked) else 0)]
 
@@ -47,7 +47,7 @@ PAPER = Method(
 )
 
 
-def screened_thresholds(rows: Bins, alpha: float, grid: Array) -> Array:
+def screened_thresholds(rows: GridBins, alpha: float, grid: Array) -> Array:
     """Step by step, the lowest threshold that keeps the accumulated risk within alpha."""
     cuts = np.full(len(rows.bins) + 1, len(grid))
     screen(rows.bins, rows.losses, alpha, len(grid), cuts)

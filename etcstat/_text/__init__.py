@@ -1,1 +1,1 @@
-"""The sentences that results print. They are given plain facts, and compute nothing."""
+"""The sentences that results print, with the diagnoses that exist only for them."""

@@ -8,7 +8,7 @@ from etcstat._base.arrays import Array
 from etcstat._guarantee.promise import Claim, Promise
 from etcstat._guarantee.risks import LABELS, Hypotheses, Hypothesis
 from etcstat._learned.scorer import Scorer
-from etcstat._measure.diagnosis import Limit, Notes, Shortfall
+from etcstat._text.diagnosis import CertificateNotes, Limit, Shortfall
 from etcstat._text.layout import plural, report, table
 from etcstat._text.promises import (
     capitalised,
@@ -104,7 +104,7 @@ def data(
     return f"{supplied}: {uses} ({test} test{seeded})."
 
 
-def read(n_classes: int | None, accuracy: float | None, notes: Notes) -> str | None:
+def read(n_classes: int | None, accuracy: float | None, notes: CertificateNotes) -> str | None:
     facts = []
     if n_classes is not None:
         facts.append(plural(n_classes, "class"))
@@ -115,7 +115,7 @@ def read(n_classes: int | None, accuracy: float | None, notes: Notes) -> str | N
     return f"{', and '.join(facts)}." if facts else None
 
 
-def labels(n_missing: int, has_accuracy: bool, notes: Notes) -> str | None:
+def labels(n_missing: int, has_accuracy: bool, notes: CertificateNotes) -> str | None:
     if not n_missing:
         return None
     noun = notes.lacks
@@ -145,11 +145,13 @@ def steps(names: tuple[float, ...] | None) -> str | None:
     return f"are positions; the data names them {', '.join(shown)}."
 
 
-def stops(first_step: int | None, time_used: float, cost_used: float, notes: Notes) -> str:
-    if notes.too_dear is not None:
+def stops(
+    first_step: int | None, time_used: float, cost_used: float, notes: CertificateNotes
+) -> str:
+    if notes.cost_set_aside is not None:
         return (
-            f"never early: with its probes, the rule that passed would cost {notes.too_dear:.1%} "
-            "of reading everything and answering once, which is safe."
+            f"never early: with its probes, the rule that passed would cost "
+            f"{notes.cost_set_aside:.1%} of reading everything and answering once, which is safe."
         )
     if first_step is None:
         return "never early: no rule that does could be certified. Reading everything is safe."
@@ -174,7 +176,7 @@ def probes(steps: Sequence[int], *, goes_on: bool) -> str:
     return f"{noun} {', '.join(parts)}, and a sequence's last. Live, ask rule.probes(step)."
 
 
-def no_candidate(notes: Notes) -> str:
+def no_candidate(notes: CertificateNotes) -> str:
     if notes.costs is None or notes.costs.last_step is not None:
         return "There was no candidate to test."
     return (
@@ -183,7 +185,7 @@ def no_candidate(notes: Notes) -> str:
     )
 
 
-def uses(scorer: Scorer | None, method: str, notes: Notes) -> str | None:
+def uses(scorer: Scorer | None, method: str, notes: CertificateNotes) -> str | None:
     if method != "learned":
         return None if scorer is None else _learned_score(scorer)
     if scorer is not None:
@@ -195,7 +197,7 @@ def uses(scorer: Scorer | None, method: str, notes: Notes) -> str | None:
     return f"{text}." if scorer is not None else f"{text}: no learned rule was certified."
 
 
-def neglects(notes: Notes) -> str | None:
+def neglects(notes: CertificateNotes) -> str | None:
     if (neglect := notes.neglect) is None:
         return None
     return (
@@ -219,9 +221,9 @@ def all_passed(nearest: Limit | None) -> str:
     return text if nearest is None else f"{text} Nearest to failing was {_claim_name(nearest)}."
 
 
-def failure(limit: Limit, promise: Promise, notes: Notes) -> str:
+def failure(limit: Limit, promise: Promise, notes: CertificateNotes) -> str:
     which = f" {_claim_name(limit)}" if promise.also else ""
-    order = "next" if notes.passed or notes.too_dear else "first"
+    order = "next" if notes.passed or notes.cost_set_aside else "first"
     return f"The {order} candidate failed{which} {_place(limit)}: {_counts(limit)}."
 
 
@@ -232,7 +234,9 @@ def rows_wanted(more: float, claim: Claim, promise: Promise) -> str:
     return f"At that rate of loss, about {more:,} more {rows} would let it pass."
 
 
-def advice(shortfall: Shortfall | None, promise: Promise, method: str, notes: Notes) -> str:
+def advice(
+    shortfall: Shortfall | None, promise: Promise, method: str, notes: CertificateNotes
+) -> str:
     unit = _unit(promise)
     if shortfall is not None:
         claim, had, needed, more = shortfall
@@ -312,7 +316,7 @@ def _learned_score(scorer: Scorer) -> str:
     return f"a score learned from {listed}. Live, call should_stop({call}) on a rule.stream()."
 
 
-def _spend(share: float, notes: Notes) -> str:
+def _spend(share: float, notes: CertificateNotes) -> str:
     return f"spend {share:.0%} of the cost" if notes.costs else f"read {share:.0%} of the input"
 
 

@@ -37,7 +37,7 @@ def plural(count: float, noun: str) -> str:
 
 def public_fields(result: Any, *, without: tuple[str, ...] = ()) -> dict[str, Any]:
     """The fields of a dataclass, as strict JSON can hold them."""
-    names = (field.name for field in fields(result))
+    names = (field.name for field in fields(result) if not field.name.startswith("_"))
     return {name: jsonable(getattr(result, name)) for name in names if name not in without}
 
 

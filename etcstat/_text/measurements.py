@@ -9,8 +9,8 @@ from etcstat._base.checks import RiskName
 from etcstat._guarantee.promise import Claim, Promise
 from etcstat._guarantee.risks import LABELS
 from etcstat._guarantee.sample import Costs
+from etcstat._measure.e_process import Alarm, EProcess
 from etcstat._measure.estimates import Estimate, Excess, Interval, TimesUsed
-from etcstat._measure.wealth import Alarm, Ledger
 from etcstat._text.layout import plural, report
 from etcstat._text.promises import (
     capitalised,
@@ -205,7 +205,7 @@ def time_watched(times: TimesUsed, expected: object) -> str | None:
 
 
 def monitor(
-    ledger: Ledger, claims: Sequence[Claim], level: float, time: str | None, *, open_ended: bool
+    process: EProcess, claims: Sequence[Claim], level: float, time: str | None, *, open_ended: bool
 ) -> str:
     main, *others = (capitalised(claim_in_brief(claim)) for claim in claims)
     further = f", and {plural(len(others), 'further claim')}" if others else ""
@@ -213,15 +213,15 @@ def monitor(
         "Watches": f"{main}{further}, with a {100 * level:.10g}% chance of ever raising a false "
         "alarm.",
         **{
-            f"Claim {number}": f"{text}: {ledger.accounts[number].n_members:,} audited."
+            f"Claim {number}": f"{text}: {process.accounts[number].n_members:,} audited."
             for number, text in enumerate(others, start=1)
         },
-        "Labels": _missing_labels(ledger.n_unlabelled, claims),
+        "Labels": _missing_labels(process.n_unlabelled, claims),
         "Time used": time,
-        "Evidence": f"{ledger.total:.3g}, where {1 / level:g} raises the alarm.",
-        "Alarm": _alarm(ledger.alarm, claims, open_ended) if ledger.alarm else "Not raised.",
+        "Evidence": f"{process.total:.3g}, where {1 / level:g} raises the alarm.",
+        "Alarm": _alarm(process.alarm, claims, open_ended) if process.alarm else "Not raised.",
     }
-    return report(f"Monitor after {plural(ledger.n_sequences, 'audited sequence')}", lines)
+    return report(f"Monitor after {plural(process.n_sequences, 'audited sequence')}", lines)
 
 
 def _missing_labels(count: int, claims: Sequence[Claim]) -> str | None:

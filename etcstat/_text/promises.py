@@ -43,7 +43,7 @@ def capitalised(text: str) -> str:
 
 
 def claim_in_words(claim: Claim, risk: Risk, *, open_ended: bool) -> str:
-    template = (_BOUNDS if risk.whole else _FRACTIONAL_BOUNDS)[risk.name]
+    template = (_BOUNDS if risk.integer_valued else _FRACTIONAL_BOUNDS)[risk.name]
     bound = template.format(alpha=f"{claim.alpha:.10g}", percent=f"{100 * claim.alpha:.10g}")
     if claim.control == "marginal":
         return f"Among all sequences{members_in_words(claim)}, {bound}."

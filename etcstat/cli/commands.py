@@ -14,7 +14,7 @@ import numpy as np
 import etcstat
 from etcstat._base.checks import Control, check_workers, warn
 from etcstat._base.files import check_destination
-from etcstat._data.judged import with_blank_labels
+from etcstat._data.labels import with_blank_labels
 from etcstat._guarantee.losses import measurable_risks
 from etcstat._guarantee.promise import members_of
 from etcstat._text.layout import jsonable

@@ -59,7 +59,7 @@ def binomial(loss_sum: ArrayLike, n: ArrayLike, alpha: ArrayLike) -> Any:
     array([0.0108, 0.0097])
     """
     alpha = as_shares(alpha, "alpha")
-    sums = unsigned_sums(loss_sum, n, whole=True, alpha=alpha)
+    sums = unsigned_sums(loss_sum, n, integer_valued=True, alpha=alpha)
     return binomial_cdf(sums.loss_sum, sums.n, alpha)[()]
 
 
@@ -83,7 +83,7 @@ def hoeffding_bentkus(loss_sum: ArrayLike, n: ArrayLike, alpha: ArrayLike) -> An
     0.5601
     """
     alpha = as_shares(alpha, "alpha")
-    sums = unsigned_sums(loss_sum, n, whole=False, alpha=alpha)
+    sums = unsigned_sums(loss_sum, n, integer_valued=False, alpha=alpha)
     return hoeffding_bentkus_pvalues(sums.loss_sum, sums.n, alpha)[()]
 
 

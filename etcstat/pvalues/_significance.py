@@ -69,7 +69,7 @@ class RiskTest(ABC):
         self, n: int, losses: Array | int, gains: Array | int, alpha: float, level: float
     ) -> Array:
         counts = np.array(np.broadcast_arrays(n, losses, gains), float)
-        return self.passes(Sums.of_whole_losses(*counts), alpha, level)
+        return self.passes(Sums.of_integer_losses(*counts), alpha, level)
 
 
 class BinomialTest(RiskTest):
@@ -209,10 +209,10 @@ def as_name_or_test(pvalue: Any) -> Any:
     return UsersTest(pvalue)
 
 
-def valid_tests(*, signed: bool, whole: bool) -> tuple[RiskTest, ...]:
+def valid_tests(*, signed: bool, integer_valued: bool) -> tuple[RiskTest, ...]:
     """The tests for losses in [0, 1], or [-1, 1], or for the whole numbers there. Best first."""
-    if signed and whole:
+    if signed and integer_valued:
         return UnconditionalTest(), TrinomialTest(), BettingTest()
     if signed:
         return (AdaptiveTest(signed=True),)
-    return BinomialTest() if whole else AdaptiveTest(signed=False), HoeffdingBentkusTest()
+    return BinomialTest() if integer_valued else AdaptiveTest(signed=False), HoeffdingBentkusTest()

@@ -32,7 +32,7 @@ class Sums(NamedTuple):
     square_sum: Array
 
     @classmethod
-    def of_whole_losses(cls, n: Array, losses: Array, gains: Array) -> "Sums":
+    def of_integer_losses(cls, n: Array, losses: Array, gains: Array) -> "Sums":
         """For losses of -1, 0 or 1."""
         return cls(n, losses, gains, losses + gains)
 
@@ -40,10 +40,14 @@ class Sums(NamedTuple):
         return Sums._make([field[index] for field in self])
 
 
-def unsigned_sums(loss_sum: ArrayLike, n: ArrayLike, *, whole: bool, **levels: Array) -> Sums:
-    """For losses of 0 or 1, or if not `whole`, in [0, 1]. The counts take the shape of `levels`."""
+def unsigned_sums(
+    loss_sum: ArrayLike, n: ArrayLike, *, integer_valued: bool, **levels: Array
+) -> Sums:
+    """For losses in [0, 1], or of only 0 and 1. The counts take the shape of `levels`."""
     losses, n = broadcast(
-        levels, loss_sum=as_amounts(loss_sum, "loss_sum", whole=whole), n=as_amounts(n, "n")
+        levels,
+        loss_sum=as_amounts(loss_sum, "loss_sum", integer_valued=integer_valued),
+        n=as_amounts(n, "n"),
     )
     _check_at_most_n(losses, n, "loss_sum")
     return Sums(n, losses, np.zeros(n.shape), losses)
@@ -58,7 +62,7 @@ def signed_sums(losses: ArrayLike, gains: ArrayLike, n: ArrayLike, **levels: Arr
         n=as_amounts(n, "n"),
     )
     _check_at_most_n(losses + gains, n, "losses + gains")
-    return Sums.of_whole_losses(n, losses, gains)
+    return Sums.of_integer_losses(n, losses, gains)
 
 
 def sums_with_squares(
@@ -70,7 +74,9 @@ def sums_with_squares(
 ) -> Sums:
     """For losses in [0, 1], or with `gain_sum`, in [-1, 1]."""
     sums = {"loss_sum": loss_sum, "square_sum": square_sum, "gain_sum": gain_sum}
-    checked = {name: as_amounts(x, name, whole=False) for name, x in sums.items() if x is not None}
+    checked = {
+        name: as_amounts(x, name, integer_valued=False) for name, x in sums.items() if x is not None
+    }
     n, losses, squares, *given = broadcast(levels, n=as_amounts(n, "n"), **checked)
     gains = given[0] if given else np.zeros(n.shape)
     _check_at_most_n(losses + gains, n, "loss_sum + gain_sum" if given else "loss_sum")
@@ -84,11 +90,11 @@ def sums_with_squares(
     return Sums(n, losses, gains, squares)
 
 
-def as_amounts(values: ArrayLike, name: str, *, whole: bool = True) -> Array:
+def as_amounts(values: ArrayLike, name: str, *, integer_valued: bool = True) -> Array:
     array = as_floats(values, name).astype(np.float64)
     if (bad := array[~((array >= 0) & (array <= 2**53))]).size:
         raise ValueError(f"{name} must be a finite number that is not negative, not {bad[0]:g}.")
-    if whole and (bad := array[array != np.floor(array)]).size:
+    if integer_valued and (bad := array[array != np.floor(array)]).size:
         hint = "" if name == "n" else " For fractional losses, use adaptive or hoeffding_bentkus."
         raise ValueError(f"{name} must be a whole number, not {bad[0]}.{hint}")
     return array

@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from etcstat._data.names import is_missing
-from etcstat._data.readers import read_text
-from etcstat._data.roles import Roles
-from etcstat._data.tables import assemble
+from etcstat._files.readers import read_text
+from etcstat._files.roles import Roles
+from etcstat._files.tables import assemble
 from tests.helpers import SAMPLES
 
 CSV = (SAMPLES / "traces.csv").read_text(encoding="utf-8")

@@ -19,8 +19,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from etcstat import Traces, calibrate, datasets
-from etcstat._data.census import ClassCensus
-from etcstat._data.suspect import inspect
+from etcstat._checks.census import ClassCensus
+from etcstat._checks.misread import inspect
 from tests.helpers import SHARED
 
 FASHION = datasets.fashion_mnist()[:1000]

@@ -14,7 +14,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from etcstat import Traces
-from etcstat._data.tables import read_frame
+from etcstat._files.tables import read_frame
 
 CONFIDENCE = np.array([[0.25, 0.5, 0.75], [0.125, 0.625, 1.0]])
 PREDICTIONS = [["dog", "cat", "cat"], ["dog", "dog", "cat"]]
@@ -378,7 +378,7 @@ def test_one_long_answer_costs_little_memory():
 
 def test_no_heavy_library_is_imported():
     heavy = "{'pandas', 'polars', 'numba', 'scipy'}"
-    check = f"import sys, etcstat._data.tables; assert not {heavy} & set(sys.modules)"
+    check = f"import sys, etcstat._files.tables; assert not {heavy} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", check], check=True)
 
 

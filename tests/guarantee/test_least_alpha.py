@@ -3,7 +3,7 @@ import pytest
 
 import etcstat
 from etcstat import StoppingRule, Traces, least_alpha, synthetic
-from etcstat._guarantee import walk
+from etcstat._guarantee import fixed_sequence
 
 PLAIN = synthetic.well_calibrated(size=600)
 UNLABELLED = Traces(
@@ -46,8 +46,8 @@ def test_a_learned_rule_is_bounded_on_its_own_score():
 
 @pytest.mark.parametrize("risk", ["gap", "net"])
 def test_a_wrong_guess_of_the_worst_step_changes_nothing(monkeypatch, risk):
-    expected, rough = least_alpha(LATE, PLAIN, risk=risk), walk.rough_bounds
-    monkeypatch.setattr(walk, "rough_bounds", lambda *arguments: -rough(*arguments))
+    expected, rough = least_alpha(LATE, PLAIN, risk=risk), fixed_sequence.rough_bounds
+    monkeypatch.setattr(fixed_sequence, "rough_bounds", lambda *arguments: -rough(*arguments))
     assert least_alpha(LATE, PLAIN, risk=risk) == expected
 
 

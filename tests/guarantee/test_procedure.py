@@ -10,7 +10,7 @@ import pytest
 
 from etcstat import Traces, calibrate, frontier
 from etcstat._base import spacing
-from etcstat._guarantee.screening import Ladder
+from etcstat._guarantee.screening import CandidateSequence
 from etcstat._propose import BY_NAME
 from tests.helpers import propose_with, stop_at
 
@@ -23,7 +23,11 @@ def loses_at(step, n_steps=10):
 
 
 def test_one_failure_does_not_end_the_other_lists(monkeypatch):
-    lists = [Ladder(stop_at(9, 8, 2), 0.5), Ladder(stop_at(5, 4), 0.2), Ladder(stop_at(6), 0.3)]
+    lists = [
+        CandidateSequence(stop_at(9, 8, 2), 0.5),
+        CandidateSequence(stop_at(5, 4), 0.2),
+        CandidateSequence(stop_at(6), 0.3),
+    ]
     propose_with(monkeypatch, lambda *_: lists)
     certificate = calibrate(loses_at(8), alpha=0.1, delta=0.1)
     assert (certificate.rule.first_step, certificate.n_lists, certificate.n_passed) == (4, 3, 4)
@@ -31,7 +35,10 @@ def test_one_failure_does_not_end_the_other_lists(monkeypatch):
 
 
 def test_the_certificate_gives_the_share_of_the_list_that_won(monkeypatch):
-    propose_with(monkeypatch, lambda *_: [Ladder(stop_at(9, 8), 0.6), Ladder(stop_at(3, 1), 0.4)])
+    propose_with(
+        monkeypatch,
+        lambda *_: [CandidateSequence(stop_at(9, 8), 0.6), CandidateSequence(stop_at(3, 1), 0.4)],
+    )
     certificate = calibrate(loses_at(1), alpha=0.1, delta=0.1)
     assert certificate.last_passed.level == certificate.first_failed.level == pytest.approx(0.04)
     assert "of delta" not in " ".join(str(certificate).split())

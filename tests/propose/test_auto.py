@@ -11,20 +11,20 @@ import etcstat
 from etcstat._base.arrays import unreachable_as_nan
 from etcstat._base.spacing import between, separable
 from etcstat._propose import kernels
-from etcstat._propose.outlook import Binned
+from etcstat._propose.forecast import RankBins
 from tests import naive
 from tests.strategies import SCORES, generators, samples
 
 NEVER = 4
 forecasts = st.builds(
-    kernels.Forecast,
+    kernels.PlannedTest,
     *map(st.sampled_from, ([0.1, 0.6], [0.0, 2.3], [0.5, 30.0])),
 )
 
 
 @st.composite
 def problems(draw):
-    """Bins, losses, savings and cuts, with values whose sums are exact."""
+    """GridBins, losses, savings and cuts, with values whose sums are exact."""
     rng, shape = draw(generators), (draw(st.integers(1, 5)), draw(st.integers(1, 12)))
     bins = rng.integers(NEVER + 1, size=shape, dtype=np.uint8)
     losses = rng.choice(np.float32([-0.5, 0, 0, 0, 0.25, 1]), shape)
@@ -35,7 +35,7 @@ def problems(draw):
 @given(st.integers(0, 500), st.floats(-1, 1), st.floats(0, 1), forecasts)
 def test_safety(halts, mean, mean_square, forecast):
     sums = float(halts), mean * halts, mean_square * halts
-    assert kernels.safety(*sums, forecast) == pytest.approx(naive.safety(*sums, forecast))
+    assert kernels.z_score(*sums, forecast) == pytest.approx(naive.z_score(*sums, forecast))
 
 
 @given(problems())
@@ -74,7 +74,7 @@ def test_bin_by_rank(rng, n, n_cuts):
 @given(samples(least_steps=2), st.sampled_from([None, SCORES[:-1], SCORES[3:5]]))
 def test_a_cut_stops_the_rows_that_its_threshold_stops(sample, grid):
     record = sample.record[sample.rows]
-    binned = Binned.of(record, grid)
+    binned = RankBins.of(record, grid)
     steps, cuts = np.indices((len(binned.bins), 129), np.uint8)
     scores = np.where(steps[:, :1] < record.lengths - 1, record.confidence[:, :-1].T, np.nan)
     stopped = binned.bins[..., None] > cuts[:, None]
@@ -123,8 +123,8 @@ def test_score_suffixes(problem, forecast, stride):
     for (vector, start), (least, overall, spent) in zip(suffixes, scores, strict=True):
         suffix = np.where(np.arange(n_steps) >= start, vectors[vector], NEVER)
         sums = [naive.sums_by(t, bins, losses, losses**2, suffix) for t in range(start, n_steps)]
-        assert least == pytest.approx(min(naive.safety(*one, forecast) for one in sums))
-        assert overall == pytest.approx(naive.safety(n_rows, *sums[-1][1:], forecast))
+        assert least == pytest.approx(min(naive.z_score(*one, forecast) for one in sums))
+        assert overall == pytest.approx(naive.z_score(n_rows, *sums[-1][1:], forecast))
         saved = sum(saved for _, saved in naive.outcomes(bins, suffix, savings))
         assert spent == pytest.approx(1 - saved / n_rows)
 

@@ -152,7 +152,7 @@ def test_shortcuts_agree_with_the_pvalues(test, most_halts):
     if test.name == "hoeffding-bentkus":
         losses *= rng.uniform(0.99, 1, len(losses))
     gains = rng.binomial(halts, 0.1 if test.name in ("trinomial", "unconditional") else 0)
-    sums = Sums.of_whole_losses(*np.array([halts, losses + gains, gains], float))
+    sums = Sums.of_integer_losses(*np.array([halts, losses + gains, gains], float))
     passes = test.pvalues(sums, 0.1, 0.05) <= 0.05
     assert 0 < passes.mean() < 1
     assert_array_equal(test.passes(sums, 0.1, 0.05), passes)

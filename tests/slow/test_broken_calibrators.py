@@ -5,7 +5,7 @@ import pytest
 
 import etcstat
 from etcstat import StoppingRule, Traces, check_coverage, synthetic
-from etcstat._guarantee import walk
+from etcstat._guarantee import fixed_sequence
 from etcstat._guarantee.sample import Sample
 from etcstat._guarantee.split import Splitter
 from etcstat._propose import paper
@@ -60,13 +60,13 @@ def test_keeping_the_earliest_of_many_rules_that_pass():
 @pytest.mark.parametrize("method", ["paper", "auto"])
 def test_skipping_empty_steps(method, monkeypatch):
     def skip_empty(hypothesis, thresholds, sums, level):
-        promised = walk.promised_columns(thresholds, hypothesis.control, sums.n.shape[1])
+        promised = fixed_sequence.promised_columns(thresholds, hypothesis.control, sums.n.shape[1])
         fails = ~hypothesis.test.passes(sums, hypothesis.alpha, level)
         return (promised & (sums.n > 0) & fails).any(axis=1)
 
     assert_caught_once_broken(
         synthetic.rare_early_halts(rate=0.01),
-        lambda: monkeypatch.setattr(walk, "fails_claim", skip_empty),
+        lambda: monkeypatch.setattr(fixed_sequence, "fails_claim", skip_empty),
         n={"paper": 200, "auto": 120}[method],  # Enough test rows, and often no rare one.
         trials=400,
         method=method,

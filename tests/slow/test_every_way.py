@@ -53,7 +53,7 @@ def test_named_populations(name, control, method):
     study = {"n": 200, "alpha": alpha, "delta": 0.2, "trials": 300} | options
     is_paper = (control, method) == ("conditional", "paper")
     if is_paper and name in ("rare_early_halts", "long_tailed_lengths"):
-        # Its walk ends for want of halts, whatever alpha is. See test_skipping_empty_steps.
+        # Its test ends for want of halts, whatever alpha is. See test_skipping_empty_steps.
         assert check_coverage(population, **study).pvalue > FALSE_ALARM
     else:
         covered(population, **study | ({"delta": 0.02} if name == "unequal_lengths" else {}))

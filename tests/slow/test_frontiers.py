@@ -9,7 +9,7 @@ from scipy import stats
 import etcstat
 from etcstat import Claim, Promise, StoppingRule, Traces, check_coverage, synthetic
 from etcstat._guarantee.procedure import Procedure
-from etcstat._guarantee.screening import Ladder
+from etcstat._guarantee.screening import CandidateSequence
 
 NO_SLACK = synthetic.no_slack(size=2000)
 STUDY = {"n": 200, "delta": 0.2, "trials": 60}
@@ -53,7 +53,9 @@ def test_all_points_hold_at_once_and_only_since_they_share_delta(columns, option
 @pytest.fixture
 def independent_candidates(monkeypatch):
     """The union bound is nearly tight for these: each step's loss is a coin of its own."""
-    monkeypatch.setattr("etcstat._propose.frontier._propose_points", lambda *_: [Ladder(AT_STEP)])
+    monkeypatch.setattr(
+        "etcstat._propose.frontier._propose_points", lambda *_: [CandidateSequence(AT_STEP)]
+    )
     monkeypatch.setattr("etcstat._guarantee.procedure._unbeaten", list)
     losses = np.random.default_rng(0).random((4000, 10)) < np.append([0.3] * 9, 0)
     return Traces.from_losses(np.random.default_rng(1).random((4000, 10)), losses)

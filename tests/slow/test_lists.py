@@ -7,8 +7,8 @@ import pytest
 
 from etcstat import calibrate, check_coverage, synthetic
 from etcstat._guarantee import procedure
-from etcstat._guarantee.screening import Ladder, Suffixes
-from etcstat._guarantee.walk import walk_single
+from etcstat._guarantee.fixed_sequence import single_threshold_test
+from etcstat._guarantee.screening import CandidateSequence, Suffixes
 from etcstat._propose import BY_NAME
 from tests.helpers import covered, propose_with, stop_at
 
@@ -16,7 +16,9 @@ INF = np.inf
 
 
 def test_giving_each_list_the_whole_of_delta_is_refuted(monkeypatch):
-    propose_with(monkeypatch, lambda *_: [Ladder(stop_at(step)) for step in range(1, 10)])
+    propose_with(
+        monkeypatch, lambda *_: [CandidateSequence(stop_at(step)) for step in range(1, 10)]
+    )
     study = {"n": 400, "alpha": 0.1, "delta": 0.1, "trials": 400}
     sound = check_coverage(synthetic.no_slack(), **study)
     assert sound.violations > 0
@@ -26,10 +28,14 @@ def test_giving_each_list_the_whole_of_delta_is_refuted(monkeypatch):
 
 
 def test_giving_the_single_threshold_the_whole_of_delta_too_is_refuted(monkeypatch):
-    propose_with(monkeypatch, lambda *_: [Ladder(stop_at(5))], single_share=0.5)
+    propose_with(monkeypatch, lambda *_: [CandidateSequence(stop_at(5))], single_share=0.5)
     study = {"n": 400, "alpha": 0.1, "delta": 0.2, "control": "marginal", "trials": 3000}
     assert not check_coverage(synthetic.no_slack(), **study).refuted
-    monkeypatch.setattr(procedure, "walk_single", lambda *given: walk_single(*given[:2], 0.2, None))
+    monkeypatch.setattr(
+        procedure,
+        "single_threshold_test",
+        lambda *given: single_threshold_test(*given[:2], 0.2, None),
+    )
     assert check_coverage(synthetic.no_slack(), **study).refuted
 
 
@@ -50,13 +56,13 @@ def hostile(seed):
             thresholds = rng.choice(values, (rng.integers(4), width))
             last_only = np.append(np.full(width - 1, INF), -INF)
             proposals += [
-                Ladder(thresholds, share),
-                Ladder(last_only[None], share),
+                CandidateSequence(thresholds, share),
+                CandidateSequence(last_only[None], share),
                 Suffixes(rng.choice(values, width), *rng.integers(-3, 15, 2).tolist(), share),
                 Suffixes(last_only, width, -1, share),
             ]
         chosen = [proposals[index] for index in rng.permutation(len(proposals))[: rng.integers(8)]]
-        return [*chosen, Ladder(stop_at(1, n_steps=record.n_steps), 50)]
+        return [*chosen, CandidateSequence(stop_at(1, n_steps=record.n_steps), 50)]
 
     return propose
 

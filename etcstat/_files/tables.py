@@ -14,7 +14,10 @@ from numpy.typing import NDArray
 from etcstat._base import limits
 from etcstat._base.arrays import Array, show
 from etcstat._base.checks import warn
-from etcstat._data.long_table import (
+from etcstat._checks.misread import is_other_quality
+from etcstat._data.names import decode
+from etcstat._data.spelling import BOOLEANS, MISSING_OR_CLASS, parse_number
+from etcstat._files.long_table import (
     LongTable,
     Meanings,
     ambiguous_number,
@@ -27,11 +30,8 @@ from etcstat._data.long_table import (
     read_numbers,
     sort_names,
 )
-from etcstat._data.names import decode
-from etcstat._data.readers import read_columns, read_records
-from etcstat._data.roles import QUESTION, Roles, shared_question
-from etcstat._data.spelling import BOOLEANS, MISSING_OR_CLASS, parse_number
-from etcstat._data.suspect import is_other_quality
+from etcstat._files.readers import read_columns, read_records
+from etcstat._files.roles import QUESTION, Roles, shared_question
 
 _ENOUGH_TO_EXPECT_EQUAL_LENGTHS = 20
 _TIME_DECIMALS = 6  # Seconds since 1970 are exact to the microsecond.

@@ -14,12 +14,12 @@ import cramjam
 import numpy as np
 
 from etcstat._base import files, limits
-from etcstat._data import archive, journal
 from etcstat._data.build import from_fields
-from etcstat._data.readers import read_parquet, read_text
 from etcstat._data.record import Record
-from etcstat._data.roles import Roles
-from etcstat._data.tables import assemble
+from etcstat._files import archive, journal
+from etcstat._files.readers import read_parquet, read_text
+from etcstat._files.roles import Roles
+from etcstat._files.tables import assemble
 
 # The standard library's bz2 and lzma skip, without a word, whatever follows a gap in a file.
 _CODECS: dict[bytes, Any] = {b"\x1f\x8b": cramjam.gzip, b"\xfd7zXZ": cramjam.xz}

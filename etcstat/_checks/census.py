@@ -15,7 +15,7 @@ import numpy as np
 
 from etcstat._base.arrays import Array, at_last_step, show
 from etcstat._base.checks import check_count, check_flag, warn
-from etcstat._data.judged import are_selected
+from etcstat._data.labels import are_selected
 from etcstat._data.names import blank_of, is_text
 from etcstat._data.record import ENOUGH_ROWS, Record, sample_rows
 from etcstat._data.spelling import fold, is_placeholder

@@ -1,23 +1,62 @@
 """Checks that a rule and traces, or two sets of traces, speak of the same steps and score."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Protocol
+
+import numpy as np
+
 from etcstat._base.arrays import Array
-from etcstat._base.checks import check_type, warn
+from etcstat._base.checks import warn
+from etcstat._data.record import Record
 from etcstat._guarantee.losses import resolve_risk
-from etcstat._guarantee.risks import Hypotheses
-from etcstat.rule import StoppingRule, thresholds_for
-from etcstat.traces import Traces
+from etcstat._guarantee.promise import Promise
+
+if TYPE_CHECKING:
+    from etcstat._guarantee.risks import Hypotheses
 
 
-def check_rule_fits(rule: StoppingRule, traces: Traces) -> Array:
+class Rule(Protocol):
+    """What these checks read of a `StoppingRule`."""
+
+    @property
+    def thresholds(self) -> Array: ...
+    @property
+    def open_ended(self) -> bool: ...
+    @property
+    def promise(self) -> Promise | None: ...
+    @property
+    def score(self) -> str | None: ...
+    @property
+    def step_names(self) -> tuple[float, ...] | None: ...
+    @property
+    def origin(self) -> dict[str, Any] | None: ...
+
+
+def check_rule_fits(rule: Rule, traces: Record) -> Array:
     """The rule's threshold for each column of the traces."""
-    check_type(rule, "rule", StoppingRule)
-    check_type(traces, "traces", Traces)
     thresholds = thresholds_for(rule, traces.n_steps, traces.lengths, "traces")
     _check_same_names(rule, "the rule", traces)
     return thresholds
 
 
-def check_promise_fits(rule: StoppingRule, traces: Traces) -> None:
+def thresholds_for(rule: Rule, n_steps: int, lengths: Array | None, name: str) -> Array:
+    """The thresholds for each of the `n_steps` columns of some data, if the rule fits it."""
+    longest, own = n_steps if lengths is None else lengths.max(), len(rule.thresholds)
+    fits = longest == own or (lengths is not None and longest < own)
+    if not (fits or rule.open_ended):
+        raise ValueError(f"{name} has {longest} steps, but {describe_length(own)}")
+    return rule.thresholds[np.minimum(np.arange(n_steps), own - 1)]
+
+
+def describe_length(n_steps: int) -> str:
+    return (
+        f"the rule is for sequences of {n_steps} steps. "
+        "For sequences of any length, calibrate on traces with lengths=."
+    )
+
+
+def check_promise_fits(rule: Rule, traces: Record) -> None:
     """Whether the traces can show what the rule promised, about the sequences that it meant."""
     if (promise := rule.promise) is None:
         return
@@ -40,7 +79,7 @@ def check_promise_fits(rule: StoppingRule, traces: Traces) -> None:
         )
 
 
-def check_screening(screening: Traces, traces: Traces, hypotheses: Hypotheses) -> None:
+def check_screening(screening: Record, traces: Record, hypotheses: Hypotheses) -> None:
     _check_recorded_alike(screening, "screening", traces, hypotheses)
     if screening.groups is not None and traces.groups is None:
         raise ValueError("screening has groups, but traces has none. Pass groups= to both.")
@@ -48,7 +87,7 @@ def check_screening(screening: Traces, traces: Traces, hypotheses: Hypotheses) -
         raise ValueError("Only one of screening and traces has a probe_cost. Pass it to both.")
 
 
-def check_target(target: Traces, population: Traces, hypotheses: Hypotheses) -> None:
+def check_target(target: Record, population: Record, hypotheses: Hypotheses) -> None:
     _check_recorded_alike(target, "target", population, hypotheses)
     if population.lengths is None and target.n_steps != population.n_steps:
         raise ValueError(
@@ -73,8 +112,7 @@ def check_target(target: Traces, population: Traces, hypotheses: Hypotheses) -> 
             )
 
 
-def _check_recorded_alike(other: Traces, name: str, traces: Traces, hypotheses: Hypotheses) -> None:
-    check_type(other, name, Traces)
+def _check_recorded_alike(other: Record, name: str, traces: Record, hypotheses: Hypotheses) -> None:
     if other.lengths is None and traces.lengths is None and other.n_steps != traces.n_steps:
         raise ValueError(
             f"{name} has {other.n_steps} steps, but traces has {traces.n_steps}. "
@@ -89,7 +127,7 @@ def _check_recorded_alike(other: Traces, name: str, traces: Traces, hypotheses: 
         raise ValueError(f"{name} must be recorded like traces. For {name}: {error}") from None
 
 
-def _check_same_names(other: StoppingRule | Traces, name: str, traces: Traces) -> None:
+def _check_same_names(other: Rule | Record, name: str, traces: Record) -> None:
     if other.score and traces.score and other.score != traces.score:
         raise ValueError(
             f"traces has the score {traces.score}, but {name} has {other.score}. "

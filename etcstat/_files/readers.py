@@ -20,10 +20,10 @@ from etcstat._base import limits
 from etcstat._base.arrays import as_array, show
 from etcstat._base.files import is_too_deep
 from etcstat._base.progress import progress_bar
-from etcstat._data.frames import column_names
-from etcstat._data.long_table import LongTable
-from etcstat._data.roles import PER_SEQUENCE, QUESTION, REQUIRED, Roles
+from etcstat._checks.frames import column_names
 from etcstat._data.spelling import clean, parse_number
+from etcstat._files.long_table import LongTable
+from etcstat._files.roles import PER_SEQUENCE, QUESTION, REQUIRED, Roles
 
 MAX_LINE_CHARACTERS = 4_000_000
 _START_BYTES = 4096

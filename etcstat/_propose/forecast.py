@@ -11,7 +11,7 @@ from etcstat._guarantee.losses import losses_of
 from etcstat._guarantee.risks import Hypothesis
 from etcstat._guarantee.screening import Screening
 from etcstat._propose import kernels
-from etcstat._propose.kernels import Forecast
+from etcstat._propose.kernels import PlannedTest
 
 NEVER = 128  # The number of cuts at each step that stop some row, and so the cut that stops none.
 
@@ -27,7 +27,7 @@ GAINS_HALF_TRUSTED = 8  # A few gains at a step may be luck, so they count for l
 
 
 @dataclass(frozen=True)
-class Binned:
+class RankBins:
     """The steps before the longest row's last, in the terms of `kernels`."""
 
     bins: Array  # (steps, rows)
@@ -40,7 +40,7 @@ class Binned:
     grid: Array | None
 
     @classmethod
-    def of(cls, record: Record, grid: Array | None) -> "Binned":
+    def of(cls, record: Record, grid: Array | None) -> "RankBins":
         lengths = lengths_of(record)
         n_steps = int(lengths.max()) - 1
         bins, n_scores = np.zeros((n_steps, len(record)), np.uint8), np.empty(n_steps, np.int64)
@@ -117,7 +117,7 @@ def _savings_and_prices(record: Record, n_steps: int) -> tuple[Array, Array | No
 
 
 @dataclass(frozen=True)
-class Outlook:
+class RiskForecast:
     """One claim on the rows that it covers. The arrays are (steps, rows), as `kernels` has them."""
 
     rows: Array | slice
@@ -125,15 +125,15 @@ class Outlook:
     losses: Array
     squares: Array
     savings: Array
-    forecast: Forecast
+    planned: PlannedTest
     conditional: bool
 
     @classmethod
     def of(
-        cls, screening: Screening, binned: Binned, hypothesis: Hypothesis, smoothing: float = 1.0
-    ) -> "Outlook":
+        cls, screening: Screening, binned: RankBins, hypothesis: Hypothesis, smoothing: float = 1.0
+    ) -> "RiskForecast":
         record, sigmas = screening.record, hypothesis.test.sigmas(screening.level)
-        forecast = Forecast(hypothesis.alpha, sigmas, screening.n_test / len(record))
+        planned = PlannedTest(hypothesis.alpha, sigmas, screening.n_test / len(record))
         rows: Array | slice = slice(None)
         if (members := hypothesis.members(record)) is not None:
             rows = np.flatnonzero(members)
@@ -144,9 +144,11 @@ class Outlook:
         )
 
         # Losses and gains fall with the confidence in different ways, so they are smoothed apart.
-        is_whole, size = hypothesis.risk.whole, abs(seen).sum(dtype=np.float64)
+        integer_valued, size = hypothesis.risk.integer_valued, abs(seen).sum(dtype=np.float64)
         typical = (
-            1.0 if is_whole or size == 0 else float(np.square(seen).sum(dtype=np.float64) / size)
+            1.0
+            if integer_valued or size == 0
+            else float(np.square(seen).sum(dtype=np.float64) / size)
         )
         losses = squares = _smoothed(np.maximum(seen, 0), bins, smoothing, typical, typical)
         if (seen < 0).any():
@@ -155,19 +157,19 @@ class Outlook:
             gains = _smoothed(gains, bins, smoothing, typical, 0)
             gains *= n_gains / (n_gains + GAINS_HALF_TRUSTED)
             losses, squares = losses - gains, losses + gains
-        if not is_whole and hypothesis.test.uses_squares:
+        if not integer_valued and hypothesis.test.uses_squares:
             squares = _smoothed(np.square(seen), bins, smoothing, typical**2, typical**2)
         is_conditional = hypothesis.control == "conditional"
-        return cls(rows, bins, losses, squares, savings, forecast, is_conditional)
+        return cls(rows, bins, losses, squares, savings, planned, is_conditional)
 
     def score(self, vectors: Array, suffixes: Array) -> Array:
-        """For each suffix: its least safety by step, its overall safety, and its cost."""
+        """For each suffix: its least z_score by step, its overall z_score, and its cost."""
         arrays = self.bins, self.losses, self.squares
-        return kernels.score_suffixes(*arrays, self.forecast, self.savings, vectors, suffixes).T
+        return kernels.score_suffixes(*arrays, self.planned, self.savings, vectors, suffixes).T
 
-    def raise_until_safe(self, vectors: Array, least_safeties: Array) -> None:
+    def raise_until_safe(self, vectors: Array, least_z_scores: Array) -> None:
         arrays = self.bins, self.losses, self.squares
-        kernels.raise_until_safe(*arrays, self.forecast, least_safeties, NEVER, vectors)
+        kernels.raise_until_safe(*arrays, self.planned, least_z_scores, NEVER, vectors)
 
 
 def _smoothed(amounts: Array, bins: Array, smoothing: float, unit: float, imagined: float) -> Array:

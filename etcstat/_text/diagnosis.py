@@ -13,15 +13,16 @@ import numpy as np
 
 from etcstat._base.arrays import Array, at_last_step, row_chunks, within
 from etcstat._base.checks import RiskName, warn
-from etcstat._data.judged import are_selected, representative
+from etcstat._data.labels import are_selected, representative
 from etcstat._data.names import blank_of, is_missing
 from etcstat._data.record import Record, evenly_spaced, lengths_of, select_rows
 from etcstat._guarantee.counting import Counted, promised_columns
+from etcstat._guarantee.fixed_sequence import FixedSequenceResult
 from etcstat._guarantee.losses import losses_of
+from etcstat._guarantee.procedure import Calibration
 from etcstat._guarantee.promise import Claim, classes_of
 from etcstat._guarantee.risks import Hypotheses, Hypothesis
 from etcstat._guarantee.sample import Costs, Sample
-from etcstat._guarantee.walk import Walk
 from etcstat._learned.scorer import can_be_class
 from etcstat._propose.auto import alternatives
 from etcstat.pvalues._binomial import binomial_cdf
@@ -42,8 +43,8 @@ _MAX_COUNTED_CLASS = 2**16
 Suspicion: TypeAlias = Literal["no losses", "one class", "backwards"]
 
 
-class Tested(NamedTuple):
-    """One claim of one candidate, at the steps where it was tested."""
+class ClaimSums(NamedTuple):
+    """The raw sums of one claim at its tested steps. `Evidence` is their public form."""
 
     hypothesis: Hypothesis
     level: float
@@ -55,15 +56,15 @@ class Tested(NamedTuple):
         return self.hypothesis.test.pvalues(self.sums, self.hypothesis.alpha, self.level)
 
 
-def claims_tested(walk: Walk, candidate: Counted | None) -> list[Tested]:
+def claims_tested(result: FixedSequenceResult, candidate: Counted | None) -> list[ClaimSums]:
     if candidate is None:
         return []
     thresholds, claims = candidate.thresholds[0], []
-    for hypothesis, sums in zip(walk.hypotheses, candidate.sums, strict=True):
+    for hypothesis, sums in zip(result.hypotheses, candidate.sums, strict=True):
         width = sums.n.shape[1]
         promised = promised_columns(thresholds, hypothesis.control, width)
         steps = np.flatnonzero(promised) + 1 + max(len(thresholds) - width, 0)
-        claims.append(Tested(hypothesis, walk.level, steps, sums.at((0, promised))))
+        claims.append(ClaimSums(hypothesis, result.level, steps, sums.at((0, promised))))
     return claims
 
 
@@ -99,18 +100,18 @@ class Shortfall(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Notes:
+class CertificateNotes:
     """What a certificate's sentences need beside its public fields. It holds no row."""
 
     hypotheses: Hypotheses
     level: float
     alpha_is_found: bool
-    passed: Sequence[Tested]
-    failed: Sequence[Tested]
+    passed: Sequence[ClaimSums]
+    failed: Sequence[ClaimSums]
     members: tuple[int, ...]  # For each claim, the test rows that it covers.
     rows_per_test_row: float  # Of the sequences, or groups, that the test rows were split from.
     costs: Costs | None
-    too_dear: float | None
+    cost_set_aside: float | None
     graded: bool  # Whether answers have a fractional quality.
     suspicion: Suspicion | None
     wants_advice: bool
@@ -138,8 +139,8 @@ class Notes:
             return None
         n, losses, gains, squares = (field * GROWTHS[:, None] for field in sums)
         grown = Sums(np.floor(n), losses, gains, squares)
-        if hypothesis.risk.whole:
-            grown = Sums.of_whole_losses(grown.n, np.floor(losses), np.floor(gains))
+        if hypothesis.risk.integer_valued:
+            grown = Sums.of_integer_losses(grown.n, np.floor(losses), np.floor(gains))
         enough = hypothesis.test.passes(grown, hypothesis.alpha, level).all(axis=1)
         if not enough.any():
             return math.inf
@@ -147,14 +148,14 @@ class Notes:
         return math.ceil(had * (GROWTHS[enough.argmax()] - 1))
 
 
-def limit_of(claims: Sequence[Tested]) -> Limit:
+def limit_of(claims: Sequence[ClaimSums]) -> Limit:
     pvalues = [claim.pvalues for claim in claims]
     number = int(np.argmax([values.max() for values in pvalues]))
     column = int(pvalues[number].argmax())
     hypothesis, level, steps, sums = claims[number]
     halts, losses, gains = int(sums.n[column]), sums.loss_sum[column], sums.gain_sum[column]
     needed, allowed, bound = _fewest_halts(hypothesis, level), None, None
-    if hypothesis.risk.whole:
+    if hypothesis.risk.integer_valued:
         allowed = _most_losses(hypothesis, level, halts, int(gains))
         too_few = allowed < 0
     else:
@@ -193,64 +194,66 @@ def _most_losses(hypothesis: Hypothesis, level: float, halts: int, gains: int) -
 
 
 def notes_on(
-    walk: Walk, n_independent: int, *, suspicion: Suspicion | None, on_frontier: bool
-) -> Notes:
-    tested, screening = walk.tested, walk.screening
+    calibration: Calibration, n_independent: int, *, suspicion: Suspicion | None, on_frontier: bool
+) -> CertificateNotes:
+    result, screening = calibration.chosen, calibration.screening
+    tested = result.tested
     # A frontier's careful points are meant to save little.
-    wants_advice = walk.spent == 1 if on_frontier else walk.spent > SAVES_LITTLE
+    wants_advice = result.spent == 1 if on_frontier else result.spent > SAVES_LITTLE
     # The forecasts are of the default's rules. The paper's screening holds no rows for them.
     other_options = {}
     if wants_advice and screening is not None and len(screening.record) > 0:
-        other_options = alternatives(screening, walk.spent)
-    return Notes(
-        hypotheses=walk.hypotheses,
-        level=walk.level,
-        alpha_is_found=walk.alpha_is_found,
-        passed=claims_tested(walk, walk.last_passed),
-        failed=claims_tested(walk, walk.first_failed),
-        members=tuple(len(tested.covered_by(hypothesis)) for hypothesis in walk.hypotheses),
+        other_options = alternatives(screening, result.spent)
+    return CertificateNotes(
+        hypotheses=result.hypotheses,
+        level=result.level,
+        alpha_is_found=calibration.alpha_is_found,
+        passed=claims_tested(result, result.last_passed),
+        failed=claims_tested(result, result.first_failed),
+        members=tuple(len(tested.covered_by(hypothesis)) for hypothesis in result.hypotheses),
         rows_per_test_row=n_independent / max(len(tested), 1),
         costs=None
         if tested.record.cost is None
-        else tested.costs(walk.thresholds, walk.halt_times),
-        too_dear=walk.too_dear,
+        else tested.costs(result.thresholds, result.halt_times),
+        cost_set_aside=calibration.cost_set_aside,
         graded=not tested.record.binary and tested.record.quality is not None,
         suspicion=suspicion,
         wants_advice=wants_advice,
         alternatives=other_options,
-        rival=_rival_cost(walk),
-        neglect=_neglected_class(walk),
+        rival=_rival_cost(calibration),
+        neglect=_neglected_class(result),
         lacks="label" if tested.record.quality is None else "grade",
     )
 
 
-def rivals_of(walk: Walk) -> tuple[Walk, ...]:
+def rivals_of(calibration: Calibration) -> tuple[FixedSequenceResult, ...]:
     """The lists that this one was chosen over. A frontier's points each have their own alpha."""
-    return () if walk.alpha_is_found else walk.others
+    return () if calibration.alpha_is_found else calibration.others
 
 
-def _rival_cost(walk: Walk) -> float | None:
+def _rival_cost(calibration: Calibration) -> float | None:
     """What the best passed rule of the other kind, learned or plain, spends on the test rows."""
+    result = calibration.chosen
     spent = [
         rival.spent
-        for rival in rivals_of(walk)
-        if rival.last_passed is not None and (rival.scorer is None) != (walk.scorer is None)
+        for rival in rivals_of(calibration)
+        if rival.last_passed is not None and (rival.scorer is None) != (result.scorer is None)
     ]
     return min(spent, default=None)
 
 
-def _neglected_class(walk: Walk) -> Neglect | None:
+def _neglected_class(result: FixedSequenceResult) -> Neglect | None:
     """The class that a rule which tells classes apart treats worst, if it all but gives it up."""
-    tested, (main, *further) = walk.tested, walk.hypotheses
+    tested, (main, *further) = result.tested, result.hypotheses
     classes = classes_of(tested.record)
     if (
-        walk.scorer is None
-        or not walk.scorer.classes
+        result.scorer is None
+        or not result.scorer.classes
         or classes is None
         or are_selected(tested.record)
     ):
         return None
-    losses, times = [], walk.halt_times
+    losses, times = [], result.halt_times
     for block in tested.blocks(main.risk.name):
         here, times = np.split(times, [len(block.lengths)])
         losses.append(block.losses[np.arange(len(here)), here - 1])

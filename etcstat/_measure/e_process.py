@@ -1,4 +1,4 @@
-"""The monitor's bets against a promise. docs/betting.md has the proof, in the same terms.
+"""The monitor's e-process: the wealth of bets against a promise. docs/betting.md has the proof.
 
 A saved state is only meaningful with these bets and these shares of the capital, so changing any of
 them needs a new format version.
@@ -15,8 +15,8 @@ import numpy as np
 from etcstat._base import files
 from etcstat._base.arrays import Array
 from etcstat._base.checks import check_count
-from etcstat._data.judged import n_unjudged
-from etcstat._data.record import Groups, Record, lengths_of
+from etcstat._data.labels import n_unjudged
+from etcstat._data.record import Groups
 from etcstat._guarantee.losses import losses_at
 from etcstat._guarantee.promise import Claim
 from etcstat._guarantee.risks import risk_of
@@ -30,49 +30,35 @@ def held_back(n_sequences: int) -> float:
     return float(0.5 / (1 + np.log1p(n_sequences / 1000)))
 
 
-@dataclass(frozen=True)
-class Audit:
-    """One update: some sequences, and where the rule stops them."""
+def _payoffs(outcomes: Outcomes, claim: Claim) -> tuple[Array, int]:
+    """What each row pays for each unit bet, at least -1; and how many rows the claim covers.
 
-    record: Record
-    halt_times: Array
-    is_cut_short: Array
-    groups: Groups | None
+    Where a label is missing, a row pays no more than it would with any label.
+    """
+    risk = risk_of(outcomes.record, claim.risk)
+    members, unsure = membership(outcomes.record, claim)
+    losses = losses_at(outcomes.record, risk.name, outcomes.halt_times, best_case=True)
+    payoffs = (losses.astype(np.float64) - claim.alpha) / (claim.alpha - risk.lowest)
+    return payoffs * members + np.minimum(payoffs, 0) * unsure, int(members.sum())
 
-    @classmethod
-    def of(cls, outcomes: Outcomes) -> Audit:
-        record, times = outcomes.record, outcomes.halt_times
-        groups = None if record.groups is None else Groups(record.groups)
-        return cls(record, times, times < lengths_of(record), groups)
 
-    def payoffs(self, claim: Claim) -> tuple[Array, int]:
-        """What each row pays for each unit bet, at least -1; and how many rows the claim covers.
+def _log_growth(groups: Groups | None, payoffs: Array, first_columns: Array, width: int) -> Array:
+    """For each bet and column, the log of the product of the factors of the rows in it.
 
-        Where a label is missing, a row pays no more than it would with any label.
-        """
-        risk = risk_of(self.record, claim.risk)
-        members, unsure = membership(self.record, claim)
-        losses = losses_at(self.record, risk.name, self.halt_times, best_case=True)
-        payoffs = (losses.astype(np.float64) - claim.alpha) / (claim.alpha - risk.lowest)
-        return payoffs * members + np.minimum(payoffs, 0) * unsure, int(members.sum())
-
-    def log_growth(self, payoffs: Array, first_columns: Array, width: int) -> Array:
-        """For each bet and column, the log of the product of the factors of the rows in it.
-
-        The columns are nested. A group gives one factor, the arithmetic mean of its rows' factors,
-        in which a row outside the column counts as 1.
-        """
-        if self.groups is None:
-            logs = (np.log1p(bet * payoffs) for bet in BETS)
-        else:
-            # Add each group's rows in the order in which the columns take them in. Each is then
-            # credited with the change that it makes to its group's factor.
-            order = np.lexsort((first_columns, self.groups.codes))
-            first_columns, parts = first_columns[order], (payoffs * self.groups.weights())[order]
-            sizes, before = self.groups.sizes, parts.cumsum() - parts
-            before -= np.repeat(before[sizes.cumsum() - sizes], sizes)
-            logs = (np.log1p(bet * (before + parts)) - np.log1p(bet * before) for bet in BETS)
-        return np.array([np.bincount(first_columns, log, width) for log in logs]).cumsum(axis=1)
+    The columns are nested. A group gives one factor, the arithmetic mean of its rows' factors,
+    in which a row outside the column counts as 1.
+    """
+    if groups is None:
+        logs = (np.log1p(bet * payoffs) for bet in BETS)
+    else:
+        # Add each group's rows in the order in which the columns take them in. Each is then
+        # credited with the change that it makes to its group's factor.
+        order = np.lexsort((first_columns, groups.codes))
+        first_columns, parts = first_columns[order], (payoffs * groups.weights())[order]
+        sizes, before = groups.sizes, parts.cumsum() - parts
+        before -= np.repeat(before[sizes.cumsum() - sizes], sizes)
+        logs = (np.log1p(bet * (before + parts)) - np.log1p(bet * before) for bet in BETS)
+    return np.array([np.bincount(first_columns, log, width) for log in logs]).cumsum(axis=1)
 
 
 @dataclass(frozen=True)
@@ -111,14 +97,16 @@ class Accounts:
         spread = np.outer(by_bet / by_bet.sum(), by_column / by_column.sum())
         return np.log(total * self.share * spread)
 
-    def after(self, audit: Audit, claim: Claim, stake: float) -> Accounts:
+    def after(self, outcomes: Outcomes, claim: Claim, stake: float) -> Accounts:
         """Settle the bets on an update, and only then place a new `stake`."""
-        payoffs, n_members = audit.payoffs(claim)
-        accounts = self._reaching(int(audit.halt_times[audit.is_cut_short].max(initial=0)))
+        payoffs, n_members = _payoffs(outcomes, claim)
+        accounts = self._reaching(int(outcomes.halt_times[outcomes.is_cut_short].max(initial=0)))
         steps = accounts.steps
-        by_step = np.clip(audit.halt_times - steps.start, 0, len(steps))
-        first_columns = np.where(audit.is_cut_short, by_step, len(steps))
-        settled = accounts.log_wealth + audit.log_growth(payoffs, first_columns, len(steps) + 1)
+        by_step = np.clip(outcomes.halt_times - steps.start, 0, len(steps))
+        first_columns = np.where(outcomes.is_cut_short, by_step, len(steps))
+        settled = accounts.log_wealth + _log_growth(
+            outcomes.groups, payoffs, first_columns, len(steps) + 1
+        )
         with np.errstate(under="ignore"):
             log_wealth = np.logaddexp(settled, accounts.log_stakes(stake))
         return replace(accounts, log_wealth=log_wealth, n_members=self.n_members + n_members)
@@ -162,8 +150,8 @@ class Alarm(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Ledger:
-    """All of a monitor's capital, which starts at 1."""
+class EProcess:
+    """All of a monitor's capital: a supermartingale while the promise holds, which starts at 1."""
 
     accounts: tuple[Accounts, ...]  # For each claim.
     n_sequences: int = 0
@@ -171,7 +159,7 @@ class Ledger:
     alarm: Alarm | None = None
 
     @classmethod
-    def opened(cls, claims: Sequence[Claim], rule: Watched) -> Ledger:
+    def opened(cls, claims: Sequence[Claim], rule: Watched) -> EProcess:
         """The main promise gets as much as all further claims together."""
         steps = range(rule.first_step or past_last(rule), past_last(rule))
         n_further = len(claims) - 1
@@ -185,19 +173,19 @@ class Ledger:
             staked = sum(np.exp(accounts.log_wealth).sum() for accounts in self.accounts)
         return float(staked) + held_back(self.n_sequences)
 
-    def after(self, audit: Audit, claims: Sequence[Claim], level: float) -> Ledger:
-        seen = self.n_sequences + len(audit.record)
+    def after(self, outcomes: Outcomes, claims: Sequence[Claim], level: float) -> EProcess:
+        seen = self.n_sequences + len(outcomes.record)
         stake = held_back(self.n_sequences) - held_back(seen)
         pairs = zip(self.accounts, claims, strict=True)
-        ledger = Ledger(
-            tuple(accounts.after(audit, claim, stake) for accounts, claim in pairs),
+        process = EProcess(
+            tuple(accounts.after(outcomes, claim, stake) for accounts, claim in pairs),
             seen,
-            self.n_unlabelled + n_unjudged(audit.record),
+            self.n_unlabelled + n_unjudged(outcomes.record),
             self.alarm,
         )
-        if ledger.alarm is None and ledger.total >= 1 / level:
-            return replace(ledger, alarm=ledger._strongest())
-        return ledger
+        if process.alarm is None and process.total >= 1 / level:
+            return replace(process, alarm=process._strongest())
+        return process
 
     def _strongest(self) -> Alarm:
         """The column whose best bet grew the most, whatever its share of the stakes."""
@@ -211,16 +199,16 @@ def _first_largest(values: Array) -> int:
     return int(np.argmax(values >= values.max() - 1e-9))
 
 
-def ledger_to_dict(ledger: Ledger, rule: Watched, *, plain: bool) -> dict[str, Any]:
+def e_process_to_dict(process: EProcess, rule: Watched, *, plain: bool) -> dict[str, Any]:
     """The evidence, as a monitor file holds it. A `plain` one has room for only one claim."""
-    alarm = ledger.alarm
+    alarm = process.alarm
     document: dict[str, Any] = {
-        "n_sequences": ledger.n_sequences,
-        "n_unlabelled": ledger.n_unlabelled,
+        "n_sequences": process.n_sequences,
+        "n_unlabelled": process.n_unlabelled,
     }
     if plain:
         document["alarm_column"] = None if alarm is None else _column(alarm, rule)
-        document["log_wealth"] = ledger.accounts[0].log_wealth.ravel().tolist()
+        document["log_wealth"] = process.accounts[0].log_wealth.ravel().tolist()
         return document
     document["alarm"] = None if alarm is None else alarm._asdict()
     document["accounts"] = [
@@ -229,14 +217,14 @@ def ledger_to_dict(ledger: Ledger, rule: Watched, *, plain: bool) -> dict[str, A
             "n_later": accounts.n_later,
             "log_wealth": accounts.log_wealth.ravel().tolist(),
         }
-        for accounts in ledger.accounts
+        for accounts in process.accounts
     ]
     return document
 
 
-def ledger_from_dict(
-    document: dict[str, Any], fresh: Ledger, rule: Watched, *, plain: bool
-) -> Ledger:
+def e_process_from_dict(
+    document: dict[str, Any], fresh: EProcess, rule: Watched, *, plain: bool
+) -> EProcess:
     """The saved state of a monitor that began as `fresh`. `files.reading` words any damage."""
     n_sequences = check_count(document["n_sequences"], "n_sequences", least=0)
     if plain:
@@ -246,17 +234,17 @@ def ledger_from_dict(
     pairs = zip(fresh.accounts, saved, strict=True)
     accounts = tuple(_restored(one, fields, rule.open_ended) for one, fields in pairs)
     n_unlabelled = check_count(document.get("n_unlabelled", 0), "n_unlabelled", least=0)
-    ledger = Ledger(accounts, n_sequences, n_unlabelled)
+    process = EProcess(accounts, n_sequences, n_unlabelled)
 
     name = "alarm_column" if plain else "alarm"
     if (raised := document[name]) is None:
-        return ledger
+        return process
     for claim, one in enumerate(accounts):
         for step in *one.steps, None:
             alarm = Alarm(claim, step)
             written = _column(alarm, rule) if plain else alarm._asdict()
             if type(raised) is type(written) and raised == written:
-                return replace(ledger, alarm=alarm)
+                return replace(process, alarm=alarm)
     raise ValueError(f"{name} is {raised!r:.60}, which this monitor does not watch.")
 
 

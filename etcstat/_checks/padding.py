@@ -9,7 +9,7 @@ from collections import Counter
 import numpy as np
 
 from etcstat._base.arrays import Array, show
-from etcstat._data.judged import are_selected
+from etcstat._data.labels import are_selected
 from etcstat._data.names import is_missing
 from etcstat._data.record import Record, first_steps, sample_rows
 from etcstat._data.spelling import is_placeholder

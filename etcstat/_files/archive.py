@@ -19,12 +19,18 @@ from etcstat._base import files
 from etcstat._base.arrays import Array, show, within
 from etcstat._base.checks import warn
 from etcstat._base.limits import MAX_ARCHIVE_BYTES, check_size
-from etcstat._data.judged import unjudged
+from etcstat._checks.misread import is_other_quality
+from etcstat._data.labels import unjudged
 from etcstat._data.names import encode, is_missing
 from etcstat._data.record import Record
-from etcstat._data.roles import EASILY_MISSED, UNWEIGHTED, is_question, near_misses, shared_question
 from etcstat._data.sequences import find_cell
-from etcstat._data.suspect import is_other_quality
+from etcstat._files.roles import (
+    EASILY_MISSED,
+    UNWEIGHTED,
+    is_question,
+    near_misses,
+    shared_question,
+)
 
 VERSION = 4
 _VERSION_1_FIELDS = (

@@ -26,30 +26,21 @@ from etcstat._guarantee.counting import (
 )
 from etcstat._guarantee.risks import Hypotheses, Hypothesis, are_marginal
 from etcstat._guarantee.sample import Sample
-from etcstat._guarantee.screening import Screening
 from etcstat._learned.scorer import Scorer
 from etcstat.pvalues._inversion import SMALLEST
 from etcstat.pvalues._sums import Sums
 
 
 @dataclass(frozen=True)
-class Walk:
-    """What the test rows say of one list of candidates. Every way to calibrate results in these."""
+class FixedSequenceResult:
+    """What the test rows say of one list of candidates."""
 
     tested: Sample
     hypotheses: Hypotheses
-    level: float  # The chance, at most, that this walk alone passes a bad candidate.
+    level: float  # The chance, at most, that this test alone passes a bad candidate.
     n_passed: int = 0
     last_passed: Counted | None = None
     first_failed: Counted | None = None
-    alpha_is_found: bool = False  # As the least that passes, and not asked for.
-    too_dear: float | None = None  # What the last passed would spend, if it was set aside for that.
-
-    # Its place in the whole procedure.
-    n_screening: int = 0  # The rows that proposed this list.
-    open_ended: bool = False
-    others: tuple[Walk, ...] = ()  # The lists that had the rest of delta.
-    screening: Screening | None = None  # What the proposer of any of them was given.
 
     @property
     def alpha(self) -> float:
@@ -64,8 +55,6 @@ class Walk:
         """The last candidate that passed, or else the rule that never stops early."""
         if self.last_passed is not None:
             return self.last_passed.thresholds[0]
-        if self.open_ended and self.screening is not None:
-            return np.full(self.screening.record.n_steps, np.inf)
         return np.full(self.tested.record.n_steps, np.inf)
 
     @cached_property
@@ -88,13 +77,9 @@ class Walk:
         return time_used if self.tested.record.cost is None else cost_used
 
 
-def walk(
-    candidates: Iterable[Counted],
-    tested: Sample,
-    hypotheses: Hypotheses,
-    level: float,
-    n_screening: int = 0,
-) -> Walk:
+def fixed_sequence_test(
+    candidates: Iterable[Counted], tested: Sample, hypotheses: Hypotheses, level: float
+) -> FixedSequenceResult:
     """Test the candidates in order, and stop for good at the first that fails any claim."""
     n_passed, last_passed, first_failed = 0, None, None
     for batch in candidates:
@@ -108,9 +93,7 @@ def walk(
         if stop < len(fails):
             first_failed = batch.select(slice(stop, stop + 1))
             break
-    return Walk(
-        tested, hypotheses, level, n_passed, last_passed, first_failed, n_screening=n_screening
-    )
+    return FixedSequenceResult(tested, hypotheses, level, n_passed, last_passed, first_failed)
 
 
 def fails_claim(hypothesis: Hypothesis, thresholds: Array, sums: Sums, level: float) -> Array:
@@ -121,25 +104,27 @@ def fails_claim(hypothesis: Hypothesis, thresholds: Array, sums: Sums, level: fl
     return np.asarray(fails.any(axis=1))
 
 
-def walk_single(tested: Sample, hypotheses: Hypotheses, level: float, grid: Array | None) -> Walk:
-    """Walk one threshold for all steps down the grid, or without one down every float64."""
+def single_threshold_test(
+    tested: Sample, hypotheses: Hypotheses, level: float, grid: Array | None
+) -> FixedSequenceResult:
+    """Test one threshold for all steps down the grid, or without one down every float64."""
     assert are_marginal(hypotheses)
-    walked = walk(count_single(tested, hypotheses, grid), tested, hypotheses, level)
-    if grid is not None or walked.last_passed is None:
-        return walked
+    result = fixed_sequence_test(count_single(tested, hypotheses, grid), tested, hypotheses, level)
+    if grid is not None or result.last_passed is None:
+        return result
 
     # Every float above the first failure has passed, so take one that is clear of the scores.
-    if walked.first_failed is None:
+    if result.first_failed is None:
         moved = -np.inf
     else:
-        failed = walked.first_failed.thresholds[0, 0]
+        failed = result.first_failed.thresholds[0, 0]
         moved = spacing.clear_above(_least_scores_from(tested, failed))
         if not moved > failed:
-            return walked
+            return result
     width = tested.record.n_steps
     counted = count_each(tested, hypotheses, np.full((1, width), moved), width)
-    recounted = walk(counted, tested, hypotheses, level)
-    return replace(walked, last_passed=recounted.last_passed or walked.last_passed)
+    recounted = fixed_sequence_test(counted, tested, hypotheses, level)
+    return replace(result, last_passed=recounted.last_passed or result.last_passed)
 
 
 def _least_scores_from(sample: Sample, lowest: float) -> Array:
@@ -153,19 +138,25 @@ def _least_scores_from(sample: Sample, lowest: float) -> Array:
 def least_alphas(hypothesis: Hypothesis, thresholds: Array, sums: Sums, level: float) -> Array:
     """For each candidate, the least alpha at which it passes: an upper bound on its risk.
 
-    It is 1 where no alpha passes. A bound takes dozens of tests, so only the likeliest worst
-    column is bounded, and the others are tested at that bound until none fails.
+    It is 1 where no alpha passes. A candidate's result is the largest bound among its promised
+    columns, but one bound takes dozens of tests. So each round bounds only the column that looks
+    worst, and merely tests the others at that bound. Those that fail go into the next round.
     """
     test, alphas = hypothesis.test, np.zeros(len(thresholds))
-    failing = promised_columns(thresholds, hypothesis.control, sums.n.shape[1])
-    guesses = rough_bounds(sums, test.sigmas(level))
     test.check_invertible(sums.at((slice(None), OVERALL)), level)
-    while len(rows := np.flatnonzero(failing.any(axis=1))) > 0:
+    guesses = rough_bounds(sums, test.sigmas(level))
+    failing = promised_columns(thresholds, hypothesis.control, sums.n.shape[1])
+    while failing.any():
+        rows = np.flatnonzero(failing.any(axis=1))
         worst = np.where(failing[rows], guesses[rows], -np.inf).argmax(axis=1)
-        alphas[rows] = np.maximum(alphas[rows], test.upper_bound(sums.at((rows, worst)), level))
-        failing[rows, worst] = failing[alphas == 1] = False
-        cells = np.nonzero(failing)
-        failing[cells] = ~test.passes(sums.at(cells), np.maximum(alphas[cells[0]], SMALLEST), level)
+        bounds = test.upper_bound(sums.at((rows, worst)), level)
+        alphas[rows] = np.maximum(alphas[rows], bounds)
+        failing[rows, worst] = False  # These columns now pass, at their own bound.
+        failing[alphas == 1] = False  # No alpha passes for these candidates, so they are done.
+
+        rows, columns = np.nonzero(failing)
+        positive_alphas = np.maximum(alphas[rows], SMALLEST)
+        failing[rows, columns] = ~test.passes(sums.at((rows, columns)), positive_alphas, level)
     return alphas
 
 

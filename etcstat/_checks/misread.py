@@ -12,11 +12,12 @@ import numpy as np
 
 from etcstat._base.arrays import Array, at_last_step, show, within
 from etcstat._base.checks import warn
-from etcstat._data.census import ClassCensus, may_be_two, misspelt_pairs
-from etcstat._data.frames import check_columns, check_indexes
-from etcstat._data.judged import are_selected, unjudged
+from etcstat._checks.census import ClassCensus, may_be_two, misspelt_pairs
+from etcstat._checks.frames import check_columns, check_indexes
+from etcstat._checks.padding import check_padding
+from etcstat._checks.repeats import check_repeats
+from etcstat._data.labels import are_selected, unjudged
 from etcstat._data.names import Categories, blank_of, is_missing, is_text, key
-from etcstat._data.padding import check_padding
 from etcstat._data.record import (
     ENOUGH_ROWS,
     SAMPLED_ROWS,
@@ -25,7 +26,6 @@ from etcstat._data.record import (
     select_rows,
     whole_cost,
 )
-from etcstat._data.repeats import check_repeats
 from etcstat._data.spelling import PLACEHOLDERS, is_placeholder
 
 _FEWEST_STRAYS, _FEWEST_SELECTED = 4, 30

@@ -1,0 +1,1 @@
+"""What looks misread, and whether a rule and traces fit each other."""

@@ -1,0 +1,1 @@
+"""Tables, archives and recordings: from bytes to columns and back."""
