@@ -15,6 +15,7 @@ __version__ = _version.VERSION
 if TYPE_CHECKING:
     from etcstat import bounds, datasets, pvalues, scores, synthetic
     from etcstat import plot as plot
+    from etcstat._base.checks import DataWarning, GuaranteeWarning
     from etcstat._guarantee.promise import Claim, Promise
     from etcstat._measure.estimates import Estimate, Interval
     from etcstat.calibration import calibrate, certify, least_alpha
@@ -37,11 +38,13 @@ __all__ = [
     "Certificate",
     "Claim",
     "Coverage",
+    "DataWarning",
     "Estimate",
     "Evaluation",
     "Evidence",
     "FixedStep",
     "Frontier",
+    "GuaranteeWarning",
     "Halt",
     "Interval",
     "Monitor",
@@ -68,6 +71,7 @@ __all__ = [
 # Names load on first use, so that applying a rule imports neither Numba nor SciPy.
 _SUBMODULES = ("bounds", "datasets", "plot", "pvalues", "scores", "synthetic")
 _NAMES_BY_MODULE = {
+    "_base.checks": ("DataWarning", "GuaranteeWarning"),
     "_guarantee.promise": ("Claim", "Promise"),
     "_measure.estimates": ("Estimate", "Interval"),
     "calibration": ("calibrate", "certify", "least_alpha"),

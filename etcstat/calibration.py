@@ -17,6 +17,7 @@ from etcstat._base.checks import (
     CONTROLS,
     METHODS,
     Control,
+    GuaranteeWarning,
     MethodName,
     RiskName,
     check_choice,
@@ -27,12 +28,12 @@ from etcstat._base.checks import (
     warn,
 )
 from etcstat._checks.fit import check_rule_fits, check_screening
+from etcstat._checks.repeats import check_screening_is_apart
 from etcstat._data.labels import n_unjudged
 from etcstat._guarantee.procedure import Calibration, Procedure
 from etcstat._guarantee.promise import Claim, as_claims, spelt_as_recorded
 from etcstat._guarantee.risks import check_worst_case_is_safe, hypotheses_for
 from etcstat._guarantee.screening import Method
-from etcstat._guarantee.split import check_disjoint
 from etcstat._measure.asking import rows_in_the_way
 from etcstat._propose import method_named
 from etcstat._text.diagnosis import warn_if_off_the_papers_grid, warn_if_ordered
@@ -142,7 +143,7 @@ def calibrate(
         workers=workers,
     )
     if screening is not None:
-        check_disjoint(screening, traces)
+        check_screening_is_apart(screening, traces)
     recorded_seed, rng = seeded(seed)
     if not isinstance(seed, Integral):
         warn_if_asked_for_another_split(traces, screening, "a seed that is not an integer")
@@ -320,10 +321,11 @@ def warn_if_split_is_fixed(procedure: Procedure, calibration: Calibration, trace
 
 
 def warn_if_asked_for_another_split(traces: Traces, screening: Traces | None, cause: str) -> None:
-    if traces.asked and screening is None and n_unjudged(traces):
+    if traces.asked is not None and screening is None and n_unjudged(traces):
         warn(
             f"If rows_to_label chose these labels, {cause} voids the promise: it makes another "
-            "split than they were chosen for. Call calibrate with the options that asked for them."
+            "split than they were chosen for. Call calibrate with the options that asked for them.",
+            GuaranteeWarning,
         )
 
 

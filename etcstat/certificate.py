@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from etcstat._base.arrays import Array, read_only
-from etcstat._base.checks import Control, RiskName, warn
+from etcstat._base.checks import Control, DataWarning, RiskName, warn
 from etcstat._base.version import VERSION
 from etcstat._data.labels import n_unjudged
 from etcstat._data.record import sample_rows
@@ -211,6 +211,7 @@ class Certificate:
             "Frontier": words.one_of_several(promise),
             "Assumes": words.assumes(notes.hypotheses[0]),
             "Data": words.data(promise, *sizes, self.test, self.seed if is_random else None),
+            "Failures": words.failures((rule.origin or {}).get("n_failed")),
             "Read": words.read(self.n_classes, self.full_accuracy, notes),
             "Labels": words.labels(self.n_unlabelled, self.full_accuracy is not None, notes),
             "Score": rule.score and f"etcstat.scores.{rule.score}; use the same live.",
@@ -287,7 +288,7 @@ def certificates_of(
     n_classes, full_accuracy = summarise_answers(traces)
     suspicion = suspicion_of(traces, procedure.hypotheses[0].risk.name)
     if suspicion == "no losses" and len(traces) >= ROWS_THAT_SHOW_A_LOSS:
-        warn(words.SUSPICIONS[suspicion])  # The others cost only earliness.
+        warn(words.SUSPICIONS[suspicion], DataWarning)  # The others cost only earliness.
     origin = {
         "version": VERSION,
         "method": procedure.method.name,
@@ -296,6 +297,9 @@ def certificates_of(
         "digest": f"{digest(sample_rows(traces)):016x}",
         "confidence_range": confidence_range(traces),
     }
+    steps_from_1 = traces.table_steps is not None and traces.step_names is None
+    facts = {"model": traces.model, "n_failed": traces.n_failed, "steps_from_1": steps_from_1}
+    origin |= {name: fact for name, fact in facts.items() if fact}
     rules = rules_of(calibrations, procedure, traces)
     for calibration, rule in zip(calibrations, rules, strict=True):
         result = calibration.chosen

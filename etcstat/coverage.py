@@ -16,6 +16,7 @@ import numpy as np
 from etcstat._base.arrays import Array, read_only
 from etcstat._base.checks import (
     Control,
+    GuaranteeWarning,
     RiskName,
     check_count,
     check_executor,
@@ -419,7 +420,8 @@ def _warn_of_larger_delta(rules: Iterable[StoppingRule], delta: float) -> None:
     if theirs > delta:
         warn(
             f"calibrator promises delta={theirs:g}, but the study holds it to delta={delta:g}, "
-            f"which may be all that is refuted. Pass delta={theirs:g} to check_coverage."
+            f"which may be all that is refuted. Pass delta={theirs:g} to check_coverage.",
+            GuaranteeWarning,
         )
 
 

@@ -17,9 +17,9 @@ from etcstat._base.checks import (
     check_type,
     make_rng,
 )
+from etcstat._checks.repeats import check_screening_is_apart
 from etcstat._data.labels import unjudged, with_blank_labels
 from etcstat._guarantee.promise import Claim, as_claims
-from etcstat._guarantee.split import check_disjoint
 from etcstat._measure.asking import rows_in_the_way
 from etcstat.calibration import procedure_for
 from etcstat.pvalues._significance import TestChoice
@@ -106,7 +106,7 @@ def rows_to_label(
         workers=workers,
     )
     if screening is not None:
-        check_disjoint(screening, traces)
+        check_screening_is_apart(screening, traces)
     if by_class:
         return np.flatnonzero(unjudged(traces))
     wanted = procedure.labels_wanted(traces, make_rng(seed), rows_in_the_way)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 import numpy as np
 
 from etcstat._base.arrays import Array, as_array, as_floats, read_only, show
-from etcstat._base.checks import warn
+from etcstat._base.checks import GuaranteeWarning, warn
 from etcstat._data.contents import answer_name
 from etcstat._data.votes import as_cells
 from etcstat._learned.scorer import MOST_HELD, History, Scorer
@@ -68,7 +68,10 @@ class Scale:
     def _warn(self, finding: str) -> None:
         if not self._warned:
             self._warned = True
-            warn(f"{finding} The promise holds only for the score that was recorded.")
+            warn(
+                f"{finding} The promise holds only for the score that was recorded.",
+                GuaranteeWarning,
+            )
 
 
 class Stream:

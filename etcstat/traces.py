@@ -11,11 +11,23 @@ import numpy as np
 from etcstat import scores
 from etcstat._base import files
 from etcstat._base.arrays import Array, as_array
-from etcstat._base.checks import RiskName, check_choice, check_share, check_type, make_rng
+from etcstat._base.checks import (
+    DataWarning,
+    RiskName,
+    check_choice,
+    check_share,
+    check_type,
+    make_rng,
+    warn,
+)
+from etcstat._checks.frames import check_columns
+from etcstat._checks.misread import check_markers, inspect, inspect_labels
+from etcstat._checks.padding import check_padded_votes
+from etcstat._checks.repeats import check_disjoint
 from etcstat._data import build
 from etcstat._data.build import Score
 from etcstat._data.joining import joined
-from etcstat._data.record import COSTS, Groups, Record, replaced, select_rows, set_fields
+from etcstat._data.record import COSTS, FIELDS, Groups, Record, replaced, select_rows, set_fields
 from etcstat._files import archive
 from etcstat._files.roles import Roles
 from etcstat._guarantee.losses import losses_of, resolve_risk
@@ -51,6 +63,8 @@ class Traces(Record):
         The patient, device or other source of each sequence, where sources repeat.
     cohorts : array_like, shape (n,), optional
         The site, language or device type of each sequence, for claims about one of them.
+    ids : array_like, shape (n,), optional
+        A name for each sequence. It follows its row everywhere, so that no sequence counts twice.
     cost : array_like, shape (T,) or (n, T), optional
         The total cost of reading up to and including each step, in any unit.
     probe_cost : float or array_like, shape (T,) or (n, T), optional
@@ -68,6 +82,8 @@ class Traces(Record):
         Which labels are missing, if any is.
     score : str or None
         The name of the function in `etcstat.scores` that gave the confidence, if known.
+    model : str or None
+        The name that `record` was given for the model.
     step_names : tuple or None
         What a table called steps 1 to T, if it called them something else.
 
@@ -100,11 +116,13 @@ class Traces(Record):
         lengths: ArrayLike | None = None,
         groups: ArrayLike | None = None,
         cohorts: ArrayLike | None = None,
+        ids: ArrayLike | None = None,
         cost: ArrayLike | None = None,
         probe_cost: ArrayLike | None = None,
     ) -> None:
-        shared = build.Shared(lengths, groups, cohorts, cost, probe_cost)
-        set_fields(self, **vars(build.from_answers(confidence, predictions, labels, shared)))
+        given = _arrays_among(locals())
+        set_fields(self, **vars(build.from_answers(given)))
+        inspect(self, given)
 
     @classmethod
     def from_probabilities(
@@ -117,6 +135,7 @@ class Traces(Record):
         lengths: ArrayLike | None = None,
         groups: ArrayLike | None = None,
         cohorts: ArrayLike | None = None,
+        ids: ArrayLike | None = None,
         cost: ArrayLike | None = None,
         probe_cost: ArrayLike | None = None,
     ) -> Traces:
@@ -125,13 +144,14 @@ class Traces(Record):
         `score` is a function of `etcstat.scores`, its name, or your own function from (..., K) to
         (...). `classes` names the K columns, which are 0 to K - 1 by default.
         """
+        given = _arrays_among(locals())
         if score in (scores.vote_lead, "vote_lead"):
             raise ValueError("vote_lead scores votes, not probabilities. Use Traces.from_votes.")
         if not callable(score):
             score = _PROBABILITY_SCORES[check_choice(score, "score", _PROBABILITY_SCORES)]
         name = next((name for name, known in _PROBABILITY_SCORES.items() if known is score), None)
-        shared = build.Shared(lengths, groups, cohorts, cost, probe_cost)
-        record = build.from_probabilities(probabilities, labels, score, classes, shared)
+        record, stray_label = build.from_probabilities(given, score, classes)
+        inspect(record, given, stray_label)
         return cls._of(replaced(record, score=name))
 
     @classmethod
@@ -143,6 +163,7 @@ class Traces(Record):
         lengths: ArrayLike | None = None,
         groups: ArrayLike | None = None,
         cohorts: ArrayLike | None = None,
+        ids: ArrayLike | None = None,
         cost: ArrayLike | None = None,
         probe_cost: ArrayLike | None = None,
     ) -> Traces:
@@ -159,9 +180,10 @@ class Traces(Record):
         >>> print(traces.predictions, traces.confidence)
         [['a' 'a' 'b' 'b']] [[1. 0. 1. 2.]]
         """
-        record = build.from_votes(
-            answers, labels, build.Shared(lengths, groups, cohorts, cost, probe_cost)
-        )
+        given = _arrays_among(locals())
+        record, samples = build.from_votes(given)
+        padding = check_padded_votes(replaced(record, predictions=samples))
+        inspect(record, given, padding or check_markers(record))
         return cls._of(replaced(record, score=scores.vote_lead.__name__))
 
     @classmethod
@@ -175,6 +197,7 @@ class Traces(Record):
         lengths: ArrayLike | None = None,
         groups: ArrayLike | None = None,
         cohorts: ArrayLike | None = None,
+        ids: ArrayLike | None = None,
         cost: ArrayLike | None = None,
         probe_cost: ArrayLike | None = None,
     ) -> Traces:
@@ -198,8 +221,8 @@ class Traces(Record):
         >>> Traces.from_quality([[0.4, 0.6, 0.9]], [[0.25, 1.0, 0.75]]).losses("net")
         array([[ 0.5 , -0.25,  0.  ]])
         """
-        shared = build.Shared(lengths, groups, cohorts, cost, probe_cost)
-        return cls._of(build.from_quality(confidence, quality, predictions, binary, shared))
+        given = _arrays_among(locals())
+        return cls._inspected(build.from_quality(given, binary), given)
 
     @classmethod
     def from_losses(
@@ -211,6 +234,7 @@ class Traces(Record):
         lengths: ArrayLike | None = None,
         groups: ArrayLike | None = None,
         cohorts: ArrayLike | None = None,
+        ids: ArrayLike | None = None,
         cost: ArrayLike | None = None,
         probe_cost: ArrayLike | None = None,
     ) -> Traces:
@@ -224,8 +248,8 @@ class Traces(Record):
         --------
         from_quality : Lets better early answers offset worse ones.
         """
-        shared = build.Shared(lengths, groups, cohorts, cost, probe_cost)
-        return cls._of(build.from_losses(confidence, losses, binary, shared))
+        given = _arrays_among(locals())
+        return cls._inspected(build.from_losses(given, binary), given)
 
     @classmethod
     def from_table(
@@ -244,7 +268,7 @@ class Traces(Record):
         """
         from etcstat._files.tables import read_frame
 
-        return cls._of(build.from_fields(read_frame(table, columns=columns), binary))
+        return cls._inspected(build.from_fields(read_frame(table, columns=columns), binary), {})
 
     @classmethod
     def load(
@@ -253,17 +277,19 @@ class Traces(Record):
         *,
         columns: Mapping[str, Any] | None = None,
         binary: bool | None = None,
+        encoding: str | None = None,
         progress: bool = True,
     ) -> Traces:
         """Read a .npz file, or a table laid out as for `from_table`. "-" is standard input.
 
         A .npz file comes from `save`, or holds arrays named like the arguments of `Traces`. A
         table may be CSV, TSV, JSON Lines, a JSON array or Parquet, and may be compressed with
-        gzip, bzip2 or xz. With `progress`, a long read shows a bar on standard error.
+        gzip, bzip2 or xz. Text that is not Unicode needs its `encoding`, such as "cp1252". With
+        `progress`, a long read shows a bar on standard error.
         """
         from etcstat._files.loading import load
 
-        return cls._of(load(path, Roles(columns), binary, progress)[0])
+        return cls._of(load(path, Roles(columns), binary, encoding, progress))
 
     @classmethod
     def concatenate(cls, parts: Iterable[Traces]) -> Traces:
@@ -314,7 +340,10 @@ class Traces(Record):
 
     def with_confidence(self, scores: ArrayLike) -> Traces:
         """The same sequences with another confidence, of shape (n, T)."""
-        return replaced(self, confidence=build.other_confidence(self, scores), score=None)
+        confidence = build.other_confidence(self, scores)
+        if finding := check_columns({"scores": scores}):
+            warn(finding, DataWarning)
+        return replaced(self, confidence=confidence, score=None)
 
     def with_labels(self, rows: ArrayLike, labels: Sequence[Any] | ArrayLike) -> Traces:
         """The same sequences, with a label for each of these rows.
@@ -327,7 +356,9 @@ class Traces(Record):
         --------
         rows_to_label : Says which rows are worth a label.
         """
-        return Traces._of(build.with_labels(self, rows, labels))
+        labelled = Traces._of(build.with_labels(self, rows, labels))
+        inspect_labels(labelled)
+        return labelled
 
     def losses(self, risk: RiskName | None = None) -> Array:
         """The (n, T) losses for stopping at each step; 0 at the last step and in the padding.
@@ -345,20 +376,25 @@ class Traces(Record):
         return f"<Traces: {len(self):,} sequences of {steps} steps{extras}>"
 
     @classmethod
+    def _inspected(cls, record: Record, given: build.Given) -> Traces:
+        inspect(record, given)
+        return cls._of(record)
+
+    @classmethod
     def _of(cls, record: Record) -> Traces:
         traces = cls.__new__(cls)
         set_fields(traces, **vars(record))
         return traces
 
 
-def load_to_label(
-    path: files.FilePath, columns: Mapping[str, Any], binary: bool | None
-) -> tuple[Traces, Sequence[Any]]:
-    """`Traces.load` for a file whose labels are still to come, with each sequence's id."""
-    from etcstat._files.loading import load
-
-    record, ids = load(path, Roles(columns, awaits_labels=True), binary, progress=True)
-    return Traces._of(record), ids
+def _arrays_among(arguments: dict[str, Any]) -> build.Given:
+    """A constructor's arguments that hold data, less the optional ones that were left out."""
+    always = ("confidence", "probabilities", "answers", "quality", "losses")
+    return {
+        name: value
+        for name, value in arguments.items()
+        if name in always or (name in FIELDS and name != "score" and value is not None)
+    }
 
 
 def concatenated(parts: Mapping[str, Traces]) -> Traces:
@@ -367,5 +403,10 @@ def concatenated(parts: Mapping[str, Traces]) -> Traces:
         check_type(part, title, Traces)
     if not parts:
         raise ValueError("parts is empty. Pass a list of at least one set of traces.")
-    first, *others = parts.values()
-    return Traces._of(joined([first, *others], list(parts))) if others else first
+    records, titles = list(parts.values()), list(parts)
+    if len(records) == 1:
+        return records[0]
+    record = joined(records, titles)
+    check_disjoint(records, titles)
+    inspect(record, {}, refuse=False)
+    return Traces._of(record)

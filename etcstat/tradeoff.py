@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple, overload
 import numpy as np
 
 from etcstat._base.checks import Control, MethodName, RiskName, check_share
+from etcstat._checks.repeats import check_screening_is_apart
 from etcstat._guarantee.procedure import Procedure
 from etcstat._guarantee.promise import Claim
-from etcstat._guarantee.split import check_disjoint
 from etcstat._propose.frontier import fixed_steps_method, frontier_method
 from etcstat._text import calibrations as words
 from etcstat._text.layout import table
@@ -213,7 +213,7 @@ def frontier(
         workers=workers,
     )
     if screening is not None:
-        check_disjoint(screening, traces)
+        check_screening_is_apart(screening, traces)
     warn_if_asked_for_another_split(traces, screening, "a frontier")
     recorded_seed, rng = seeded(seed)
     rivals = partial(_fixed_steps, procedure, traces, copy.deepcopy(rng))

@@ -28,6 +28,17 @@ PVALUES: tuple[PValue, ...] = get_args(PValue)
 Choice = TypeVar("Choice", bound=str)
 
 
+class DataWarning(UserWarning):
+    """The data can be read, but they look misread: a column, a label or some padding."""
+
+
+class GuaranteeWarning(UserWarning):
+    """An assumption of the promise looks broken, so the promise may be false.
+
+    To stop at these, call ``warnings.simplefilter("error", etcstat.GuaranteeWarning)``.
+    """
+
+
 def check_share(value: Any, name: str, *, allow_zero: bool = False) -> float:
     if isinstance(value, bool) or not isinstance(value, Real):
         raise TypeError(f"{name} must be a number between 0 and 1, not {value!r}.")
@@ -106,9 +117,9 @@ def name_of(function: Any) -> str:
     return getattr(function, "__name__", type(function).__name__)
 
 
-def warn(message: str) -> None:
+def warn(message: str, category: type[Warning]) -> None:
     """Warn at the line of the user's program that called into the package."""
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("etcstat."):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, UserWarning, stacklevel=level)
+    warnings.warn(message, category, stacklevel=level)

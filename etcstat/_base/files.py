@@ -8,6 +8,7 @@ import math
 import os
 import re
 import stat
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import accumulate
@@ -16,6 +17,8 @@ from typing import Any, BinaryIO, TypeAlias
 from etcstat._base.limits import MAX_JSON_DEPTH
 
 FilePath: TypeAlias = str | os.PathLike[str]
+
+RETRY_PAUSES = (0.01, 0.05, 0.2, 0.5, 1.0)  # In seconds.
 
 
 def check_path(path: Any) -> str:
@@ -66,7 +69,7 @@ def atomic_write(path: FilePath) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        os.replace(draft, target)
+        _replace(draft, target)
     except OSError as error:
         if error.errno and error.filename in (draft, None):  # A full disk names no file.
             raise type(error)(error.errno, error.strerror, name) from None
@@ -74,6 +77,30 @@ def atomic_write(path: FilePath) -> Iterator[BinaryIO]:
     finally:
         with suppress(OSError):
             os.remove(draft)
+
+
+def _replace(draft: str, target: str) -> None:
+    """On Windows, a file cannot be replaced while a reader has it open."""
+    for seconds in RETRY_PAUSES:
+        with suppress(PermissionError):
+            return os.replace(draft, target)
+        time.sleep(seconds)
+    os.replace(draft, target)
+
+
+@contextmanager
+def locked(path: FilePath) -> Iterator[None]:
+    """Wait until no other thread or process holds this file, and hold it.
+
+    The lock is on a file of its own, since saving replaces the one that it guards.
+    """
+    from filelock import FileLock  # Only now, since serving a rule does not need it.
+
+    folder, name = os.path.split(os.path.realpath(check_path(path)))
+    if not os.path.isdir(folder):  # The lock would make it, and hide a mistyped path.
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), os.fspath(path))
+    with FileLock(os.path.join(folder, f".{name}.lock")):
+        yield
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from etcstat._base.arrays import Array, at_last_step, show
-from etcstat._base.checks import check_count, check_flag, warn
+from etcstat._base.checks import DataWarning, check_count, check_flag, warn
 from etcstat._data.labels import are_selected
 from etcstat._data.names import blank_of, is_text
 from etcstat._data.record import ENOUGH_ROWS, Record, sample_rows
@@ -51,7 +51,7 @@ class ClassCensus:
         self._forget_rare_classes()
         if finding := self.finding(ENOUGH_OVER_BATCHES):
             self.warned = True
-            warn(f"Over the batches so far, {finding}")
+            warn(f"Over the batches so far, {finding}", DataWarning)
 
     def count(self, record: Record) -> None:
         if record.predictions is None or record.labels is None:

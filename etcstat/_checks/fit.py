@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Protocol
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
 from etcstat._base.arrays import Array
-from etcstat._base.checks import warn
+from etcstat._base.checks import GuaranteeWarning, warn
 from etcstat._data.record import Record
 from etcstat._guarantee.losses import resolve_risk
 from etcstat._guarantee.promise import Promise
@@ -36,7 +37,10 @@ class Rule(Protocol):
 def check_rule_fits(rule: Rule, traces: Record) -> Array:
     """The rule's threshold for each column of the traces."""
     thresholds = thresholds_for(rule, traces.n_steps, traces.lengths, "traces")
-    _check_same_names(rule, "the rule", traces)
+    origin = rule.origin or {}
+    numbered = range(1, len(rule.thresholds) + 1) if origin.get("steps_from_1") else ()
+    names = _Names(rule.score, origin.get("model"), rule.step_names or numbered)
+    _check_same_names(names, "the rule", traces)
     return thresholds
 
 
@@ -75,7 +79,8 @@ def check_promise_fits(rule: Rule, traces: Record) -> None:
             "The rule's promise is for a random sequence of a new group, but traces has no groups, "
             "so large groups weigh more and their sequences pass for independent. That can show a "
             "breach where there is none, or hide one. Build the traces with groups=, or with "
-            "groups=range(n) if each sequence is from a group of its own."
+            "groups=range(n) if each sequence is from a group of its own.",
+            GuaranteeWarning,
         )
 
 
@@ -97,7 +102,8 @@ def check_target(target: Record, population: Record, hypotheses: Hypotheses) -> 
     if (target.groups is None) != (population.groups is None):
         warn(
             "Only one of target and the population has groups, so one weighs groups equally and "
-            "the other sequences. Unless that is what you study, pass groups= to both."
+            "the other sequences. Unless that is what you study, pass groups= to both.",
+            GuaranteeWarning,
         )
     for hypothesis in hypotheses:
         if hypothesis.label is not None and (target.labels is None) != (population.labels is None):
@@ -118,7 +124,7 @@ def _check_recorded_alike(other: Record, name: str, traces: Record, hypotheses: 
             f"{name} has {other.n_steps} steps, but traces has {traces.n_steps}. "
             "Record both at the same steps, or pass lengths= if lengths vary."
         )
-    _check_same_names(other, name, traces)
+    _check_same_names(_Names(other.score, other.model, other.table_steps or ()), name, traces)
     try:
         for hypothesis in hypotheses:
             resolve_risk(other, hypothesis.risk.name)
@@ -127,13 +133,24 @@ def _check_recorded_alike(other: Record, name: str, traces: Record, hypotheses: 
         raise ValueError(f"{name} must be recorded like traces. For {name}: {error}") from None
 
 
-def _check_same_names(other: Rule | Record, name: str, traces: Record) -> None:
+class _Names(NamedTuple):
+    score: str | None
+    model: str | None
+    steps: Sequence[float]
+
+
+def _check_same_names(other: _Names, name: str, traces: Record) -> None:
     if other.score and traces.score and other.score != traces.score:
         raise ValueError(
             f"traces has the score {traces.score}, but {name} has {other.score}. "
             f"Build the traces with score={other.score!r}."
         )
-    pairs = zip(traces.step_names or (), other.step_names or (), strict=False)
+    if other.model and traces.model and other.model != traces.model:
+        raise ValueError(
+            f"traces has the model {traces.model!r}, but {name} has {other.model!r}. A promise is "
+            "about one model, so record and calibrate each on its own."
+        )
+    pairs = zip(traces.table_steps or (), other.steps, strict=False)
     for step, (ours, theirs) in enumerate(pairs, start=1):
         if ours != theirs:
             raise ValueError(

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from etcstat._base.arrays import as_array, show
-from etcstat._data.record import COSTS, ENOUGH_ROWS
+from etcstat._data.record import COSTS, ENOUGH_ROWS, FIELDS
 from etcstat._data.spelling import numbers_in
 
 _INDEX_NAME = re.compile(r"|unnamed: \d+|(__)?index(_level_\d+__)?|idx|id|row(_nr)?", re.IGNORECASE)
-_PER_SEQUENCE = ("labels", "lengths", "groups", "cohorts")
+_PER_SEQUENCE = [name for name, field in FIELDS.items() if field.per == "sequence"]
 
 
 def check_columns(arguments: dict[str, Any]) -> str | None:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from etcstat._base.arrays import Array, at_last_step, show, within
-from etcstat._base.checks import warn
+from etcstat._base.checks import DataWarning, GuaranteeWarning, warn
 from etcstat._checks.census import ClassCensus, may_be_two, misspelt_pairs
 from etcstat._checks.frames import check_columns, check_indexes
 from etcstat._checks.padding import check_padding
@@ -54,14 +54,17 @@ def inspect(
     of_rows = [
         # Each of these may be the cause of those after it.
         check_padding(sample) or outcomes or known,
-        check_repeats(sample, len(record)),
         _check_names(record),
     ]
     findings = [check_columns(arguments), check_indexes(arguments), *of_rows]
-    if any(of_rows) and len(sample) < len(record):
+    repeats = check_repeats(sample, len(record))
+    if (repeats or any(of_rows)) and len(sample) < len(record):
         findings.append(f"Where a count is of fewer than {len(record):,} rows, it is of a sample.")
-    if any(findings):
-        warn("\n".join(filter(None, findings)))
+    if repeats or any(findings):
+        warn(
+            "\n".join(filter(None, [repeats, *findings])),
+            GuaranteeWarning if repeats else DataWarning,
+        )
 
 
 def inspect_labels(record: Record) -> None:
@@ -69,7 +72,7 @@ def inspect_labels(record: Record) -> None:
     census = ClassCensus()
     census.count(record)
     if finding := census.finding() or _check_selected_labels(record):
-        warn(finding)
+        warn(finding, DataWarning)
 
 
 def _check_selected_labels(record: Record) -> str | None:
@@ -145,17 +148,6 @@ def _check_quality(record: Record) -> str | None:
     return None
 
 
-def is_other_quality(values: Array) -> bool:
-    """Whether an array named quality cannot be that of the answers, which changes by step."""
-    if values.dtype.kind not in "biuf":
-        return True
-    if ((values < 0) | (values > 1)).any():
-        return True
-    is_known = values == values
-    changes = np.fmin.reduce(values, axis=1) < np.fmax.reduce(values, axis=1)
-    return not changes.any() and bool(is_known.all() or is_known.any(axis=1).sum() >= ENOUGH_ROWS)
-
-
 def check_markers(record: Record) -> str | None:
     """Votes that are won by the mark of a failed sample, which would better be no vote."""
     record = sample_rows(record)
@@ -195,7 +187,7 @@ def _check_answers(record: Record) -> str | None:
             raise ValueError(finding)
         if census.rows >= ENOUGH_ROWS and len(census.labels) > 1:
             _refuse_other_classes(record.predictions, record.labels)
-    if is_missing(record.labels).all() and len(record) >= ENOUGH_ROWS and not record.asked:
+    if is_missing(record.labels).all() and len(record) >= ENOUGH_ROWS and record.asked is None:
         return (
             f"labels is missing in all {len(record):,} rows, so calibration would count every "
             "change of answer as a loss. To promise only few changes, leave the argument out."

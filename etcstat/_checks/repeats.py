@@ -4,28 +4,18 @@ Independent sequences can be equal too, so one match proves nothing. Each check 
 matches are more than chance would give.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from etcstat._base.arrays import Array
-from etcstat._data.record import Record
+from etcstat._data.identity import fingerprints
+from etcstat._data.record import Record, lengths_of
 
 FALSE_ALARM_RATE = 1e-7
 _COMPARED_STEPS = 16
 _FEWEST_REPEATED = 10
 _SHARE_REPEATED = 0.1
-_SCRAMBLER = np.uint64(0x9E3779B97F4A7C15)
-
-
-def fingerprints(scores: Array) -> Array:
-    """A hash of each row of an (n, k) array. As float32, copies match whatever their type."""
-    with np.errstate(over="ignore", under="ignore"):
-        rounded = scores.astype(np.float32) + np.float32(0)  # Adding 0 turns -0 to 0.
-    prints = np.zeros(len(rounded), np.uint64)
-    for column in rounded.view(np.uint32).T:
-        prints ^= column
-        prints *= _SCRAMBLER
-        prints ^= prints >> np.uint64(29)
-    return prints
 
 
 def check_repeats(sample: Record, n: int) -> str | None:
@@ -66,28 +56,68 @@ def check_repeats(sample: Record, n: int) -> str | None:
     )
 
 
-def share_rows(first: Record, second: Record) -> bool:
-    """Whether some rows of one record are views or copies of rows of the other."""
-    if first is second or _are_views(first, second):
-        return True
-    span = min(first.n_steps, second.n_steps)
-    prints = [fingerprints(_compared_scores(record, span)) for record in (first, second)]
-    values, counts = np.unique(np.concatenate(prints), return_counts=True)
-    twice = values[counts == 2]
-    straddling = np.count_nonzero(np.isin(twice, prints[0]) & np.isin(twice, prints[1]))
-    # Of the rows that occur exactly twice, independence puts at most about half with one copy in
-    # each record. This is Chernoff's bound on the chance of so many.
-    counts = np.array([straddling, len(twice) - straddling])
-    surprise = counts @ np.log(2 * np.maximum(counts, 1) / max(len(twice), 1))
-    return bool(2 * straddling > len(twice) and surprise > -np.log(FALSE_ALARM_RATE))
+def check_disjoint(parts: Sequence[Record], titles: Sequence[str]) -> None:
+    """Refuse parts that are to be joined if one repeats another. Within a group, copies are one."""
+    if parts[0].groups is None and (index := first_repeating(parts)) is not None:
+        raise ValueError(
+            f"{titles[index]} repeats sequences that come before it. Copies are not independent, "
+            "so a certificate would claim too much. Pass each sequence once."
+        )
+
+
+def check_screening_is_apart(screening: Record, traces: Record) -> None:
+    """Refuse screening rows that are also test rows, which would void the guarantee."""
+    cure = "Split them first: screening, test = traces.split(0.3, seed=0)."
+    if screening.groups is not None and traces.groups is not None:
+        shared = set(screening.groups.tolist()).intersection(traces.groups.tolist())
+        if shared:
+            raise ValueError(
+                f"screening and traces share the group {min(shared)!r}, and no group may both "
+                f"propose and test. {cure} If those are different groups, name them apart."
+            )
+    if _are_views(screening, traces) or first_repeating([screening, traces]) is not None:
+        raise ValueError(
+            f"screening and traces share rows, and no row may both propose and test. {cure}"
+        )
+
+
+def first_repeating(parts: Sequence[Record]) -> int | None:
+    """The index of the first part that has copies of earlier parts' rows, if any has."""
+    repeats = _share_scores(parts)
+    firsts: dict[int, int] = {}
+    for index, part in enumerate(parts):
+        if repeats[index] or firsts.setdefault(id(part), index) != index:
+            return index
+    return None
+
+
+def _share_scores(parts: Sequence[Record]) -> Array:
+    """For each part, whether it has more of the earlier parts' scores than chance would give.
+
+    Take the rows that occur exactly twice in the parts so far. Independence puts at most about
+    half of those pairs with one row in the latest part and one before it.
+    """
+    span, n_parts = int(np.median([part.n_steps for part in parts])), len(parts)
+    prints = np.concatenate([fingerprints(_compared_scores(part, span)) for part in parts])
+    owners = np.repeat(np.arange(n_parts), list(map(len, parts)))[np.argsort(prints, kind="stable")]
+    _, starts, copies = np.unique(np.sort(prints), return_index=True, return_counts=True)
+    starts, copies = starts[copies > 1], copies[copies > 1]
+    first, second = owners[starts], owners[starts + 1]  # The parts of each print's first rows.
+    third = np.where(copies > 2, owners.take(starts + 2, mode="clip"), n_parts)
+    pairs = (
+        np.bincount(second, None, n_parts + 1) - np.bincount(third, None, n_parts + 1)
+    ).cumsum()
+    across = np.bincount(second[(first < second) & (second < third)], None, n_parts + 1)
+    counts = np.array([across, pairs - across])
+    surprise = (counts * np.log(2 * np.maximum(counts, 1) / np.maximum(pairs, 1))).sum(axis=0)
+    return (2 * across > pairs) & (surprise > -np.log(FALSE_ALARM_RATE))  # Chernoff's bound.
 
 
 def _compared_scores(record: Record, span: int) -> Array:
     """The confidence at a few of the first `span` steps, with 0 for padding."""
     steps = np.unique(np.linspace(0, span - 1, _COMPARED_STEPS).astype(int))
-    scores = record.confidence[:, steps]
-    if record.lengths is not None:
-        scores[steps >= record.lengths[:, None]] = 0
+    scores = record.confidence.take(steps, axis=1, mode="clip")
+    scores[steps >= lengths_of(record)[:, None]] = 0
     return scores
 
 

@@ -1,7 +1,7 @@
-"""The checked record behind each constructor of `Traces`."""
+"""The record behind each constructor of `Traces`, from the arguments that it was `given`."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -15,11 +15,8 @@ from etcstat._base.arrays import (
     show,
     within,
 )
-from etcstat._base.checks import check_flag, warn
+from etcstat._base.checks import check_flag
 from etcstat._base.limits import check_steps
-from etcstat._checks.frames import check_columns
-from etcstat._checks.misread import check_markers, inspect, inspect_labels
-from etcstat._checks.padding import check_padded_votes
 from etcstat._data.contents import label_names
 from etcstat._data.labels import as_rows, marked_missing, merged_labels, with_grades
 from etcstat._data.names import (
@@ -31,7 +28,7 @@ from etcstat._data.names import (
     is_missing,
     is_text,
 )
-from etcstat._data.record import Record, replaced, select_rows, set_fields
+from etcstat._data.record import FIELDS, Record, replaced, select_rows, set_fields
 from etcstat._data.sequences import (
     as_lengths,
     as_sequences,
@@ -44,7 +41,8 @@ from etcstat._data.sequences import (
 )
 from etcstat._data.votes import count_votes
 
-Score = Callable[[Any], Any]
+Score: TypeAlias = Callable[[Any], Any]
+Given: TypeAlias = dict[str, Any]  # By name. Fields that were not given are absent.
 
 SUM_TOLERANCE = 0.03  # Room for half precision, and for rounding to two decimals.
 
@@ -59,96 +57,69 @@ _QUALITY = (
 )
 
 
-class Shared(NamedTuple):
-    """The arguments that all constructors have, as the user gave them."""
-
-    lengths: Any
-    groups: Any
-    cohorts: Any
-    cost: Any
-    probe_cost: Any
-    was_saved: bool | None = None  # Then faults are only warned of: what was saved must open.
-    asked: Any = None  # From a file, as in `Record`.
+def from_answers(given: Given) -> Record:
+    return _with_answers(_read_sequences(given), given.get("predictions"), given.get("labels"))
 
 
-def from_answers(confidence: Any, predictions: Any, labels: Any, shared: Shared) -> Record:
-    record = _with_answers(_read_sequences(confidence, labels, shared), predictions, labels)
-    return _inspected(record, shared, confidence=confidence, predictions=predictions, labels=labels)
-
-
-def from_probabilities(
-    probabilities: Any, labels: Any, score: Score, classes: Any, shared: Shared
-) -> Record:
-    array, found = as_sequences(probabilities, "probabilities")
+def from_probabilities(given: Given, score: Score, classes: Any) -> tuple[Record, str | None]:
+    """The record, and a sentence if a label is no class."""
+    array, found = as_sequences(given["probabilities"], "probabilities")
     if array.ndim != 3 or array.size == 0:
         raise ValueError(
             "probabilities must have shape (n, T, K), for n sequences, T steps and K classes, "
             f"none of them 0, not {array.shape}."
         )
-    refuse_steps_first(
-        array.shape, "probabilities", labels, shared.lengths, shared.groups, shared.cohorts
-    )
-    lengths = as_lengths(shared.lengths, found, array.shape)
+    refuse_steps_first(array.shape, "probabilities", given)
+    lengths = as_lengths(given.get("lengths"), found, array.shape)
     confidence, columns = _summarise(array, lengths, score)
     names = _as_class_names(classes, array.shape[2])
-    record = _read_sequences(confidence, None, shared._replace(lengths=lengths))
-    record = _with_answers(record, names[columns], labels)
-    stray = _check_labels_are_classes(record.labels, names, stated=classes is not None)
-    inspect(record, {"labels": labels} | shared._asdict(), stray)
-    return record
+    made = {"confidence": confidence, "predictions": names[columns], "lengths": lengths}
+    record = from_answers(given | made)
+    return record, _check_labels_are_classes(record.labels, names, stated=classes is not None)
 
 
-def from_votes(answers: Any, labels: Any, shared: Shared) -> Record:
-    votes = count_votes(answers, labels, shared.lengths)
-    refuse_steps_first(votes.leads.shape, "answers", votes.labels, shared.groups, shared.cohorts)
-    record = _read_sequences(votes.leads, None, shared._replace(lengths=votes.lengths))
-    record = _with_answers(record, votes.leaders, votes.labels)
-    found = check_padded_votes(replaced(record, predictions=votes.samples)) or check_markers(record)
-    inspect(record, {"answers": answers, "labels": labels} | shared._asdict(), found)
-    return record
+def from_votes(given: Given) -> tuple[Record, Array]:
+    """The record, and the (n, T) samples themselves."""
+    votes = count_votes(given["answers"], given.get("labels"), given.get("lengths"))
+    given = given | {"labels": votes.labels}
+    refuse_steps_first(votes.leads.shape, "answers", given)
+    made = {"confidence": votes.leads, "predictions": votes.leaders, "lengths": votes.lengths}
+    return from_answers(given | made), votes.samples
 
 
-def from_quality(
-    confidence: Any, quality: Any, predictions: Any, binary: bool | None, shared: Shared
-) -> Record:
-    record = _read_sequences(confidence, None, shared)
-    grades = per_step(record, quality, "quality")
-    if predictions is not None:
-        record = _with_answers(record, predictions, None)
-    record = _with_quality(record, grades, binary)
-    return _inspected(
-        record, shared, confidence=confidence, quality=quality, predictions=predictions
-    )
+def from_quality(given: Given, binary: bool | None) -> Record:
+    record = _read_sequences(given)
+    grades = per_step(record, given["quality"], "quality")
+    if "predictions" in given:
+        record = _with_answers(record, given["predictions"], None)
+    return _with_quality(record, grades, binary)
 
 
-def from_losses(confidence: Any, losses: Any, binary: bool | None, shared: Shared) -> Record:
-    record = _read_sequences(confidence, None, shared)
-    values = _as_custom_losses(per_step(record, losses, "losses"), record.lengths, binary)
-    record = replaced(record, custom_losses=values)
-    return _inspected(record, shared, confidence=confidence, losses=losses)
+def from_losses(given: Given, binary: bool | None) -> Record:
+    record = _read_sequences(given)
+    values = per_step(record, given["losses"], "losses")
+    return replaced(record, custom_losses=_as_custom_losses(values, record.lengths, binary))
 
 
-def from_fields(fields: dict[str, Any], binary: bool | None) -> Record:
+def from_fields(given: Given, binary: bool | None) -> Record:
     """From what a table or an archive held."""
-    confidence, predictions = fields["confidence"], fields.get("predictions")
-    shared = Shared(*(fields.get(name) for name in Shared._fields))
-    if (quality := fields.get("quality")) is not None:
-        if fields.get("ungraded") is not None:
+    given = {name: values for name, values in given.items() if values is not None}
+    if "quality" in given:
+        quality = given["quality"]
+        if "ungraded" in given:
             binary = quality.dtype == bool if binary is None else binary
-            quality = marked_missing(quality, fields["ungraded"])
-        record = from_quality(confidence, quality, predictions, binary, shared)
-    elif predictions is None:
-        record = from_losses(confidence, fields["losses"], binary, shared)
-    elif binary is not None or fields.get("losses") is not None:
+            quality = marked_missing(quality, given["ungraded"])
+        record = from_quality(given | {"quality": quality, "labels": None}, binary)
+    elif "predictions" not in given:
+        record = from_losses(given, binary)
+    elif binary is not None or "losses" in given:
         raise ValueError("Predictions cannot go with losses or binary=. Keep one or the other.")
     else:
-        record = from_answers(confidence, predictions, fields.get("labels"), shared)
-    step_names = as_step_names(fields.get("step_names"))
-    if step_names is not None and len(step_names) != record.n_steps:
+        record = from_answers(given)
+    steps = as_step_names(given.get("step_names"))
+    if steps is not None and len(steps) != record.n_steps:
         raise ValueError(f"step_names must name each of the {record.n_steps} steps.")
-    score = fields.get("score")
-    score = str(score) if score is not None and score.ndim == 0 else None
-    return replaced(record, score=score, step_names=step_names)
+    return replaced(record, table_steps=steps)
 
 
 def with_labels(record: Record, rows: Any, labels: Any) -> Record:
@@ -159,11 +130,13 @@ def with_labels(record: Record, rows: Any, labels: Any) -> Record:
         return record
     if record.quality is None:
         names = label_names(labels, len(rows))
-        _refuse_nothing_new(any(as_class(name) is not None for name in names))
+        is_judged = np.array([as_class(name) is not None for name in names])
+        _refuse_nothing_new(bool(is_judged.any()))
         record = _with_answers(record, record.predictions, merged_labels(record, rows, names))
     else:
         chosen = select_rows(record, rows)
         given = _as_shares(per_step(chosen, labels, "labels"), "labels", chosen.lengths, _QUALITY)
+        is_judged = np.asarray(~np.isnan(given).all(axis=1))
         if chosen.ungraded is not None and chosen.ungraded.any():
             is_new = chosen.ungraded | (given != chosen.quality)
             _refuse_nothing_new(bool((is_new & ~np.isnan(given)).any()))
@@ -174,9 +147,9 @@ def with_labels(record: Record, rows: Any, labels: Any) -> Record:
             grades[record.ungraded] = np.nan
         grades[rows] = np.where(np.isnan(given), grades[rows], given)
         record = with_grades(record, grades, binary=record.binary)
-    record = replaced(record, asked=True)
-    inspect_labels(record)
-    return record
+    asked = np.zeros(len(record), bool) if record.asked is None else record.asked.copy()
+    asked[rows[is_judged]] = True
+    return replaced(record, asked=asked)
 
 
 def _refuse_nothing_new(has_any: bool) -> None:
@@ -189,15 +162,7 @@ def _refuse_nothing_new(has_any: bool) -> None:
 
 def other_confidence(record: Record, scores: Any) -> Array:
     confidence = as_floats(per_step(record, scores, "scores"), "scores")
-    confidence = _without_nan(confidence, record.lengths, "scores")
-    if finding := check_columns({"scores": scores}):
-        warn(finding)
-    return confidence
-
-
-def _inspected(record: Record, shared: Shared, **arguments: Any) -> Record:
-    inspect(record, arguments | shared._asdict(), refuse=not shared.was_saved)
-    return record
+    return _without_nan(confidence, record.lengths, "scores")
 
 
 def _with_answers(record: Record, predictions: Any, labels: Any) -> Record:
@@ -216,25 +181,22 @@ def _with_answers(record: Record, predictions: Any, labels: Any) -> Record:
     return replaced(record, predictions=predictions, labels=labels, unlabelled=unlabelled)
 
 
-def _read_sequences(confidence: Any, labels: Any, shared: Shared) -> Record:
-    """A record that still lacks its answers, quality or losses. `labels` only shows what n is."""
-    lengths, groups, cohorts, cost, probe_cost, *_ = shared
-    array, found = as_sequences(confidence, "confidence")
-    refuse_steps_first(array.shape, "confidence", labels, lengths, groups, cohorts)
-    confidence, lengths = padded_confidence(array, found, lengths, "confidence")
+def _read_sequences(given: Given) -> Record:
+    """A record that still lacks its answers, quality or losses."""
+    array, found = as_sequences(given["confidence"], "confidence")
+    refuse_steps_first(array.shape, "confidence", given)
+    confidence, lengths = padded_confidence(array, found, given.get("lengths"), "confidence")
     check_steps(confidence.shape[1], "confidence")
-    confidence = _without_nan(confidence, lengths, "confidence")
     record = Record()
-    set_fields(record, confidence=confidence, lengths=lengths, asked=bool(shared.asked))
-    if groups is not None:
-        set_fields(record, groups=as_names(groups, "groups", len(record)))
-    if cohorts is not None:
-        set_fields(record, cohorts=as_names(cohorts, "cohorts", len(record)))
-    if cost is not None:
-        set_fields(record, cost=_as_cost(record, cost))
-    if probe_cost is not None:
-        reading = np.zeros(record.n_steps) if cost is None else record.cost
-        set_fields(record, cost=reading, probe_cost=_as_probe_cost(record, probe_cost))
+    set_fields(record, confidence=_without_nan(confidence, lengths, "confidence"), lengths=lengths)
+    for name, field in FIELDS.items():
+        if name in given and field.type in ("name", "id"):
+            set_fields(record, **{name: as_names(given[name], name, len(record))})
+    if "cost" in given:
+        set_fields(record, cost=_as_cost(record, given["cost"]))
+    if "probe_cost" in given:
+        reading = np.zeros(record.n_steps) if record.cost is None else record.cost
+        set_fields(record, cost=reading, probe_cost=_as_probe_cost(record, given["probe_cost"]))
     return record
 
 

@@ -1,58 +1,55 @@
 """Several records as one, if they are of one job."""
 
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 
 from etcstat._base.arrays import Array, show
 from etcstat._base.limits import check_size
-from etcstat._checks.misread import inspect
-from etcstat._checks.repeats import share_rows
-from etcstat._data.names import Categories, as_class, decode, is_missing, is_text, key
-from etcstat._data.record import COSTS, Record, lengths_of, select_rows, set_fields
+from etcstat._data.names import Categories, as_class, decode, is_text, key
+from etcstat._data.record import FIELDS, Record, lengths_of, set_fields
 
-_GRADES = ("quality", "custom_losses")
-_OPTIONAL = ("predictions", "labels", *_GRADES, "groups", "cohorts", "probe_cost", "cost")
+_CURES = {
+    "labels": "Give None for labels that are not known.",
+    "score": "Record both with one score.",
+    "model": "A promise is about one model, so keep the traces of each apart.",
+}
 
 
 def joined(parts: Sequence[Record], titles: Sequence[str]) -> Record:
     """`titles` are what errors call the parts."""
-    is_ragged = any(part.lengths is not None for part in parts)
-    _check_alike(parts, titles, is_ragged)
+    _check_alike(parts, titles)
     n_steps = max(part.n_steps for part in parts)
     check_size(sum(map(len, parts)), n_steps, "The parts together")
-
-    def columns(name: str) -> list[Array]:
-        return [_widened(part, name, n_steps) for part in parts]
-
     fields: dict[str, Any] = {}
-    for name in "confidence", *_GRADES, *COSTS:
-        if getattr(parts[0], name) is not None:
-            fields[name] = np.concatenate(columns(name))
-            if name in COSTS and all(getattr(part, name).ndim == 1 for part in parts):
-                fields[name] = _one_row_if_same(fields[name])
-    for names in ("predictions", "labels"), ("groups",), ("cohorts",):
-        present = [name for name in names if getattr(parts[0], name) is not None]
-        fields |= _in_one_naming({name: columns(name) for name in present}, titles)
-    if "labels" in fields and is_missing(fields["labels"]).any():
-        fields["unlabelled"] = is_missing(fields["labels"])
-    if any(part.ungraded is not None for part in parts):
-        fields["ungraded"] = np.concatenate([_ungraded(part, n_steps) for part in parts])
-    if is_ragged:
-        fields["lengths"] = np.concatenate([lengths_of(part) for part in parts])
-    step_names = next((p.step_names for p in parts if len(p.step_names or ()) == n_steps), None)
-    score = parts[0].score if len({part.score for part in parts}) == 1 else None
-
+    classes: dict[str, list[Array]] = {}
+    for name, field in FIELDS.items():
+        if not (known := [v for part in parts if (v := getattr(part, name)) is not None]):
+            continue
+        if field.per == "recording":
+            fields[name] = sum(known) if field.join == "sum" else max(known)
+            continue
+        columns = [_column(part, name, n_steps) for part in parts]
+        if field.type == "class":
+            classes[name] = columns
+        elif field.type == "name":
+            fields |= _in_one_naming({name: columns}, titles)
+        elif field.type == "id":
+            fields[name] = _joined_ids(columns)
+        elif field.per == "step" and all(values.ndim == 1 for values in known):
+            fields[name] = _one_row_if_same(np.concatenate(columns))
+        else:
+            fields[name] = np.concatenate(columns)
+    if len(fields.get("table_steps", ())) != n_steps:
+        fields["table_steps"] = None
     record = Record()
-    set_fields(record, **fields, score=score, step_names=step_names)
-    set_fields(record, asked=any(part.asked for part in parts))
-    _check_disjoint(record, parts, titles)
-    inspect(record, {}, refuse=False)
+    set_fields(record, **fields, **_in_one_naming(classes, titles))
     return record
 
 
-def _check_alike(parts: Sequence[Record], titles: Sequence[str], is_ragged: bool) -> None:
+def _check_alike(parts: Sequence[Record], titles: Sequence[str]) -> None:
     def refuse_unequal(found: list[Any], what: str, cure: str) -> None:
         """None stands for what a part does not know."""
         known = [(title, one) for title, one in zip(titles, found, strict=True) if one is not None]
@@ -64,37 +61,53 @@ def _check_alike(parts: Sequence[Record], titles: Sequence[str], is_ragged: bool
                     + cure
                 )
 
-    for name in _OPTIONAL:
-        noun = name.replace("custom_", "")
-        cure = "Give None for labels that are not known." if name == "labels" else ""
-        found = [f"no {noun}" if getattr(part, name) is None else noun for part in parts]
-        refuse_unequal(found, "{}", cure or "Record both in the same way.")
+    for name, field in FIELDS.items():
+        values, noun = [getattr(part, name) for part in parts], field.saved_as or name
+        cure = _CURES.get(name, "Record both in the same way.")
+        if field.join == "all":
+            refuse_unequal([f"no {noun}" if one is None else noun for one in values], "{}", cure)
+        elif field.join == "equal" and field.type == "text":
+            refuse_unequal(values, f"the {noun} {{}}", cure)
     kinds = ["grades of 0 or 1" if part.binary else "fractional grades" for part in parts]
     refuse_unequal(kinds, "{}", "Build both with the same binary=.")
-    refuse_unequal([part.score for part in parts], "the score {}", "Record both with one score.")
-    if not is_ragged:
+    if all(part.lengths is None for part in parts):
         cure = "Record both at the same steps, or with lengths= if lengths vary."
         refuse_unequal([part.n_steps for part in parts], "{} steps", cure)
-    for step in range(max(len(part.step_names or ()) for part in parts)):
-        named = [next(iter((part.step_names or ())[step : step + 1]), None) for part in parts]
-        refuse_unequal(named, f"{{}} as step {step + 1}", "Record both at the same steps.")
+    for step, named in enumerate(zip_longest(*(part.table_steps or () for part in parts)), 1):
+        refuse_unequal(list(named), f"{{}} as step {step}", "Record both at the same steps.")
 
 
-def _widened(part: Record, name: str, n_steps: int) -> Array:
+def _column(part: Record, name: str, n_steps: int) -> Array:
     """With a row for each sequence and, if it goes by step, padded to `n_steps`."""
-    values = getattr(part, name)
-    if name in COSTS:
-        values = np.broadcast_to(values, part.confidence.shape)
-    if values.ndim == 1 or part.n_steps == n_steps:
+    field, values = FIELDS[name], getattr(part, name)
+    if values is None:
+        values = _stand_in(part, name)
+    if field.per == "sequence":
         return values
-    return np.pad(values, ((0, 0), (0, n_steps - part.n_steps)), mode="edge")
+    values = np.broadcast_to(values, part.confidence.shape)
+    if part.n_steps == n_steps:
+        return values
+    padding = (0, 0), (0, n_steps - part.n_steps)
+    return np.pad(values, padding) if field.type == "mask" else np.pad(values, padding, "edge")
 
 
-def _ungraded(part: Record, n_steps: int) -> Array:
-    missing = np.zeros((len(part), n_steps), bool)
-    if part.ungraded is not None:
-        missing[:, : part.n_steps] = part.ungraded
-    return missing
+def _stand_in(part: Record, name: str) -> Array:
+    """For a field that only other parts have."""
+    field = FIELDS[name]
+    if name == "lengths":
+        return lengths_of(part)
+    shape = len(part) if field.per == "sequence" else part.confidence.shape
+    return np.full(shape, False if field.type == "mask" else "")
+
+
+def _joined_ids(columns: list[Array]) -> Array:
+    """Ids need not be named alike. Beside text, numbers become text."""
+    if len({column.dtype.kind for column in columns}) == 1:
+        return np.concatenate(columns)
+    ids = [as_class(name) for column in columns for name in column.tolist()]
+    if any(isinstance(name, str) for name in ids):
+        ids = [None if name is None else str(name) for name in ids]
+    return decode(ids, np.arange(len(ids)))
 
 
 def _one_row_if_same(costs: Array) -> Array:
@@ -139,18 +152,3 @@ def _in_one_naming(columns: dict[str, list[Array]], titles: Sequence[str]) -> di
             names = np.full(names.shape, "")
         result[name] = names.reshape(-1, *columns[name][0].shape[1:])
     return result
-
-
-def _check_disjoint(record: Record, parts: Sequence[Record], titles: Sequence[str]) -> None:
-    """With groups, a sequence and its copy count once."""
-    end = 0
-    for index, (part, title) in enumerate(zip(parts, titles, strict=True)):
-        start, end = end, end + len(part)
-        if start == 0 or record.groups is not None:
-            continue
-        earlier, own = select_rows(record, slice(start)), select_rows(record, slice(start, end))
-        if any(part is other for other in parts[:index]) or share_rows(earlier, own):
-            raise ValueError(
-                f"{title} repeats sequences that come before it. Copies are not independent, so a "
-                "certificate would claim too much. Pass each sequence once."
-            )

@@ -113,8 +113,8 @@ def are_selected(record: Record) -> bool:
     """
     if not (missing := unjudged(record)).any():
         return False
-    if record.asked or record.predictions is None:
-        return record.asked or bool(missing.mean() > FEW_MISSING)
+    if record.asked is not None or record.predictions is None:
+        return record.asked is not None or bool(missing.mean() > FEW_MISSING)
     if missing.mean() > 0.5 and np.count_nonzero(~missing) < FEWEST_TO_TELL:
         return True
     missing = unjudged(sample := sample_rows(record, cells=_CELLS))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar, get_type_hints
 
 import numpy as np
 
@@ -11,32 +11,57 @@ from etcstat._base.arrays import Array, read_only
 SAMPLED_ROWS = 10_000
 SAMPLED_CELLS = 1_000_000
 ENOUGH_ROWS = 20  # To say anything of shares.
-COSTS = ("cost", "probe_cost")  # The fields that may hold one row for all sequences.
+
+
+class Field(NamedTuple):
+    """How a field of the record is selected, joined, saved and loaded."""
+
+    # Its shape is (n, T), (T,) or (n, T), or (n,). A field of the whole recording has no rows.
+    per: Literal["cell", "step", "sequence", "recording"]
+    type: Literal["number", "class", "name", "id", "mask", "hash", "text", "count", "flag"]
+    # Of the parts that are joined, "all" or none have it; or "any" may, and blanks fill the rest;
+    # or those that have it must be "equal"; or it is their "sum".
+    join: Literal["all", "any", "equal", "sum"] = "all"
+    is_shown: bool = True  # To a proposer. The others would tell it of rows beside its own.
+    saved_as: str | None = None  # In an archive, if not under its own name.
+    column: str | None = None  # Of a table, for a name that is read as it stands.
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
 class Record:
-    """n sequences of up to T steps. Cells past a sequence's length may hold anything.
+    """n sequences of up to T steps, and the table of their fields.
 
-    Classes compare rightly with `==`: none is NaN, and a missing answer equals another missing
-    answer but no known label.
+    Cells past a sequence's length may hold anything. Classes compare rightly with `==`: none is
+    NaN, and a missing answer equals another missing answer but no known label.
     """
 
-    confidence: Array  # (n, T) floats.
-    predictions: Array | None = None  # (n, T) classes.
-    labels: Array | None = None  # (n,) classes.
-    unlabelled: Array | None = None  # (n,) booleans: where `labels` says nothing, if anywhere.
-    quality: Array | None = None  # (n, T) booleans, or floats in [0, 1].
-    custom_losses: Array | None = None  # The same.
-    ungraded: Array | None = None  # (n, T) booleans: where `quality` is only the worst case.
-    lengths: Array | None = None  # (n,) integers.
-    groups: Array | None = None  # (n,) names.
-    cohorts: Array | None = None  # (n,) names.
-    cost: Array | None = None  # (T,) or (n, T) floats.
-    probe_cost: Array | None = None  # The same, but not cumulative. With it, `cost` is never None.
-    score: str | None = None
-    step_names: tuple[float, ...] | None = None
-    asked: bool = False  # Whether labels were added on demand, and so are no random sample.
+    confidence: Annotated[Array, Field("cell", "number")]
+    predictions: Annotated[Array | None, Field("cell", "class")] = None
+    labels: Annotated[Array | None, Field("sequence", "class")] = None
+    # These two hold booleans, or floats in [0, 1].
+    quality: Annotated[Array | None, Field("cell", "number")] = None
+    custom_losses: Annotated[Array | None, Field("cell", "number", saved_as="losses")] = None
+    # Where `labels` says nothing, and where `quality` is only the worst case, if anywhere.
+    unlabelled: Annotated[Array | None, Field("sequence", "mask", "any")] = None
+    ungraded: Annotated[Array | None, Field("cell", "mask", "any")] = None
+    # The rows that `with_labels` has judged, which are no random sample.
+    asked: Annotated[Array | None, Field("sequence", "mask", "any", is_shown=False)] = None
+    lengths: Annotated[Array | None, Field("sequence", "count", "any")] = None
+    ids: Annotated[Array | None, Field("sequence", "id", "any", is_shown=False)] = None
+    groups: Annotated[Array | None, Field("sequence", "name", is_shown=False, column="group")] = (
+        None
+    )
+    cohorts: Annotated[Array | None, Field("sequence", "name", column="cohort")] = None
+    # The cost is cumulative, and the probe's is not. With a probe's, `cost` is never None.
+    probe_cost: Annotated[Array | None, Field("step", "number")] = None
+    cost: Annotated[Array | None, Field("step", "number")] = None
+    table_steps: Annotated[
+        tuple[float, ...] | None, Field("recording", "number", "equal", saved_as="step_names")
+    ] = None
+    score: Annotated[str | None, Field("recording", "text", "equal")] = None
+    model: Annotated[str | None, Field("recording", "text", "equal")] = None
+    # The inputs that are left out because the model failed on them.
+    n_failed: Annotated[int, Field("recording", "count", "sum", is_shown=False)] = 0
 
     def __len__(self) -> int:
         return len(self.confidence)
@@ -47,10 +72,20 @@ class Record:
         return self.confidence.shape[1]
 
     @property
+    def step_names(self) -> tuple[float, ...] | None:
+        """What a table called steps 1 to T, if it called them something else."""
+        return None if self.table_steps == tuple(range(1, self.n_steps + 1)) else self.table_steps
+
+    @property
     def binary(self) -> bool:
         """False only for a quality, or losses of your own, that may be fractions."""
         return all(a is None or a.dtype == bool for a in (self.quality, self.custom_losses))
 
+
+FIELDS: dict[str, Field] = {
+    name: hint.__metadata__[0] for name, hint in get_type_hints(Record, include_extras=True).items()
+}
+COSTS = tuple(name for name, field in FIELDS.items() if field.per == "step")
 
 SomeRecord = TypeVar("SomeRecord", bound=Record)
 
@@ -69,11 +104,12 @@ def replaced(record: SomeRecord, **fields: Any) -> SomeRecord:
 
 
 def select_rows(record: SomeRecord, rows: Any, without: Iterable[str] = ()) -> SomeRecord:
-    """The sequences that a slice, a mask or row numbers choose. Fields left out become None."""
+    """The sequences that a slice, a mask or row numbers choose. Some fields may be left out."""
     are_numbers, chosen = isinstance(rows, np.ndarray) and rows.dtype == np.intp, replaced(record)
-    vars(chosen).update(dict.fromkeys(without))
+    for name in without:
+        vars(chosen).pop(name, None)
     for name, values in vars(chosen).items():
-        if isinstance(values, np.ndarray) and (name not in COSTS or values.ndim == 2):
+        if isinstance(values, np.ndarray) and (FIELDS[name].per != "step" or values.ndim == 2):
             can_take = are_numbers and values.flags.c_contiguous  # Else it would copy all rows.
             vars(chosen)[name] = part = values.take(rows, 0) if can_take else values[rows]
             part.setflags(write=False)
@@ -85,9 +121,9 @@ def first_steps(record: SomeRecord, n_steps: int) -> SomeRecord:
     by_step = {
         name: value[..., :n_steps]
         for name, value in vars(record).items()
-        if isinstance(value, np.ndarray) and (name in COSTS or value.ndim == 2)
+        if value is not None and FIELDS[name].per in ("cell", "step")
     }
-    return replaced(record, step_names=None, **by_step)
+    return replaced(record, table_steps=None, **by_step)
 
 
 def lengths_of(record: Record, rows: Array | None = None) -> Array:

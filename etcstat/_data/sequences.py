@@ -17,7 +17,7 @@ from etcstat._base.arrays import (
     within,
 )
 from etcstat._base.limits import check_size
-from etcstat._data.record import Record
+from etcstat._data.record import FIELDS, Record
 
 
 def as_sequences(values: Any, name: str) -> tuple[Array, Array | None]:
@@ -128,8 +128,9 @@ def per_step(record: Record, values: Any, name: str) -> Array:
     return without_padding(array, record.lengths)
 
 
-def refuse_steps_first(shape: tuple[int, ...], name: str, *columns: Any) -> None:
-    """`columns` have one value for each sequence, and so tell which axis the sequences are on."""
+def refuse_steps_first(shape: tuple[int, ...], name: str, given: dict[str, Any]) -> None:
+    """The arguments with one value for each sequence tell which axis the sequences are on."""
+    columns = (given.get(other) for other, field in FIELDS.items() if field.per == "sequence")
     sizes = {len(c) for c in columns if isinstance(c, Sized) and getattr(c, "ndim", None) != 0}
     if len(shape) > 1 and 0 < shape[0] != shape[1] and sizes == {shape[1]}:
         raise ValueError(

@@ -8,7 +8,7 @@ import re
 import tokenize
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from typing import IO, Any
@@ -17,30 +17,24 @@ import numpy as np
 
 from etcstat._base import files
 from etcstat._base.arrays import Array, show, within
-from etcstat._base.checks import warn
+from etcstat._base.checks import DataWarning, warn
 from etcstat._base.limits import MAX_ARCHIVE_BYTES, check_size
-from etcstat._checks.misread import is_other_quality
+from etcstat._checks.unread import is_question, other_quality, overlooked, shared_question
 from etcstat._data.labels import unjudged
-from etcstat._data.names import encode, is_missing
-from etcstat._data.record import Record
-from etcstat._data.sequences import find_cell
-from etcstat._files.roles import (
-    EASILY_MISSED,
-    UNWEIGHTED,
-    is_question,
-    near_misses,
-    shared_question,
-)
+from etcstat._data.names import encode
+from etcstat._data.record import FIELDS, Record, replaced
 
-VERSION = 4
-_VERSION_1_FIELDS = (
-    *("confidence", "predictions", "labels", "losses"),
-    *("lengths", "groups", "cost", "score", "step_names"),
-)
-_FIELDS = (*_VERSION_1_FIELDS, "quality", "cohorts", "probe_cost", "ungraded", "asked")
-_SINCE = {"probe_cost": 3, "ungraded": 4}  # The version whose readers first knew each of these.
+VERSION = 5
+_SAVED = {field.saved_as or name: name for name, field in FIELDS.items() if name != "unlabelled"}
+# Only `write` makes these, so in the user's own archive they mean something else.
+_OURS = ("asked", "model", "n_failed")
 # Where NumPy could hold these only as objects, the file has numbers into a JSON list of values.
-_VALUES = {name: f"{name}_values" for name in ("predictions", "labels", "groups", "cohorts")}
+_VALUES = {
+    name: f"{name}_values"
+    for name, field in FIELDS.items()
+    if field.type in ("class", "name", "id")
+}
+_KINDS = {"mask": "b", "flag": "b", "hash": "u", "text": "U", "count": "i"}
 MOST_COMPRESSION = 1100  # Deflate, which NumPy uses, cannot exceed 1032.
 _DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, lzma.LZMAError, tokenize.TokenError, SyntaxError),
@@ -49,11 +43,7 @@ _DAMAGE = (
 
 
 def write(path: files.FilePath, record: Record) -> None:
-    fields = {name: getattr(record, name, None) for name in _FIELDS}
-    fields["losses"] = record.custom_losses
-    fields["asked"] = True if record.asked and unjudged(record).any() else None
-    if not np.any(record.ungraded):
-        del fields["ungraded"]
+    fields = {saved: getattr(record, name) for saved, name in _SAVED.items()}
     arrays: dict[str, Any] = {
         name: np.asarray(value) for name, value in fields.items() if value is not None
     }
@@ -65,33 +55,25 @@ def write(path: files.FilePath, record: Record) -> None:
     n, n_steps = arrays["confidence"].shape
     check_size(n, n_steps, "The file")  # Never write what could not be read back.
     _check_bytes(sum(array.nbytes + 256 for array in arrays.values()))
-    is_plain = arrays.keys() <= set(_VERSION_1_FIELDS) and not _has_blanks(record)
-    version = 1 if is_plain else max(_SINCE.get(name, 2) for name in arrays)
+    # Damage to a zip's directory can hide its last members. This way, that never goes unseen.
+    arrays["confidence"] = arrays.pop("confidence")
     with files.atomic_write(path) as file:
-        np.savez_compressed(file, etcstat_version=version, **arrays)
-
-
-def _has_blanks(record: Record) -> bool:
-    """A reader of version 1 would take a missing label or answer for a class."""
-    if record.predictions is None:
-        return False
-    unanswered = find_cell(record.predictions, is_missing, record.lengths)
-    return record.unlabelled is not None or unanswered is not None
+        np.savez_compressed(file, etcstat_version=VERSION, **arrays)
 
 
 def read(file: IO[bytes], source: str) -> dict[str, Any]:
+    """The arrays by name. "etcstat_version" is among them if `write` made the file."""
     try:
         with zipfile.ZipFile(file) as archive:
             members = {info.filename.removesuffix(".npy"): info for info in archive.infolist()}
-            if was_saved := "etcstat_version" in members:
-                version = _read_array(archive, members["etcstat_version"]).item()
-                files.check_version(version, VERSION)
-            wanted = {name: members[name] for name in _choose(list(members))}
-            if not was_saved:
-                wanted.pop("asked", None)  # In the user's own archive it means something else.
-            _check_bytes(sum(info.file_size for info in wanted.values()))
+            for info in members.values():
+                archive.open(info).close()  # This notices a damaged name.
             read_named = cache(lambda name: _read_array(archive, members[name]))
-            doubts = [] if was_saved else list(_doubts(list(members), wanted, read_named, source))
+            if was_saved := "etcstat_version" in members:
+                files.check_version(read_named("etcstat_version").item(), VERSION)
+            wanted = [name for name in _choose(list(members)) if was_saved or name not in _OURS]
+            _check_bytes(sum(members[name].file_size for name in wanted))
+            doubts = [] if was_saved else _doubts(list(members), wanted, read_named, source)
             fields: dict[str, Any] = {name: read_named(name) for name in wanted}
     except _DAMAGE as error:
         raise ValueError(f"it is damaged or not a .npz archive ({error}). Save it again.") from None
@@ -99,67 +81,84 @@ def read(file: IO[bytes], source: str) -> dict[str, Any]:
         if name in fields and values in fields:
             fields[name] = _look_up(fields[name], fields.pop(values), name)
     if doubts:
-        warn("\n".join(doubts))
-    return fields | {"was_saved": was_saved}
+        warn("\n".join(doubts), DataWarning)
+    return fields
+
+
+def restored(record: Record, fields: dict[str, Any]) -> Record:
+    """The record that was built from these arrays, with those that no constructor takes."""
+    if "asked" in fields and fields["asked"].ndim == 0:  # Before version 5 it named no rows.
+        fields = fields | {"asked": ~unjudged(record)}
+    own = {}
+    for name in fields.keys() & {"score", *_OURS}:
+        field, values = FIELDS[name], fields[name]
+        shape = record.confidence.shape[: {"cell": 2, "sequence": 1}.get(field.per, 0)]
+        if values.shape != shape or values.dtype.kind != _KINDS[field.type]:
+            raise ValueError(f"{name} must be a {field.type} of shape {shape}. Save it again.")
+        own[name] = values if shape else values.item()
+    return replaced(record, **own)
 
 
 def _choose(names: list[str]) -> list[str]:
     if "confidence" not in names or not {"predictions", "losses", "quality"}.intersection(names):
         raise ValueError(_what_it_lacks(names))
     # Overlooking "label" or "group" would change the promise without a word.
-    for name in names:
-        for field in _VERSION_1_FIELDS:
-            is_misspelt = name.lower().rstrip("s") == field.rstrip("s")
-            if is_misspelt and field not in names and field != "score":
+    for field in {"predictions", "labels", "losses", "lengths", "groups", "cost"} - set(names):
+        for name in names:
+            if name.lower().rstrip("s") == field.rstrip("s"):
                 raise ValueError(f"it has an array named {name!r}. Name it {field!r}.")
-    return [name for name in (*_FIELDS, *_VALUES.values()) if name in names]
+    return [name for name in ("etcstat_version", *_SAVED, *_VALUES.values()) if name in names]
 
 
 def _doubts(
-    names: list[str], wanted: dict[str, Any], read: Callable[[str], Array], source: str
-) -> Iterator[str]:
-    """A sentence for each array that is not read, but may be meant to be. `wanted` may shrink."""
-    if "quality" in names:
-        if "losses" in names or {"predictions", "labels"} <= set(names):
-            del wanted["quality"]
-            yield f"{source} has labels or losses, so its quality is not read. Keep just one."
-        elif "predictions" in names and _is_other_quality(read, "lengths" in names):
-            del wanted["quality"]
-            yield f"{source} has no grades that change by step, so its quality is not read."
-        elif "labels" in names:
-            yield f"{source} has a quality, so its labels are not read. Save them as 'cohorts'."
+    names: list[str], wanted: list[str], read: Callable[[str], Array], source: str
+) -> list[str]:
+    """In the user's own archive, a sentence for each array that may be meant to be read.
 
-    fields = {role: role if role == "cost" else f"{role}s" for role in EASILY_MISSED}
+    Those that plainly mean something else than their name does here leave `wanted`.
+    """
+
+    def of_rank(name: str, ndim: int) -> Array | None:
+        """The array, if it is there, can be read, and has so many of the confidence's axes."""
+        with suppress(KeyError, ValueError):
+            return read(name) if read(name).shape == read("confidence").shape[:ndim] else None
+        return None
+
+    doubts = []
+    for name, ndim in ("ids", 1), ("score", 0):
+        values = of_rank(name, ndim)
+        if name in wanted and (
+            values is None or values.dtype.kind not in ("iuSU" if ndim else "U")
+        ):
+            wanted.remove(name)
+    if "quality" in names and {"losses", "predictions"}.intersection(names):
+        quality, lengths = of_rank("quality", 2), of_rank("lengths", 1)
+        if quality is not None and lengths is not None:
+            quality = np.where(within(lengths, quality.shape[1]), quality, quality[:, :1])
+        if doubt := other_quality(
+            quality, source, has_labels=bool({"labels", "losses"} & {*names})
+        ):
+            wanted.remove("quality")
+            doubts.append(f"{doubt} Leave it out.")
+    elif {"quality", "labels"} <= set(names):
+        doubts.append(
+            f"{source} has a quality, so its labels are not read. Save them as 'cohorts'."
+        )
+
+    def cures(role: str, name: Any) -> tuple[str, str]:
+        return f"save it as {role if role == 'cost' else role + 's'!r}", "leave it out"
+
+    settled = {name.removesuffix("s") for name in wanted}
     if "predictions" not in wanted or "quality" in wanted:
-        del fields["label"]
-    absent = [role for role, field in fields.items() if field not in wanted]
-    for role, name, consequence in near_misses([n for n in names if n not in wanted], absent):
-        if role == "weight":
-            yield f"{source} has {show(name)}, but {consequence}: {UNWEIGHTED}."
-        else:
-            yield (
-                f"{source} has no array {fields[role]!r}, so {consequence}. If {show(name)} is "
-                f"that array, save it as {fields[role]!r}; if not, leave it out."
-            )
+        settled.add("label")
+    doubts += overlooked([n for n in names if n not in wanted], settled, source, "array", cures)
     for name in names:
         if name != "probe_cost" and re.fullmatch(r"probe.?costs?", name, re.IGNORECASE):
-            yield f"{source} has {show(name)}, which is not read. Name it 'probe_cost'."
-    for name in filter(is_question, () if "groups" in names else names):
-        with suppress(ValueError):  # An array that is not needed need not be readable.
-            if read(name).ndim == 1 and (doubt := shared_question(read(name), name, source)):
-                yield f"{doubt} If they are not, save it as 'groups'."
-
-
-def _is_other_quality(read: Callable[[str], Array], has_lengths: bool) -> bool:
-    try:
-        quality = read("quality")
-    except ValueError:
-        return True
-    if quality.shape != read("predictions").shape or quality.ndim != 2:
-        return True
-    if has_lengths and read("lengths").shape == quality.shape[:1]:
-        quality = np.where(within(read("lengths"), quality.shape[1]), quality, quality[:, :1])
-    return is_other_quality(quality)
+            doubts.append(f"{source} has {show(name)}, which is not read. Name it 'probe_cost'.")
+        questions = of_rank(name, 1) if is_question(name) and "groups" not in names else None
+        if questions is not None and (doubt := shared_question(questions, name, source)):
+            doubts.append(f"{doubt} If they are not, save it as 'groups'.")
+    return doubts
 
 
 def _what_it_lacks(names: list[str]) -> str:

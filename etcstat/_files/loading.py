@@ -6,7 +6,7 @@ import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import IO, Any
 
@@ -14,6 +14,7 @@ import cramjam
 import numpy as np
 
 from etcstat._base import files, limits
+from etcstat._checks.misread import inspect
 from etcstat._data.build import from_fields
 from etcstat._data.record import Record
 from etcstat._files import archive, journal
@@ -36,9 +37,8 @@ _NOT_READ = {
 
 
 def load(
-    path: files.FilePath, roles: Roles, binary: bool | None, progress: bool
-) -> tuple[Record, Sequence[Any]]:
-    """The record, and what the file calls each sequence: its id, or else its row number."""
+    path: files.FilePath, roles: Roles, binary: bool | None, encoding: str | None, progress: bool
+) -> Record:
     source = "standard input" if path == "-" else files.check_path(path)
     if path != "-" and os.path.isdir(path):
         cure = "A folder. For Parquet, use Traces.from_table(pyarrow.parquet.read_table(path))"
@@ -50,13 +50,16 @@ def load(
         for signature, codec in _CODECS.items():
             if _starts_with(file, signature):
                 file = stack.enter_context(_copied(_unpacked(file.read(), codec, source)))
-        fields = _read_fields(file, source, roles, progress)
+        fields = _read_fields(file, source, roles, encoding, progress)
     with files.reading(source, "traces"):
-        record = from_fields(fields, binary)
-    return record, fields.get("ids", range(len(record)))
+        record = archive.restored(from_fields(fields, binary), fields)
+        inspect(record, {}, refuse="etcstat_version" not in fields)  # What was saved must open.
+    return record
 
 
-def _read_fields(file: IO[bytes], source: str, roles: Roles, progress: bool) -> dict[str, Any]:
+def _read_fields(
+    file: IO[bytes], source: str, roles: Roles, encoding: str | None, progress: bool
+) -> dict[str, Any]:
     for signature, description in _NOT_READ.items():
         if _starts_with(file, signature):
             raise ValueError(f"{source} is {description}.")
@@ -69,7 +72,7 @@ def _read_fields(file: IO[bytes], source: str, roles: Roles, progress: bool) -> 
 
     if _starts_with(file, b"PAR1\x15"):
         return assemble(read_parquet(file, roles, source), roles)
-    return assemble(read_text(file, roles, source, progress=progress), roles)
+    return assemble(read_text(file, roles, source, encoding, progress=progress), roles)
 
 
 def _standard_input() -> IO[bytes]:

@@ -46,6 +46,13 @@ _BOOLEANS |= dict.fromkeys(["false", "falsch", "faux", "falso", "onwaar"], False
 Meanings = list[Any]
 
 
+class NoRowsError(ValueError):
+    """A table is empty, which on a day without audits is no fault."""
+
+    def __str__(self) -> str:
+        return f"{self.args[0]} is empty: it has no rows of data. Check the export that made it."
+
+
 class Numbers:
     """A column of numbers, with what their spellings show about the decimal mark."""
 

@@ -5,7 +5,6 @@ import io
 import json
 import os
 import re
-import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -13,7 +12,6 @@ from itertools import chain, islice
 from operator import itemgetter
 from typing import IO, Any
 
-import chardet
 import numpy as np
 
 from etcstat._base import limits
@@ -22,7 +20,7 @@ from etcstat._base.files import is_too_deep
 from etcstat._base.progress import progress_bar
 from etcstat._checks.frames import column_names
 from etcstat._data.spelling import clean, parse_number
-from etcstat._files.long_table import LongTable
+from etcstat._files.long_table import LongTable, NoRowsError
 from etcstat._files.roles import PER_SEQUENCE, QUESTION, REQUIRED, Roles
 
 MAX_LINE_CHARACTERS = 4_000_000
@@ -38,8 +36,6 @@ csv: Any = importlib.util.module_from_spec(_spec)
 _spec.loader.exec_module(csv)
 csv.field_size_limit(MAX_LINE_CHARACTERS)
 
-_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
-_PLAINLY_UTF8 = re.compile(rb"\xc3[\xa0-\xbf]|\xe2\x80|\xf0\x9f|([\xc2-\xef][\x80-\xbf]{1,2}){2}")
 _JSON_OBJECT = re.compile(r"""\{\s*(["'}]|$)""")
 _JSON_ARRAY = re.compile(r"\s*\[\s*([\[\]{]|$)")
 
@@ -51,9 +47,11 @@ _NAMES_KEPT = 1000
 _NO_KEY = object()
 
 
-def read_text(file: IO[bytes], roles: Roles, source: str, *, progress: bool) -> LongTable:
+def read_text(
+    file: IO[bytes], roles: Roles, source: str, encoding: str | None = None, *, progress: bool
+) -> LongTable:
     """CSV, TSV, JSON Lines or a JSON array; the content, not the name, says which it is."""
-    with _open_text(file, source) as text:
+    with open_text(file, source, encoding) as text:
         if _is_json_array(text):
             return read_records(enumerate(_parse_json_array(text, source)), roles, source, "row")
         with _read_lines(text, source, progress=progress) as (head, lines):
@@ -62,32 +60,28 @@ def read_text(file: IO[bytes], roles: Roles, source: str, *, progress: bool) -> 
             return _read_delimited(head, lines, roles, source)
 
 
-def _encoding_of(content: bytes, source: str) -> str:
-    guess = chardet.detect(content, max_bytes=sys.maxsize, include_encodings=_ENCODINGS)
-    if (encoding := guess["encoding"]) is None:
-        raise ValueError(f"{source} holds binary data, not a table. Save it as CSV or JSON Lines.")
-    # Read as Windows-1252, a class would get another name than it has live.
-    if encoding.endswith("1252") and (match := _PLAINLY_UTF8.search(content)):
-        line = content.count(b"\n", 0, match.start()) + 1
-        raise ValueError(
-            f"{source}, line {line}: this is UTF-8, but other parts of the file are not. Save the "
-            "file again, all as UTF-8."
-        )
-    return encoding
-
-
 @contextmanager
-def _open_text(file: IO[bytes], source: str) -> Iterator[io.TextIOWrapper]:
-    encoding = _encoding_of(file.read(), source)
+def open_text(file: IO[bytes], source: str, encoding: str | None) -> Iterator[io.TextIOWrapper]:
+    """A file whose first bytes show a form of Unicode is read as that, whatever `encoding` is."""
+    found = json.detect_encoding(file.read(4))
+    encoding = encoding if encoding and found == "utf-8" else found
     file.seek(0)
     try:
-        with io.TextIOWrapper(file, encoding, newline="") as text:
+        text = io.TextIOWrapper(file, encoding, newline="")
+    except LookupError:
+        raise ValueError(f"encoding is {encoding!r}, which is not known. Try 'cp1252'.") from None
+    with text:
+        try:
             yield text
-    except UnicodeError:
-        raise ValueError(
-            f"{source}: the {encoding.upper()} text is damaged or cut off. "
-            "Save the file again, as UTF-8."
-        ) from None
+        except UnicodeError:
+            text.seek(0)
+            text.reconfigure(errors="replace")
+            number = next((n for n, line in enumerate(text, 1) if "\ufffd" in line), 1)
+            raise ValueError(
+                f"{source}, line {number}: this is not {encoding.upper()} text. Pass the file's "
+                "encoding=, which for Excel's CSV is usually 'cp1252', or save it as UTF-8. If it "
+                "is that already, the file is damaged or is no table."
+            ) from None
 
 
 @contextmanager
@@ -101,7 +95,7 @@ def _read_lines(
         lines = _lines(text, source, lambda: bar.update(file.tell() - bar.n))
         head = list(islice(lines, HEAD_LINES))
         if not any(line.strip() for line in head):
-            raise ValueError(f"{source} is empty. Check the export that made it.")
+            raise NoRowsError(source)
         yield head, chain(head, lines)
 
 
@@ -267,7 +261,7 @@ def read_records(
         return {role: names[i] for role, i in found.items()}
 
     if (first := next(records, None)) is None:
-        raise ValueError(f"{source} has no rows of data. Check the export that made it.")
+        raise NoRowsError(source)
     seen: dict[Any, None] = {}
     used = keys_by_role(*first)
     # What belongs to a whole sequence may be on just one of its records.

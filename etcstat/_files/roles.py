@@ -3,44 +3,21 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from difflib import get_close_matches
 from typing import Any
 
-import numpy as np
-
-from etcstat._base.arrays import Array, show
+from etcstat._base.arrays import show
+from etcstat._checks.unread import is_question, overlooked
+from etcstat._data.record import FIELDS
 from etcstat._data.spelling import clean
 
 REQUIRED = ("id", "step", "confidence")
-PER_SEQUENCE = ("label", "group", "cohort")
+NAMES = {field.column: name for name, field in FIELDS.items() if field.column}  # By role.
+PER_SEQUENCE = ("label", *NAMES)
 ROLES = (*REQUIRED, "prediction", *PER_SEQUENCE, "cost", "probe_cost", "quality", "loss")
 
 # A column that is read only to see whether sequences share its values.
 QUESTION = "question"
-UNWEIGHTED = "the promise is about this sample's mix, and not about the weighted one"
-
-_QUESTION = re.compile(r"(q|question|problem|prompt|query|doc|document|item)[ _-]?(idx?|text)?")
-_WEIGHT = re.compile(r"(sample|sampling|row|case|instance|importance|survey)?[ _-]?weights?")
 _NUMBERED = re.compile(r"(.*?)([ _.-]?)\d+")
-
-# For each role: other words for it, and what follows from overlooking it.
-_EASILY_MISSED = {
-    "label": (
-        {"y", "ytrue", "true", "truth", "groundtruth", "gt", "gold", "target", "actual", "class"},
-        "the risk is disagreement with the full-input prediction",
-    ),
-    "length": (
-        {"len", "lens", "seqlen", "nsteps", "mask", "pad", "padded", "padding"},
-        "any padding counts as data",
-    ),
-    "group": (
-        {"patient", "subject", "participant", "speaker", "user", "session", "cluster", "grp"},
-        "all sequences count as independent",
-    ),
-    "cost": (set(), "all steps cost the same"),
-    "weight": (set(), "all sequences count alike"),
-}
-EASILY_MISSED = tuple(_EASILY_MISSED)
 
 
 def _fold(name: object) -> str:
@@ -175,53 +152,8 @@ class Roles:
 
     def overlooked(self, unused: list[Any], settled: Collection[str], source: str) -> list[str]:
         """A sentence for each unused column that resembles a role that is not `settled`."""
-        absent = [role for role in EASILY_MISSED if role not in settled and role not in self.chosen]
-        sentences = []
-        for role, name, consequence in near_misses(unused, absent):
-            if role == "length":
-                doubt = f"{source} has equally long sequences, so {consequence}. If {show(name)} "
-                cure = "shows where they end, end each sequence at its own last step"
-            elif role == "weight":
-                doubt = f"{source} may have weights, but {consequence}. If {show(name)} "
-                cure = f"holds them, {UNWEIGHTED}"
-            else:
-                doubt = f"{source} has no column {role!r}, so {consequence}. If {show(name)} "
-                cure = f"is that column, pass columns={{{role!r}: {show(name)}}}"
-            sentences.append(f"{doubt}{cure}; if not, pass columns={{{role!r}: None}}.")
-        return sentences
 
+        def cures(role: str, name: Any) -> tuple[str, str]:
+            return f"pass columns={{{role!r}: {show(name)}}}", f"pass columns={{{role!r}: None}}"
 
-def near_misses(unused: Iterable[Any], absent: Iterable[str]) -> list[tuple[str, Any, str]]:
-    """Each absent role that an unused name resembles, that name, and the consequence."""
-    found = []
-    for role in absent:
-        synonyms, consequence = _EASILY_MISSED[role]
-        if near := [name for name in unused if _resembles(str(name), role, synonyms)]:
-            found.append((role, near[0], consequence))
-    return found
-
-
-def is_question(name: Any) -> bool:
-    return bool(_QUESTION.fullmatch(_fold(name)))
-
-
-def shared_question(questions: Array, name: Any, source: str) -> str | None:
-    """With one for each sequence. A few repeats may be chance, and a few values templates."""
-    if not 3 < (n_distinct := len(np.unique(questions))) <= 0.8 * len(questions):
-        return None
-    return (
-        f"{source} has {len(questions):,} sequences for {n_distinct:,} values of {show(name)}, but "
-        "no groups, so all count as independent."
-    )
-
-
-def _resembles(name: str, role: str, synonyms: set[str]) -> bool:
-    if role == "weight":
-        return bool(_WEIGHT.fullmatch(_fold(name)))
-    words = [word.lower() for word in re.findall("[A-Z]?[a-z]+|[A-Z]+", name)]
-    if role == "length" and {"prompt", "text", "wave", "wavelength"}.intersection(words):
-        return False
-    forms = {*words, *(word.removesuffix("s") for word in words), "".join(words)}
-    return any(role in word or word in synonyms for word in forms) or bool(
-        get_close_matches(role, words, cutoff=0.8)
-    )
+        return overlooked(unused, {*settled, *self.chosen}, source, "column", cures)

@@ -13,13 +13,14 @@ from numpy.typing import NDArray
 
 from etcstat._base import limits
 from etcstat._base.arrays import Array, show
-from etcstat._base.checks import warn
-from etcstat._checks.misread import is_other_quality
+from etcstat._base.checks import DataWarning, warn
+from etcstat._checks.unread import other_quality, shared_question
 from etcstat._data.names import decode
 from etcstat._data.spelling import BOOLEANS, MISSING_OR_CLASS, parse_number
 from etcstat._files.long_table import (
     LongTable,
     Meanings,
+    NoRowsError,
     ambiguous_number,
     check_one_type,
     doubtful_scale,
@@ -31,7 +32,7 @@ from etcstat._files.long_table import (
     sort_names,
 )
 from etcstat._files.readers import read_columns, read_records
-from etcstat._files.roles import QUESTION, Roles, shared_question
+from etcstat._files.roles import NAMES, QUESTION, Roles
 
 _ENOUGH_TO_EXPECT_EQUAL_LENGTHS = 20
 _TIME_DECIMALS = 6  # Seconds since 1970 are exact to the microsecond.
@@ -50,9 +51,9 @@ def read_frame(table: Any, *, columns: Mapping[str, Any] | None = None) -> dict[
 
 
 def assemble(table: LongTable, roles: Roles) -> dict[str, Any]:
-    """The arguments of `Traces`, with None for those that the table lacks, and the "ids"."""
+    """The arguments of `Traces`, with None for those that the table lacks."""
     if not len(table.categories["id"].codes):
-        raise ValueError(f"{table.source} has no rows of data. Check the export that made it.")
+        raise NoRowsError(table.source)
     ids, rows, lengths, steps = _lay_out(table)
     is_ragged = lengths.min() < len(steps)
     classes = _read_classes(table) if "prediction" in table.categories else {}
@@ -69,26 +70,14 @@ def assemble(table: LongTable, roles: Roles) -> dict[str, Any]:
         is_kept = values.dtype in (np.bool_, np.float32)
         return values if is_kept else values.astype(float, copy=False)
 
-    def names(role: str) -> Array | None:
-        if role not in table.categories:
-            return None
-        return _per_sequence(table, role, read_names(table, role), rows)
-
-    predictions = labels = cohorts = None
+    predictions = labels = None
     if "prediction" in classes:
         distinct, codes = _rank(table, "prediction", classes["prediction"])
         predictions = decode(distinct, codes[rows])
     if "label" in classes:
         labels = _per_sequence(table, "label", classes["label"], rows)
-    try:
-        cohorts = names("cohort")
-    except ValueError as error:
-        if "cohort" in roles.chosen:
-            raise
-        # Only claims need the cohorts, and a column of that name may mean something else.
-        doubts.append(f"{error} Until then it is not read; columns={{'cohort': None}} says so.")
     fields = {
-        "ids": ids,
+        "ids": decode(ids, np.arange(len(ids))),
         "confidence": numbers("confidence"),
         "predictions": predictions,
         "labels": labels,
@@ -96,15 +85,21 @@ def assemble(table: LongTable, roles: Roles) -> dict[str, Any]:
         "ungraded": _ungraded(table, rows),
         "losses": numbers("loss"),
         "lengths": lengths if is_ragged else None,
-        "groups": names("group"),
-        "cohorts": cohorts,
         "cost": numbers("cost"),
         "probe_cost": numbers("probe_cost"),
-        "step_names": None if np.array_equal(steps, np.arange(1, len(steps) + 1)) else steps,
+        "step_names": None if table.numbers["step"].times and steps[0] == 1 else steps,
     }
+    for role in NAMES.keys() & table.categories.keys():
+        try:
+            fields[NAMES[role]] = _per_sequence(table, role, read_names(table, role), rows)
+        except ValueError as error:
+            if role != "cohort" or role in roles.chosen:
+                raise
+            # Only claims need the cohorts, and a column of that name may mean something else.
+            doubts.append(f"{error} Until then it is not read; columns={{'cohort': None}} says so.")
     if any(doubts):
-        warn("\n".join(filter(None, doubts)))
-    return fields
+        warn("\n".join(filter(None, doubts)), DataWarning)
+    return dict.fromkeys(NAMES.values()) | fields
 
 
 def _ungraded(table: LongTable, rows: NDArray[np.intp]) -> Array | None:
@@ -121,13 +116,10 @@ def _other_quality(
     if "quality" in roles.chosen or not {"quality", "prediction"} <= set(table.roles):
         return None
     column = table.numbers["quality"]
-    if not (has_labels or column.fault or is_other_quality(np.asarray(column.values)[rows])):
-        return None
-    cause = "has labels" if has_labels else "has no grades from 0 to 1 that change by step"
-    return (
-        f"{table.source} {cause}, so its quality is not read. Pass "
-        "columns={'quality': 'quality'} to use it, or columns={'quality': None}."
-    )
+    values = None if column.fault else np.asarray(column.values)[rows]
+    doubt = other_quality(values, table.source, has_labels=has_labels)
+    cure = "Pass columns={'quality': 'quality'} to use it, or columns={'quality': None}."
+    return doubt and f"{doubt} {cure}"
 
 
 def _shared_questions(table: LongTable, rows: NDArray[np.intp]) -> str | None:
@@ -233,7 +225,8 @@ def _lay_out(table: LongTable) -> tuple[list[Any], NDArray[np.intp], NDArray[np.
     if short == [sequence[-1]] and len(ids) >= _ENOUGH_TO_EXPECT_EQUAL_LENGTHS:
         warn(
             f"{table.source} may be cut off: its only short sequence ends it, at "
-            f"{table.place(len(sequence) - 1)}. If so, complete that sequence."
+            f"{table.place(len(sequence) - 1)}. If so, complete that sequence.",
+            DataWarning,
         )
     # Padding repeats the last step, so that it too is independent of the order of the rows.
     np.copyto(rows, rows[np.arange(len(ids)), lengths - 1, None], where=rows < 0)
@@ -298,7 +291,10 @@ def _blank_missing(table: LongTable, classes: Classes) -> Classes:
     words = (cell for cell in cells - markers if isinstance(cell, str) and not parse_number(cell))
     if any(word.lower() not in BOOLEANS for word in words):
         for marker in sorted(markers.intersection(classes["prediction"])):
-            warn(f"{table.source}: {marker!r} is read as a class. Leave missing cells empty.")
+            warn(
+                f"{table.source}: {marker!r} is read as a class. Leave missing cells empty.",
+                DataWarning,
+            )
             markers.remove(marker)
     return {role: [None if c in markers else c for c in classes[role]] for role in classes}
 

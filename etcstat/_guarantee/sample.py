@@ -12,6 +12,7 @@ from etcstat._base.checks import RiskName
 from etcstat._base.jit import kernel
 from etcstat._data.record import (
     COSTS,
+    FIELDS,
     Record,
     cost_at,
     lengths_of,
@@ -27,7 +28,9 @@ Result = TypeVar("Result")
 
 CELLS_WORTH_A_THREAD = 500_000
 
-_NO_LOSSES = ("confidence", "groups", "cohorts", *COSTS)  # The fields that no loss depends on.
+# The large fields that no loss depends on.
+_NO_LOSSES = ["confidence", *COSTS]
+_NO_LOSSES += [name for name, field in FIELDS.items() if field.type in ("name", "id")]
 
 
 UNITS = 2.0**24  # Every sum of losses is a whole number of 1 / UNITS, and so exact.

@@ -9,7 +9,7 @@ import numpy as np
 from etcstat._base.arrays import Array
 from etcstat._base.checks import PValue
 from etcstat._data.record import (
-    COSTS,
+    FIELDS,
     Record,
     evenly_spaced,
     first_steps,
@@ -26,6 +26,7 @@ from etcstat._guarantee.split import Splitter
 from etcstat._learned.scorer import Scorer
 
 FEW_NEW = 0.15  # Of the labels so far.
+_HIDDEN = [name for name, field in FIELDS.items() if not field.is_shown]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -128,15 +129,13 @@ class Method:
 def copied(screened: Sample, most_rows: int) -> Record:
     """Up to `most_rows` of the rows, without a trace of any other."""
     rows = screened.rows[evenly_spaced(len(screened), most_rows)]
-    # Names such as 0, 1, 2 would tell the rows' places, and the rest would tell of other rows.
-    record = select_rows(screened.record, rows, without=["groups"])
-    own: dict[str, Any] = {"asked": False}
-    for name in "unlabelled", "ungraded":
-        if (missing := getattr(record, name)) is not None and not missing.any():
-            own[name] = None
-    for name in COSTS:
-        if (costs := getattr(record, name)) is not None:
-            own[name] = costs.copy()
+    record = select_rows(screened.record, rows, without=_HIDDEN)
+    own: dict[str, Any] = {}
+    for name, values in vars(record).items():
+        if values is not None and FIELDS[name].type == "mask" and not values.any():
+            own[name] = None  # An empty mask would tell that other rows are marked.
+        elif values is not None and FIELDS[name].per == "step":
+            own[name] = values.copy()
     return replaced(record, **own)
 
 

@@ -9,7 +9,7 @@ the confidences, which is the same for every order of the rows.
 import numpy as np
 
 from etcstat._base.arrays import Array
-from etcstat._checks.repeats import fingerprints, share_rows
+from etcstat._data.identity import fingerprints
 from etcstat._data.record import Groups, Record, evenly_spaced
 from etcstat._guarantee.sample import Sample
 
@@ -79,19 +79,3 @@ def _row_hashes(record: Record, rows: Array | slice) -> Array:
         return fingerprints(record.confidence[rows].T[[0, last // 2, last]].T)
     steps = np.maximum(record.lengths[rows, None] - 2, 0) * np.arange(3) // 2
     return fingerprints(np.take_along_axis(record.confidence[rows], steps, axis=1))
-
-
-def check_disjoint(screening: Record, traces: Record) -> None:
-    """Refuse screening rows that are also test rows, which would void the guarantee."""
-    cure = "Split them first: screening, test = traces.split(0.3, seed=0)."
-    if screening.groups is not None and traces.groups is not None:
-        shared = set(screening.groups.tolist()).intersection(traces.groups.tolist())
-        if shared:
-            raise ValueError(
-                f"screening and traces share the group {min(shared)!r}, and no group may both "
-                f"propose and test. {cure} If those are different groups, name them apart."
-            )
-    if share_rows(screening, traces):
-        raise ValueError(
-            f"screening and traces share rows, and no row may both propose and test. {cure}"
-        )

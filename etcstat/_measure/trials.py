@@ -97,15 +97,19 @@ class Study:
     def _draw(self, groups: Groups | None, index: int, rng: np.random.Generator) -> Record:
         if self.sampler is not None:
             rows = _as_sample(self.sampler(rng, self.n), len(self.population))
-            return select_rows(self.population, rows)
+            return select_rows(self.population, rows, without=["ids"])
         if groups is None:
-            return select_rows(self.population, rng.integers(len(self.population), size=self.n))
+            return select_rows(
+                self.population, rng.integers(len(self.population), size=self.n), without=["ids"]
+            )
         chosen = rng.integers(len(groups), size=self.n)
         # Each draw is a new group, even of one drawn before. The names start at a random place
         # below -2**62, so no screening set and no other trial has them.
         first = -(2**63) + self.entropy // 4 + index * self.n
         names = np.repeat(first + np.arange(self.n), groups.sizes[chosen])
-        return replaced(select_rows(self.population, groups.rows_of(chosen)), groups=names)
+        return replaced(
+            select_rows(self.population, groups.rows_of(chosen), without=["ids"]), groups=names
+        )
 
 
 def _in_trial(index: int, function: Callable[..., Any], *arguments: Any) -> Any:

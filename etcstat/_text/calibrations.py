@@ -104,6 +104,15 @@ def data(
     return f"{supplied}: {uses} ({test} test{seeded})."
 
 
+def failures(n_failed: int | None) -> str | None:
+    if not n_failed:
+        return None
+    return (
+        f"The model failed on {plural(n_failed, 'more input')} while it was recorded. The promise "
+        "is for the inputs on which it finishes."
+    )
+
+
 def read(n_classes: int | None, accuracy: float | None, notes: CertificateNotes) -> str | None:
     facts = []
     if n_classes is not None:

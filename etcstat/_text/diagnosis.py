@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from etcstat._base.arrays import Array, at_last_step, row_chunks, within
-from etcstat._base.checks import RiskName, warn
+from etcstat._base.checks import DataWarning, GuaranteeWarning, RiskName, warn
 from etcstat._data.labels import are_selected, representative
 from etcstat._data.names import blank_of, is_missing
 from etcstat._data.record import Record, evenly_spaced, lengths_of, select_rows
@@ -280,7 +280,8 @@ def warn_if_off_the_papers_grid(record: Record) -> None:
     if first_steps.min() < 0 or first_steps.max() > 1.001:
         warn(
             'method="paper" tries thresholds from 0 to 1, but confidence goes outside that '
-            'range, so the rule may stop late. Pass grid=, or use method="auto".'
+            'range, so the rule may stop late. Pass grid=, or use method="auto".',
+            DataWarning,
         )
 
 
@@ -297,7 +298,8 @@ def warn_if_ordered(tested: Sample, risk: RiskName) -> None:
             warn(
                 f"The rows of traces are plainly ordered: neighbours have like {name}. With a "
                 'fixed seed, and method="paper" or confidences that hardly vary, the split is then '
-                "not random, and the promise can fail. Pass seed=None."
+                "not random, and the promise can fail. Pass seed=None.",
+                GuaranteeWarning,
             )
             return
 

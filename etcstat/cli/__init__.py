@@ -60,6 +60,8 @@ def _show_warning(message: Warning | str, *details: Any, **named: Any) -> None:
 def _say(kind: str, message: str) -> None:
     if "columns=" in message:
         message += " On the command line, that is --column ROLE=NAME, or ROLE= for None."
+    if "encoding=" in message:
+        message += " On the command line, that is --encoding."
     with suppress(OSError):  # There is nowhere left to complain.
         _print(f"etcstat: {kind}: {message}", sys.stderr)
 

@@ -173,6 +173,7 @@ def _add_shared(add: Any) -> None:
         default=None,
         help="the quality or loss is only ever 0 or 1",
     )
+    add("--encoding", help="of text that is not Unicode, such as cp1252")
     add("--json", action="store_true", help="print the result as JSON")
 
 

@@ -12,13 +12,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import etcstat
-from etcstat._base.checks import Control, check_workers, warn
+from etcstat._base.checks import Control, DataWarning, check_workers, warn
 from etcstat._base.files import check_destination
 from etcstat._data.labels import with_blank_labels
+from etcstat._data.record import replaced
+from etcstat._files.loading import load
+from etcstat._files.roles import Roles
 from etcstat._guarantee.losses import measurable_risks
 from etcstat._guarantee.promise import members_of
 from etcstat._text.layout import jsonable
-from etcstat.traces import concatenated, load_to_label
+from etcstat.traces import concatenated
 from etcstat.tradeoff import check_budget
 
 _PROMISE = ("delta", "control", "method", "risk", "pvalue", "seed")
@@ -93,9 +96,11 @@ def calibrate(options: Namespace) -> Output:
 
 def label(options: Namespace) -> Output:
     _check_files(options.files)
-    loaded = {p: load_to_label(p, dict(options.column), options.binary) for p in options.files}
-    traces = concatenated({path: part for path, (part, _) in loaded.items()})
-    places = [(path, name) for path, (_, names) in loaded.items() for name in names]
+    loaded = {path: _load(path, options, awaits_labels=True) for path in options.files}
+    traces = concatenated(loaded)
+    places = [
+        (path, name) for path, part in loaded.items() for name in np.asarray(part.ids).tolist()
+    ]
     rows = etcstat.rows_to_label(traces, alpha=options.alpha, **_settings(options))
     wanted = [places[row] for row in rows]
     if options.json:
@@ -140,7 +145,7 @@ def monitor(options: Namespace) -> Output:
     for path in options.files:
         digest = _digest(path)
         if digest in watching.files:
-            warn(f"{path} has been counted before, and is skipped.")
+            warn(f"{path} has been counted before, and is skipped.", DataWarning)
         else:
             fresh.append(path)
             watching.files += [digest] if digest else []
@@ -154,7 +159,7 @@ def monitor(options: Namespace) -> Output:
 
 def _audit(path: str, watching: etcstat.Monitor, options: Namespace) -> etcstat.Traces:
     """Only changed answers need a label, so on a quiet day a file has none."""
-    traces, _ = load_to_label(path, dict(options.column), options.binary)
+    traces = _load(path, options, awaits_labels=True)
     if watching.risk not in ("gap", "net") or measurable_risks(traces) != ("disagreement",):
         return traces
     changed = etcstat.evaluate(watching.rule, traces, risk="disagreement").risk
@@ -240,8 +245,12 @@ def _load_all(paths: list[str], options: Namespace) -> etcstat.Traces:
     return concatenated({path: _load(path, options) for path in paths})
 
 
-def _load(path: str, options: Namespace) -> etcstat.Traces:
-    return etcstat.Traces.load(path, columns=dict(options.column), binary=options.binary)
+def _load(path: str, options: Namespace, *, awaits_labels: bool = False) -> etcstat.Traces:
+    """Where a file has no ids, its row numbers serve."""
+    roles = Roles(dict(options.column), awaits_labels=awaits_labels)
+    record = load(path, roles, options.binary, options.encoding, progress=True)
+    ids = np.arange(len(record)) if record.ids is None else record.ids
+    return replaced(object.__new__(etcstat.Traces), **vars(record) | {"ids": ids})
 
 
 def _check_out(options: Namespace) -> None:

@@ -19,7 +19,7 @@ PLAIN = {"confidence": np.ones((2, 3)), "predictions": np.ones((2, 3), int), "la
 def assert_same(first, second):
     for name in ("confidence", "predictions", "labels", "lengths", "groups", "cost", "binary"):
         assert_array_equal(getattr(first, name), getattr(second, name), strict=True)
-    for name in ("unlabelled", "quality", "cohorts"):
+    for name in ("unlabelled", "quality", "cohorts", "ids", "asked"):
         assert_array_equal(getattr(first, name), getattr(second, name), strict=True)
     assert (first.score, first.step_names) == (second.score, second.step_names)
     assert_array_equal(first.losses(), second.losses())
@@ -43,12 +43,6 @@ def assert_same(first, second):
 def test_round_trip(traces, name, tmp_path):
     traces.save(tmp_path / name)
     assert_same(Traces.load(tmp_path / name), traces)
-    assert version_of(tmp_path / name) == 1
-
-
-def version_of(path):
-    with np.load(path) as file:
-        return file["etcstat_version"]
 
 
 @pytest.mark.parametrize(
@@ -63,10 +57,9 @@ def version_of(path):
         Traces(np.ones((500, 2)), [["é" * 20_000, "a"]] + [["a", "a"]] * 499),
     ],
 )
-def test_what_an_old_reader_would_misread_is_version_2(traces, tmp_path):
+def test_grades_blanks_and_large_values_come_back(traces, tmp_path):
     traces.save(tmp_path / "traces.npz")
     assert_same(Traces.load(tmp_path / "traces.npz"), traces)
-    assert version_of(tmp_path / "traces.npz") == 2
 
 
 def test_the_sample_of_version_2():
@@ -88,6 +81,12 @@ def test_an_unused_array_that_seems_meant(name, field, tmp_path):
         Traces.load(tmp_path / "near.npz")
 
 
+@pytest.mark.parametrize("ids", [np.ones((2, 3), int), np.array([{}, {}]), np.ones(2)])
+def test_names_that_mean_something_else_in_ones_own_archive(ids, tmp_path):
+    np.savez(tmp_path / "own.npz", **PLAIN, ids=ids, model=np.ones(4), score=np.ones(2))
+    assert_same(Traces.load(tmp_path / "own.npz"), Traces(**PLAIN))
+
+
 def test_a_plain_archive_loads(tmp_path):
     np.savez(tmp_path / "plain.npz", **PLAIN, notes=np.arange(3))
     assert_same(Traces.load(tmp_path / "plain.npz"), Traces(**PLAIN))
@@ -96,7 +95,7 @@ def test_a_plain_archive_loads(tmp_path):
 @pytest.mark.parametrize(
     ("arrays", "cause"),
     [
-        (PLAIN | {"etcstat_version": 5}, "Upgrade etcstat"),
+        (PLAIN | {"etcstat_version": 6}, "Upgrade etcstat"),
         (PLAIN | {"labels": np.array([1, None])}, "pickled"),
         (PLAIN | {"group": np.ones(2)}, "Name it 'groups'"),
         (PLAIN | {"predictions_values": np.frombuffer(b"[0]", np.uint8)}, "outside the list"),

@@ -28,11 +28,11 @@ FRAME = pd.read_csv(SAMPLES / "traces.csv")
 def read(tmp_path_factory):
     path = tmp_path_factory.mktemp("tables") / "traces.txt"
 
-    def read(content, columns=None, progress=True):
+    def read(content, columns=None, progress=True, encoding=None):
         path.write_bytes(content.encode() if isinstance(content, str) else content)
         roles = Roles(columns)
         with open(path, "rb") as file:
-            return assemble(read_text(file, roles, str(path), progress=progress), roles)
+            return assemble(read_text(file, roles, str(path), encoding, progress=progress), roles)
 
     return read
 
@@ -55,7 +55,8 @@ def assert_is_sample(arrays):
         assert arrays[key].tolist() == FRAME[column].to_numpy().reshape(6, 4).tolist()
     assert arrays["labels"].tolist() == ["cat", "dog", "bird"] * 2
     assert arrays["groups"].tolist() == [f"site {site}" for site in "AABBCC"]
-    assert arrays["lengths"] is arrays["step_names"] is None
+    assert arrays["lengths"] is None
+    assert arrays["step_names"].tolist() == [1, 2, 3, 4]
 
 
 EUROPEAN = CSV.replace(",", ";").replace(".", ",")
@@ -101,14 +102,25 @@ def test_ordinary_files(read, name):
     "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 )
 def test_encodings_and_line_ends(read, text, end, encoding):
-    arrays = read(text.replace("bird", "bœuf é").replace("\n", end).encode(encoding))
+    stated = None if encoding == "utf-8" else "cp1252"  # Unicode that shows itself overrides it.
+    arrays = read(
+        text.replace("bird", "bœuf é").replace("\n", end).encode(encoding), encoding=stated
+    )
     assert arrays["labels"].tolist() == ["cat", "dog", "bœuf é"] * 2
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
-def test_the_only_accent_comes_late(read, encoding):
-    text = one_step(prediction=["a"] * 30_000 + ["é"])
-    assert read(text.encode(encoding))["predictions"][-1, 0] == "é"
+@pytest.mark.parametrize(("encoding", "answer"), [("cp1252", "é"), ("cp1251", "норма")])
+def test_a_code_page_is_never_guessed(read, encoding, answer):
+    content = one_step(prediction=["a"] * 30_000 + [answer]).encode(encoding)
+    with pytest.raises(ValueError, match=r"line 30002: this is not UTF-8.*encoding=.*cp1252"):
+        read(content)
+    assert read(content, encoding=encoding)["predictions"][-1, 0] == answer
+    with pytest.raises(ValueError, match="encoding is 'excel', which is not known"):
+        read(content, encoding="excel")
+
+
+def test_colour_codes_are_text(read):
+    assert_is_sample(read(FRAME.assign(note="\x1b[32mok\x1b[0m").to_csv(index=False)))
 
 
 @pytest.mark.parametrize("answer", ["猫犬鳥", "ĠÃ©▁", "😀", "éééééé"])
@@ -256,8 +268,8 @@ REFUSED = {
     "line 2: .* this row has 6": "id,step,confidence,prediction,label\n1,1,0,25,cat,\n",
     "line 3: .* this row has 6": "id,step,confidence,prediction,x\n1,1,.2,a,\n1,2,.2,a,b,\n",
     "line 1: a row of data lies above": BODY + HEADER,
-    "UTF-16 text is damaged": CSV.encode("utf-16")[:-1],
-    "binary data": bytes(range(256)),
+    "line 25: this is not UTF-16": CSV.encode("utf-16")[:-1],
+    "is no table": bytes(range(256)),
     "line 4: .* cut off": FRAME.to_json(orient="records", indent=1)[:20],
     "line 25: the record is 5": JSONL + "5",
     "line 25: the JSON is nested": JSONL + "[" * 100_000,
@@ -310,7 +322,7 @@ def test_damaged_files_give_arrays_or_a_clear_error(read, content, edits):
         del arrays["ids"]
         assert all(array is None or array.dtype != object for array in arrays.values())
         return
-    assert re.fullmatch(r"ValueError: .*traces\.txt.{10,2000}\.", outcome)
+    assert re.fullmatch(r"(Value|NoRows)Error: .*traces\.txt.{10,2000}\.", outcome)
 
 
 @settings(max_examples=100, derandomize=True, deadline=None, database=None)
@@ -330,5 +342,5 @@ def test_versions_that_both_labels_and_model_know_are_two_classes(read):
 
 def test_a_file_in_two_encodings_is_refused(read):
     text = one_step(prediction=["a", "café"])
-    with pytest.raises(ValueError, match="line 3: this is UTF-8"):
+    with pytest.raises(ValueError, match="line 4: this is not UTF-8"):
         read(text.encode() + "2\t1\t1\tcafé\n".encode("cp1252"))

@@ -71,7 +71,8 @@ def test_every_kind_of_table_gives_the_arrays_in_any_row_order(kind, ids):
     assert_array_equal(arrays.pop("confidence"), CONFIDENCE, strict=True)
     assert_array_equal(arrays.pop("predictions"), np.array(PREDICTIONS), strict=True)
     assert_array_equal(arrays.pop("labels"), np.array(["cat", "dog"]), strict=True)
-    assert len(arrays.pop("ids")) == 2
+    assert arrays.pop("ids").tolist() == list(ids)
+    assert arrays.pop("step_names").tolist() == [1, 2, 3]
     assert set(arrays.values()) == {None}
 
 
@@ -399,6 +400,6 @@ def test_a_question_that_sequences_share_and_weights(kind):
         read_frame(kind(columns | {"question_id": (ids // 4).tolist()}))
     for fine in {"question_id": ids.tolist()}, {"prompt": ["Why?"] * 40}, {"height": [1] * 40}:
         read_frame(kind(columns | fine))
-    with pytest.warns(UserWarning, match="may have weights"):
+    with pytest.warns(UserWarning, match="may have weights.*count alike"):
         read_frame(kind(columns | {"sample_weight": [1] * 40}))
     read_frame(kind(columns | {"weight": [1] * 40}), columns={"weight": None})

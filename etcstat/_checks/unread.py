@@ -1,0 +1,105 @@
+"""Columns of a table, or arrays of an archive, that are left unread but may be meant to be read."""
+
+import re
+from collections.abc import Callable, Collection, Sequence
+from difflib import get_close_matches
+from typing import Any
+
+import numpy as np
+
+from etcstat._base.arrays import Array, show
+from etcstat._data.record import ENOUGH_ROWS
+from etcstat._data.spelling import clean
+
+_QUESTION = re.compile(r"(q|question|problem|prompt|query|doc|document|item)[ _-]?(idx?|text)?")
+_WEIGHT = re.compile(r"(sample|sampling|row|case|instance|importance|survey)?[ _-]?weights?")
+
+# For each role: other words for it, and what follows from overlooking it.
+_EASILY_MISSED = {
+    "label": (
+        {"y", "ytrue", "true", "truth", "groundtruth", "gt", "gold", "target", "actual", "class"},
+        "the risk is disagreement with the full-input prediction",
+    ),
+    "length": (
+        {"len", "lens", "seqlen", "nsteps", "mask", "pad", "padded", "padding"},
+        "any padding counts as data",
+    ),
+    "group": (
+        {"patient", "subject", "participant", "speaker", "user", "session", "cluster", "grp"},
+        "all sequences count as independent",
+    ),
+    "cost": (set(), "all steps cost the same"),
+    "weight": (set(), "all sequences count alike"),
+}
+
+# For a role and a name: how to have that name read in the role, and how to say that it has none.
+Cures = Callable[[str, Any], tuple[str, str]]
+
+
+def overlooked(
+    unused: Sequence[Any], settled: Collection[str], source: str, noun: str, cures: Cures
+) -> list[str]:
+    """A sentence for each role that is not `settled`, but that an unused name resembles."""
+    sentences = []
+    for role, (synonyms, consequence) in _EASILY_MISSED.items():
+        name = next((name for name in unused if _resembles(str(name), role, synonyms)), None)
+        if role in settled or name is None:
+            continue
+        read, dismiss = cures(role, name)
+        lack, meaning = f"has no {noun} for the {role}", f"is that {noun}"
+        if role == "weight":
+            lack, meaning = "may have weights that are not used", "holds them"
+            read = "the promise is about this sample's mix, and not about the weighted one"
+        elif role == "length" and noun == "column":
+            lack, meaning = "has equally long sequences", "shows where they end"
+            read = "end each sequence at its own last step"
+        doubt = f"{source} {lack}, so {consequence}."
+        sentences.append(f"{doubt} If {show(name)} {meaning}, {read}; if not, {dismiss}.")
+    return sentences
+
+
+def other_quality(values: Array | None, source: str, *, has_labels: bool) -> str | None:
+    """Why the (n, T) `values` beside predictions are no grades, but such as a signal's quality."""
+    if has_labels:
+        return f"{source} has labels, so its quality is not read."
+    if values is None or _are_no_grades(values):
+        return (
+            f"{source} has no grades from 0 to 1 that change by step, so its quality is not read."
+        )
+    return None
+
+
+def _are_no_grades(values: Array) -> bool:
+    if values.dtype.kind not in "biuf":
+        return True
+    if ((values < 0) | (values > 1)).any():
+        return True
+    is_known = values == values
+    changes = np.fmin.reduce(values, axis=1) < np.fmax.reduce(values, axis=1)
+    return not changes.any() and bool(is_known.all() or is_known.any(axis=1).sum() >= ENOUGH_ROWS)
+
+
+def is_question(name: Any) -> bool:
+    return bool(_QUESTION.fullmatch(clean(str(name)).casefold()))
+
+
+def shared_question(questions: Array, name: Any, source: str) -> str | None:
+    """With one for each sequence. A few repeats may be chance, and a few values templates."""
+    if not 3 < (n_distinct := len(np.unique(questions))) <= 0.8 * len(questions):
+        return None
+    return (
+        f"{source} has {len(questions):,} sequences for {n_distinct:,} values of {show(name)}, but "
+        "no groups, so all count as independent."
+    )
+
+
+def _resembles(name: str, role: str, synonyms: set[str]) -> bool:
+    if role == "weight":
+        return bool(_WEIGHT.fullmatch(clean(name).casefold()))
+    words = [word.lower() for word in re.findall("[A-Z]?[a-z]+|[A-Z]+", name)]
+    if role == "length" and {"prompt", "text", "wave", "wavelength"}.intersection(words):
+        return False
+    forms = {*words, *(word.removesuffix("s") for word in words), "".join(words)}
+    return any(role in word or word in synonyms for word in forms) or bool(
+        get_close_matches(role, words, cutoff=0.8)
+    )
