@@ -17,7 +17,6 @@ from etcstat._base.checks import (
     CONTROLS,
     METHODS,
     Control,
-    GuaranteeWarning,
     MethodName,
     RiskName,
     check_choice,
@@ -25,18 +24,23 @@ from etcstat._base.checks import (
     check_type,
     check_workers,
     make_rng,
-    warn,
 )
-from etcstat._checks.fit import check_rule_fits, check_screening
-from etcstat._checks.repeats import check_screening_is_apart
+from etcstat._checks.asked import (
+    check_tests_are_fixed,
+    warn_if_asked_otherwise,
+    warn_of_another_split,
+)
+from etcstat._checks.fit import check_rule_fits, check_screening, check_whole_rows
+from etcstat._checks.order import check_order
+from etcstat._checks.repeats import check_no_repeats
 from etcstat._data.labels import n_unjudged
-from etcstat._guarantee.procedure import Calibration, Procedure
+from etcstat._guarantee.procedure import Procedure
 from etcstat._guarantee.promise import Claim, as_claims, spelt_as_recorded
 from etcstat._guarantee.risks import check_worst_case_is_safe, hypotheses_for
 from etcstat._guarantee.screening import Method
 from etcstat._measure.asking import rows_in_the_way
 from etcstat._propose import method_named
-from etcstat._text.diagnosis import warn_if_off_the_papers_grid, warn_if_ordered
+from etcstat._text.diagnosis import warn_if_off_the_papers_grid
 from etcstat.certificate import Certificate, certificates_of
 from etcstat.pvalues._significance import TestChoice
 from etcstat.rule import StoppingRule
@@ -99,9 +103,9 @@ def calibrate(
         each entry. The promise then rests on that test.
         By default, the one that suits the values that the loss can take.
     seed : int, Generator or None, default 0
-        For the split, and the draw from each group. Except for "paper", these also depend on the
-        confidences, so other rows or another score get another split. None draws a seed, which
-        the certificate records. Keeping the best of several seeds voids the guarantee.
+        For the split, and the draw from each group. These also depend on the confidences, so other
+        rows or another score get another split. None draws a seed, which the certificate records.
+        Keeping the best of several seeds voids the guarantee.
     workers : int, default 1
         Threads for large inputs, or -1 for one on each core. It never changes the result.
 
@@ -142,17 +146,16 @@ def calibrate(
         pvalue=pvalue,
         workers=workers,
     )
-    if screening is not None:
-        check_screening_is_apart(screening, traces)
+    check_rows(traces, procedure, seed)
     recorded_seed, rng = seeded(seed)
-    if not isinstance(seed, Integral):
-        warn_if_asked_for_another_split(traces, screening, "a seed that is not an integer")
+    if screening is None and not isinstance(seed, Integral):
+        warn_of_another_split(traces, "a seed that is not an integer")
     wanted = None
     if n_unjudged(traces):
         wanted = procedure.labels_wanted(traces, deepcopy(rng), rows_in_the_way)
+        if isinstance(seed, Integral):
+            warn_if_asked_otherwise(traces, wanted)
     calibration = procedure.calibrate(traces, rng)
-    if seed is not None:
-        warn_if_split_is_fixed(procedure, calibration, traces)
     return next(certificates_of([calibration], procedure, traces, recorded_seed, wanted))
 
 
@@ -203,6 +206,7 @@ def certify(
             f"candidates must be an ordered collection of rules, not {type(candidates).__name__}. "
             "For one rule, pass [rule]."
         )
+    check_rows(traces, procedure, seed)
     recorded_seed, rng = seeded(seed)
     given: list[StoppingRule] = []
 
@@ -271,6 +275,7 @@ def least_alpha(
     procedure = procedure_for(traces, None, delta, control, risk, pvalue=pvalue)
     if isinstance(rule, Certificate | str | os.PathLike):
         check_type(rule, "rule", StoppingRule)
+    check_rows(traces, replace(procedure, method=Method(name="given")), seed)
     return procedure.least_alpha(_as_rule(rule, traces, "rule"), traces, seeded(seed)[1])
 
 
@@ -297,6 +302,7 @@ def procedure_for(
     chosen = method_named(name, marginal=marginal, probes=traces.probe_cost is not None)
     hypotheses = hypotheses_for(traces, alpha, control, risk, claims, pvalue, chosen.pvalues)
     check_worst_case_is_safe(hypotheses, traces, delta)
+    check_tests_are_fixed(hypotheses, traces, delta)
     if screening is not None:
         check_type(screening, "screening", Traces)
         check_screening(screening, traces, hypotheses)
@@ -314,19 +320,12 @@ def procedure_for(
     )
 
 
-def warn_if_split_is_fixed(procedure: Procedure, calibration: Calibration, traces: Traces) -> None:
-    was_split = procedure.screening_rows is None and calibration.screening is not None
-    if was_split and procedure.method.splitter.is_fixed(traces):
-        warn_if_ordered(calibration.chosen.tested, procedure.hypotheses[0].risk.name)
-
-
-def warn_if_asked_for_another_split(traces: Traces, screening: Traces | None, cause: str) -> None:
-    if traces.asked is not None and screening is None and n_unjudged(traces):
-        warn(
-            f"If rows_to_label chose these labels, {cause} voids the promise: it makes another "
-            "split than they were chosen for. Call calibrate with the options that asked for them.",
-            GuaranteeWarning,
-        )
+def check_rows(traces: Traces, procedure: Procedure, seed: Seed) -> None:
+    """Refuse rows that repeat, or that this seed would not draw from at random."""
+    check_no_repeats(traces, procedure.screening_rows)
+    is_split = procedure.screening_rows is None and procedure.method.propose is not None
+    if is_split or traces.groups is not None:
+        check_order(traces, seed)
 
 
 def seeded(seed: Seed) -> tuple[int | None, np.random.Generator]:
@@ -363,6 +362,7 @@ def _as_rule(candidate: Any, traces: Traces, name: str) -> StoppingRule:
         if not isinstance(candidate, StoppingRule):
             candidate = StoppingRule(candidate, open_ended=traces.lengths is not None)
         check_rule_fits(candidate, traces)
+        check_whole_rows(candidate, traces)
     except (TypeError, ValueError) as error:
         raise type(error)(f"{name}: {error}") from None
     return candidate

@@ -11,13 +11,13 @@ import numpy as np
 from etcstat._base.arrays import Array, read_only
 from etcstat._base.checks import Control, DataWarning, RiskName, warn
 from etcstat._base.version import VERSION
+from etcstat._data.identity import digest
 from etcstat._data.labels import n_unjudged
 from etcstat._data.record import sample_rows
 from etcstat._guarantee.counting import Counted
 from etcstat._guarantee.procedure import Calibration, Procedure, Wanted
 from etcstat._guarantee.promise import Claim, Promise
 from etcstat._guarantee.risks import Hypothesis
-from etcstat._guarantee.split import digest
 from etcstat._text import calibrations as words
 from etcstat._text.diagnosis import (
     CertificateNotes,
@@ -298,7 +298,12 @@ def certificates_of(
         "confidence_range": confidence_range(traces),
     }
     steps_from_1 = traces.table_steps is not None and traces.step_names is None
-    facts = {"model": traces.model, "n_failed": traces.n_failed, "steps_from_1": steps_from_1}
+    facts: dict[str, Any] = {
+        "model": traces.model,
+        "n_failed": traces.n_failed,
+        "steps_from_1": steps_from_1,
+    }
+    facts["mean_length"] = None if traces.lengths is None else float(traces.lengths.mean())
     origin |= {name: fact for name, fact in facts.items() if fact}
     rules = rules_of(calibrations, procedure, traces)
     for calibration, rule in zip(calibrations, rules, strict=True):

@@ -17,11 +17,11 @@ from etcstat._base.checks import (
     check_type,
     make_rng,
 )
-from etcstat._checks.repeats import check_screening_is_apart
+from etcstat._checks.asked import warn_if_asked_otherwise
 from etcstat._data.labels import unjudged, with_blank_labels
 from etcstat._guarantee.promise import Claim, as_claims
 from etcstat._measure.asking import rows_in_the_way
-from etcstat.calibration import procedure_for
+from etcstat.calibration import check_rows, procedure_for
 from etcstat.pvalues._significance import TestChoice
 from etcstat.traces import Traces
 
@@ -105,11 +105,11 @@ def rows_to_label(
         pvalue=pvalue,
         workers=workers,
     )
-    if screening is not None:
-        check_screening_is_apart(screening, traces)
+    check_rows(traces, procedure, seed)
     if by_class:
         return np.flatnonzero(unjudged(traces))
     wanted = procedure.labels_wanted(traces, make_rng(seed), rows_in_the_way)
+    warn_if_asked_otherwise(traces, wanted)
     if has_no_labels and len(wanted.rows) == 0 and procedure.needs_labels:
         return wanted.test_rows[:1]  # Without any label, `calibrate` would not know this risk.
     return wanted.rows

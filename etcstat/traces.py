@@ -12,21 +12,22 @@ from etcstat import scores
 from etcstat._base import files
 from etcstat._base.arrays import Array, as_array
 from etcstat._base.checks import (
-    DataWarning,
     RiskName,
     check_choice,
     check_share,
     check_type,
     make_rng,
-    warn,
 )
-from etcstat._checks.frames import check_columns
+from etcstat._checks.frames import check_frames, in_order_of
 from etcstat._checks.misread import check_markers, inspect, inspect_labels
+from etcstat._checks.order import check_order
 from etcstat._checks.padding import check_padded_votes
 from etcstat._checks.repeats import check_disjoint
 from etcstat._data import build
 from etcstat._data.build import Score
+from etcstat._data.identity import first_hashes, mixed_with
 from etcstat._data.joining import joined
+from etcstat._data.labels import as_rows
 from etcstat._data.record import COSTS, FIELDS, Groups, Record, replaced, select_rows, set_fields
 from etcstat._files import archive
 from etcstat._files.roles import Roles
@@ -55,7 +56,8 @@ class Traces(Record):
         The class that the model would answer at each step, or None where it has no answer yet.
     labels : array_like, shape (n,), optional
         The true classes. Without them, the risk is disagreement with the full-input answer.
-        A missing label (None, NaN or a null) counts as the worst that it could be.
+        A missing label counts as the worst that it could be. That is None, NaN, a null, or a mark
+        such as "Skip" or -1 that no answer gives.
     lengths : array_like of int, shape (n,), optional
         Each sequence's own number of steps; the cells past it are never read. Ragged lists imply
         it. Rules calibrated on such traces are open-ended.
@@ -210,7 +212,8 @@ class Traces(Record):
         "disagreement" and for learned rules.
 
         A missing grade (None, NaN or a null) counts as the worst case: the lowest at an early step,
-        and the highest at the last. With `predictions`, equal answers in a row share a grade.
+        and the highest at the last. With `predictions`, equal answers in a row share a grade, as
+        long as the known grades bear that out.
 
         See Also
         --------
@@ -324,7 +327,11 @@ class Traces(Record):
         return chosen
 
     def split(self, fraction: float, *, seed: Seed = 0) -> tuple[Traces, Traces]:
-        """A random `fraction` of the sequences (or of the groups, kept whole), and the rest."""
+        """A random `fraction` of the sequences (or of the groups, kept whole), and the rest.
+
+        The draw depends on the seed and on the confidence that the traces were built with, so it
+        is random even for sorted rows. `with_confidence` and `with_labels` do not change it.
+        """
         groups = None if self.groups is None else Groups(self.groups)
         n = len(self) if groups is None else len(groups)
         size = round(check_share(fraction, "fraction") * n)
@@ -333,7 +340,9 @@ class Traces(Record):
                 f"fraction={fraction:g} of {n} {'sequences' if groups is None else 'groups'} "
                 "leaves one part empty. Choose one nearer 0.5, or record more."
             )
-        first, second = np.split(make_rng(seed).permutation(n), [size])
+        check_order(self, seed, hashes := first_hashes(self))
+        rng = mixed_with(int(hashes.sum()), make_rng(seed))
+        first, second = np.split(rng.permutation(n), [size])
         if groups is not None:
             first, second = groups.rows_of(first), groups.rows_of(second)
         return self[first], self[second]
@@ -341,22 +350,23 @@ class Traces(Record):
     def with_confidence(self, scores: ArrayLike) -> Traces:
         """The same sequences with another confidence, of shape (n, T)."""
         confidence = build.other_confidence(self, scores)
-        if finding := check_columns({"scores": scores}):
-            warn(finding, DataWarning)
-        return replaced(self, confidence=confidence, score=None)
+        check_frames({"scores": scores})
+        return replaced(self, confidence=confidence, score=None, first_hashes=first_hashes(self))
 
     def with_labels(self, rows: ArrayLike, labels: Sequence[Any] | ArrayLike) -> Traces:
         """The same sequences, with a label for each of these rows.
 
         Traces from `from_quality` take a row of grades for each, with an entry for every step.
         None or NaN leaves a label or a grade as it was. Results give no accuracy while others are
-        missing, since labels that are added in this way are seldom a random sample.
+        missing, since labels that are added in this way are seldom a random sample. A pandas
+        index of row numbers or of ids says which label is for which row.
 
         See Also
         --------
         rows_to_label : Says which rows are worth a label.
         """
-        labelled = Traces._of(build.with_labels(self, rows, labels))
+        rows = as_rows(rows, len(self))
+        labelled = Traces._of(build.with_labels(self, rows, in_order_of(rows, self.ids, labels)))
         inspect_labels(labelled)
         return labelled
 

@@ -13,17 +13,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple, overload
 import numpy as np
 
 from etcstat._base.checks import Control, MethodName, RiskName, check_share
-from etcstat._checks.repeats import check_screening_is_apart
+from etcstat._checks.asked import warn_of_another_split
 from etcstat._guarantee.procedure import Procedure
 from etcstat._guarantee.promise import Claim
 from etcstat._propose.frontier import fixed_steps_method, frontier_method
 from etcstat._text import calibrations as words
 from etcstat._text.layout import table
 from etcstat.calibration import (
+    check_rows,
     procedure_for,
     seeded,
-    warn_if_asked_for_another_split,
-    warn_if_split_is_fixed,
 )
 from etcstat.certificate import Certificate, certificates_of, main_hypothesis
 from etcstat.pvalues._significance import TestChoice
@@ -36,6 +35,10 @@ if TYPE_CHECKING:
 
 __all__ = ["Frontier", "frontier"]
 
+_A_SHARE = (
+    "A budget is a share of the cost of reading everything, such as 0.5 for half. Divide an amount "
+    "of time or money by what one whole sequence costs."
+)
 _COST_ROUNDING = 1e-12
 
 
@@ -104,15 +107,19 @@ class Frontier(Sequence[Certificate]):
         if alpha is None:
             budget = check_budget(budget)
             within = [point for point in by_alpha if point.cost_used <= budget + _COST_ROUNDING]
-            wish, nearest, cure = f"budget={budget:g}", by_cost[0], "Raise the budget to that"
+            wish, nearest, cure = (
+                f"budget={budget:g}",
+                by_cost[0],
+                f"Raise the budget to that. {_A_SHARE}",
+            )
         else:
             alpha = check_share(alpha, "alpha")
             within = [point for point in by_cost if point.alpha <= alpha]
-            wish, nearest, cure = f"alpha={alpha:g}", by_alpha[0], "Take that, or record more data"
+            wish, nearest, cure = f"alpha={alpha:g}", by_alpha[0], "Take that, or record more data."
         if not within:
             raise ValueError(
                 f"No point of the frontier meets {wish}. The nearest has alpha={nearest.alpha:g} "
-                f"at a cost of {_as_budget(nearest.cost_used):g}. {cure}."
+                f"at a cost of {_as_budget(nearest.cost_used):g}. {cure}"
             )
         return within[0]
 
@@ -212,17 +219,15 @@ def frontier(
         pvalue=pvalue,
         workers=workers,
     )
-    if screening is not None:
-        check_screening_is_apart(screening, traces)
-    warn_if_asked_for_another_split(traces, screening, "a frontier")
+    check_rows(traces, procedure, seed)
+    if screening is None:
+        warn_of_another_split(traces, "a frontier")
     recorded_seed, rng = seeded(seed)
     rivals = partial(_fixed_steps, procedure, traces, copy.deepcopy(rng))
     if levels is None:
         points = for_frontier(procedure).frontier(traces, rng)
     else:
         points = procedure.frontier_at(traces, levels, rng)
-    if seed is not None:
-        warn_if_split_is_fixed(procedure, points[0], traces)
     return Frontier(tuple(certificates_of(points, procedure, traces, recorded_seed)), rivals)
 
 
@@ -243,8 +248,11 @@ def _fixed_steps(procedure: Procedure, traces: Traces, rng: np.random.Generator)
 
 def check_budget(budget: Any) -> float:
     """As `check_share`, but the whole cost is a budget too."""
-    is_whole = isinstance(budget, Real) and not isinstance(budget, bool) and budget == 1
-    return 1.0 if is_whole else check_share(budget, "budget")
+    if isinstance(budget, Real) and not isinstance(budget, bool) and float(budget) >= 1:
+        if budget == 1:
+            return 1.0
+        raise ValueError(f"budget is {budget}, but must be at most 1. {_A_SHARE}")
+    return check_share(budget, "budget")
 
 
 def _as_alphas(alphas: Any) -> list[float]:

@@ -8,7 +8,7 @@ from etcstat import StoppingRule, Traces, calibrate, certify, synthetic
 from etcstat._data.record import replaced
 from etcstat._guarantee import procedure
 from etcstat._guarantee.sample import Sample
-from etcstat._propose import BY_NAME
+from etcstat._guarantee.split import split
 from tests import naive
 from tests.helpers import words
 from tests.strategies import samples
@@ -86,7 +86,7 @@ def test_test_rows_never_shape_the_candidates(fashion, method, ragged, monkeypat
     rng, n = np.random.default_rng(0), 2000
     size = {"auto": 560, "paper": 1000}[method]
     rows = Sample.of(fashion[:n])
-    is_test = BY_NAME[method].splitter.split(rows, size, np.random.default_rng(7))[1].rows
+    is_test = split(rows, size, np.random.default_rng(7))[1].rows
     confidence, losses = fashion.confidence[:n].copy(), fashion.losses()[:n] == 1
     lengths, cost = rng.integers(15, 25, n), rng.random((n, 28)).cumsum(axis=1)
     for _ in range(2):

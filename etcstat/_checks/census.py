@@ -18,12 +18,11 @@ from etcstat._base.checks import DataWarning, check_count, check_flag, warn
 from etcstat._data.labels import are_selected
 from etcstat._data.names import blank_of, is_text
 from etcstat._data.record import ENOUGH_ROWS, Record, sample_rows
-from etcstat._data.spelling import fold, is_placeholder
+from etcstat._data.spelling import fold, is_filler
 
 MAX_CLASSES = 500
 MAX_CHARACTERS = 100
 ENOUGH_OVER_BATCHES = 100  # Rows. Looking after every batch gives bad luck more chances.
-_HIGH_FILLERS = (99, 255, 999, 9999)
 
 
 @dataclass
@@ -75,8 +74,8 @@ class ClassCensus:
     def finding(self, enough: int = ENOUGH_ROWS) -> str | None:
         """The likeliest fault, as a sentence. It takes `enough` rows to show more than spelling."""
         if self.rows < enough:
-            return self._spelling()
-        spelling = self._spelling()
+            return self.spelling()
+        spelling = self.spelling()
         other = self._unmatched_label(enough) or self._like_guessing(enough)
         explains_much = 10 * self.misspelt.total() > self.rows - self.right
         return (spelling or other) if explains_much else (other or spelling)
@@ -112,19 +111,22 @@ class ClassCensus:
         if len(self.misspelt) > MAX_CLASSES:
             self.misspelt = Counter(dict(self.misspelt.most_common(MAX_CLASSES)))
 
-    def _spelling(self) -> str | None:
+    def spelling(self, least: int = 1) -> str | None:
+        """If at least so many labels differ from their answers only in spelling."""
+
         def are_two(label: str, answer: str) -> bool:
             return may_be_two(label, answer) and label in self.answers and answer in self.labels
 
         pairs = Counter({pair: n for pair, n in self.misspelt.items() if not are_two(*pair)})
-        if not pairs:
+        if pairs.total() < least:
             return None
         (label, answer), _ = pairs.most_common(1)[0]
         n_labelled = max(self.rows, self.labels.total())
         return (
             f"labels has {show(label)} where predictions has {show(answer)}. Such a difference in "
             f"spelling makes {pairs.total():,} of {n_labelled:,} full-input answers wrong, which "
-            "hides their losses. Spell each class in the same way in both."
+            "hides their losses. Spell each class in the same way in both. If spelling counts, "
+            "grade the answers yourself and use Traces.from_quality."
         )
 
     def _unmatched_label(self, enough: int) -> str | None:
@@ -136,7 +138,7 @@ class ClassCensus:
                 break
             predicted = self.answers[label]
             if (count >= common and not predicted) or (
-                count > 20 * predicted and self._stands_for_nothing(label)
+                count > 20 * predicted and is_filler(label, {*self.labels, *self.answers})
             ):
                 cure = (
                     "If it means that the label is missing, put None or NaN in its place"
@@ -150,13 +152,6 @@ class ClassCensus:
                     f"cannot lose. {cure}, or a certificate would be false."
                 )
         return None
-
-    def _stands_for_nothing(self, label: Any) -> bool:
-        classes = self.labels.keys() | self.answers.keys()
-        if label in _HIGH_FILLERS:
-            return not any(isinstance(c, str) or c > label / 2 for c in classes - {label})
-        # Of the two classes -1 and 1, a weak model may never predict the rarer.
-        return is_placeholder(label) and classes != {-1, 1}
 
     def _answer_that_is_no_label(self) -> Any:
         least = max(ENOUGH_ROWS / 2, 0.01 * self.rows)

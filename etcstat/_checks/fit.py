@@ -2,19 +2,26 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
-from etcstat._base.arrays import Array
+from etcstat._base.arrays import Array, at_last_step
 from etcstat._base.checks import GuaranteeWarning, warn
-from etcstat._data.record import Record
+from etcstat._checks.census import may_be_two
+from etcstat._data.names import has_name, is_text
+from etcstat._data.record import Record, lengths_of
+from etcstat._data.spelling import fold
 from etcstat._guarantee.losses import resolve_risk
-from etcstat._guarantee.promise import Promise
+from etcstat._guarantee.promise import Claim, Promise, classes_of
 
 if TYPE_CHECKING:
     from etcstat._guarantee.risks import Hypotheses
+
+FEWEST_HALTS, NEARLY_ALL = 10, 0.8
+_RUN_ON = "let a random sample run to its end, and pass only that sample."
 
 
 class Rule(Protocol):
@@ -60,6 +67,57 @@ def describe_length(n_steps: int) -> str:
     )
 
 
+def check_whole_rows(rule: Rule, traces: Record) -> None:
+    """A row that ends early would pass for a full read, and could not lose."""
+    n_steps = len(rule.thresholds)
+    if not rule.open_ended and (n_short := np.count_nonzero(lengths_of(traces) < n_steps)):
+        raise ValueError(
+            f"{n_short:,} of {len(traces):,} sequences in traces end before step {n_steps}, but "
+            f"{describe_length(n_steps)} If they end where the rule stopped, {_RUN_ON}"
+        )
+
+
+def check_run_to_the_end(rule: Rule, scored: Record, halt_times: Array) -> None:
+    """Refuse a production log, whose sequences end at their halts, for an open-ended rule.
+
+    A model may also end where it is sure, but then its sequences are as long as in calibration.
+    """
+    lengths, origin = lengths_of(scored), rule.origin or {}
+    bars = rule.thresholds[np.minimum(lengths, len(rule.thresholds)) - 1]
+    is_sure = (at_last_step(scored.confidence, scored.lengths) >= bars) & (bars < np.inf)
+    n_ending = np.count_nonzero(is_sure & (halt_times == lengths))
+    n_halts = n_ending + np.count_nonzero(halt_times < lengths)
+    if not rule.open_ended or n_ending < max(FEWEST_HALTS, NEARLY_ALL * n_halts):
+        return
+    shortening = origin.get("time_used", 0.0)
+    usual = origin.get("mean_length", np.inf)
+    if shortening < NEARLY_ALL and lengths.mean() < (1 + shortening) / 2 * usual:
+        raise ValueError(
+            f"{n_ending:,} of the {n_halts:,} sequences that reach a threshold end right there, as "
+            f"in a log of the rule at work. They cannot show what stopping lost, so {_RUN_ON}"
+        )
+
+
+def check_names_fit(claims: Sequence[Claim], traces: Record) -> None:
+    """A claim's cohort or class may be absent, but must not be there under another spelling."""
+    for claim in claims:
+        columns = (
+            ("cohort", claim.cohort, traces.cohorts),
+            ("label", claim.label, classes_of(traces)),
+        )
+        for field, name, column in columns:
+            if not isinstance(name, str) or column is None or not is_text(column):
+                continue
+            is_other = ~has_name(column, name)
+            for other, count in Counter(column[is_other].tolist()).items():
+                is_alike = other and fold(other) == fold(name) and not may_be_two(other, name)
+                if is_alike and count > np.count_nonzero(~is_other):
+                    raise ValueError(
+                        f"A claim is about the {field} {name!r}, but traces has {other!r} in "
+                        f"{count:,} sequences, which it would overlook. Spell both alike."
+                    )
+
+
 def check_promise_fits(rule: Rule, traces: Record) -> None:
     """Whether the traces can show what the rule promised, about the sequences that it meant."""
     if (promise := rule.promise) is None:
@@ -73,15 +131,13 @@ def check_promise_fits(rule: Rule, traces: Record) -> None:
             else "The rule was calibrated without labels, so its claims are about full-input "
             "answers, but traces has labels. Build the traces without them."
         )
-    # Only a warning, since traces with one sequence from each group need no groups.
     if promise.grouped and traces.groups is None:
-        warn(
+        raise ValueError(
             "The rule's promise is for a random sequence of a new group, but traces has no groups, "
-            "so large groups weigh more and their sequences pass for independent. That can show a "
-            "breach where there is none, or hide one. Build the traces with groups=, or with "
-            "groups=range(n) if each sequence is from a group of its own.",
-            GuaranteeWarning,
+            "so it could show a breach where there is none, or hide one. Build the traces with "
+            "groups=, or with groups=range(n) if each sequence is from a group of its own."
         )
+    check_whole_rows(rule, traces)
 
 
 def check_screening(screening: Record, traces: Record, hypotheses: Hypotheses) -> None:

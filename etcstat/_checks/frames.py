@@ -1,7 +1,4 @@
-"""Data frames passed as arrays, whose column names or row indexes show that they would be misread.
-
-Each check takes the arguments by name, and returns a sentence or None.
-"""
+"""Data frames passed as arrays, whose column names or row indexes show a misreading."""
 
 import re
 from collections import Counter
@@ -10,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from etcstat._base.arrays import as_array, show
+from etcstat._base.arrays import Array, as_array, show
 from etcstat._data.record import COSTS, ENOUGH_ROWS, FIELDS
 from etcstat._data.spelling import numbers_in
 
@@ -18,7 +15,33 @@ _INDEX_NAME = re.compile(r"|unnamed: \d+|(__)?index(_level_\d+__)?|idx|id|row(_n
 _PER_SEQUENCE = [name for name, field in FIELDS.items() if field.per == "sequence"]
 
 
-def check_columns(arguments: dict[str, Any]) -> str | None:
+def check_frames(arguments: dict[str, Any]) -> None:
+    """Refuse such arguments, which are given by name."""
+    if finding := _check_columns(arguments) or _check_indexes(arguments):
+        raise ValueError(f"{finding} To have it read as it stands, pass it as a NumPy array.")
+
+
+def in_order_of(rows: Array, ids: Array | None, labels: Any) -> Any:
+    """Labels for these rows, put in order by their pandas index of row numbers or of ids."""
+    if not hasattr(index := getattr(labels, "index", None), "equals") or len(labels) != len(rows):
+        return labels
+    assert index is not None
+    places: list[Any] = (
+        [np.arange(len(rows))] if np.array_equal(index, np.arange(len(rows))) else []
+    )
+    for names in [rows] if ids is None else [rows, ids[rows]]:
+        found = index.get_indexer(names) if index.is_unique and index.nlevels == 1 else []
+        if len(set(found) - {-1}) == len(rows):
+            places.append(found)
+    if not places or any((one != places[0]).any() for one in places):
+        raise ValueError(
+            "labels has an index that does not show which label is for which of the rows. Put "
+            "them in the order of rows, and pass labels.to_numpy()."
+        )
+    return labels.iloc[places[0]]
+
+
+def _check_columns(arguments: dict[str, Any]) -> str | None:
     orders: dict[frozenset[Any], tuple[str, list[Any]]] = {}
     for argument, frame in arguments.items():
         if argument in _PER_SEQUENCE or not (names := column_names(frame)):
@@ -82,7 +105,7 @@ def _in_natural_order(names: list[str]) -> list[str]:
     return [next(ordered) if name in numbers else name for name in names]
 
 
-def check_indexes(arguments: dict[str, Any]) -> str | None:
+def _check_indexes(arguments: dict[str, Any]) -> str | None:
     indexes = [
         (argument, value.index)
         for argument, value in arguments.items()
@@ -96,8 +119,7 @@ def check_indexes(arguments: dict[str, Any]) -> str | None:
             return (
                 f"{argument} and {first} have row indexes that disagree in {differing:,} of "
                 f"{len(index):,} rows, and rows are matched by position. Pass "
-                f"{argument}.loc[{first}.index] to match them by index, or {argument}.to_numpy() "
-                "if the order is right."
+                f"{argument}.loc[{first}.index] to match them by index."
             )
     return None
 

@@ -13,7 +13,7 @@ import numpy as np
 from etcstat._base.arrays import Array, at_last_step, show, within
 from etcstat._base.checks import DataWarning, GuaranteeWarning, warn
 from etcstat._checks.census import ClassCensus, may_be_two, misspelt_pairs
-from etcstat._checks.frames import check_columns, check_indexes
+from etcstat._checks.frames import check_frames
 from etcstat._checks.padding import check_padding
 from etcstat._checks.repeats import check_repeats
 from etcstat._data.labels import are_selected, unjudged
@@ -26,11 +26,12 @@ from etcstat._data.record import (
     select_rows,
     whole_cost,
 )
-from etcstat._data.spelling import PLACEHOLDERS, is_placeholder
+from etcstat._data.spelling import PLACEHOLDERS
 
 _FEWEST_STRAYS, _FEWEST_SELECTED = 4, 30
 _CELLS = 20_000  # For the checks that read every step.
 _SIGMAS = 3
+_STRAY_SPELLINGS = 0.01  # Of the rows. Fewer may be real differences between open answers.
 _MARKER = re.compile(r"[\[<][a-z_ ]+[]>]|n/a|invalid|error|failed|no[ _]?answer", re.IGNORECASE)
 
 _RUNS, _RUN_ROWS = 40, 50  # Of neighbouring rows, in which names are compared.
@@ -43,6 +44,7 @@ def inspect(
 
     `known` is a finding that the caller has made from what the record no longer shows.
     """
+    check_frames(arguments)
     sample = sample_rows(record)
     try:
         _refuse_free(record)
@@ -51,14 +53,10 @@ def inspect(
         if refuse:
             raise
         outcomes = str(error)
-    of_rows = [
-        # Each of these may be the cause of those after it.
-        check_padding(sample) or outcomes or known,
-        _check_names(record),
-    ]
-    findings = [check_columns(arguments), check_indexes(arguments), *of_rows]
+    # Each of the first three may be the cause of those after it.
+    findings = [check_padding(sample) or outcomes or known, _check_names(record)]
     repeats = check_repeats(sample, len(record))
-    if (repeats or any(of_rows)) and len(sample) < len(record):
+    if (repeats or any(findings)) and len(sample) < len(record):
         findings.append(f"Where a count is of fewer than {len(record):,} rows, it is of a sample.")
     if repeats or any(findings):
         warn(
@@ -86,7 +84,7 @@ def _check_selected_labels(record: Record) -> str | None:
     predicted = {*Categories.of(others).values, *Categories.of(answers).values}
     for label, count in (counts := Counter(labels.tolist())).most_common():
         is_common = count >= max(_FEWEST_STRAYS, 0.1 * len(labels))
-        if label not in predicted and (is_common or is_placeholder(label)):
+        if label not in predicted and is_common:
             return (
                 f"labels has {show(label)} in {count:,} of {len(labels):,} labelled rows, but no "
                 "answer is ever that, so those rows cannot lose. Name each class as the model "
@@ -182,6 +180,8 @@ def _check_answers(record: Record) -> str | None:
         )
     census = ClassCensus()
     census.count(record)
+    if finding := census.spelling(least=max(2, round(_STRAY_SPELLINGS * len(record)))):
+        raise ValueError(finding)
     if not census.right:
         if census.misspelt.total() > 1 and (finding := census.finding()):
             raise ValueError(finding)

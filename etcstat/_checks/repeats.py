@@ -8,8 +8,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from etcstat._base.arrays import Array
-from etcstat._data.identity import fingerprints
+from etcstat._base.arrays import Array, show
+from etcstat._data.identity import Seen, fingerprints
 from etcstat._data.record import Record, lengths_of
 
 FALSE_ALARM_RATE = 1e-7
@@ -65,8 +65,17 @@ def check_disjoint(parts: Sequence[Record], titles: Sequence[str]) -> None:
         )
 
 
-def check_screening_is_apart(screening: Record, traces: Record) -> None:
-    """Refuse screening rows that are also test rows, which would void the guarantee."""
+def check_no_repeats(traces: Record, screening: Record | None = None) -> None:
+    """Refuse a sequence that would test twice, or both propose and test."""
+    ids = [] if traces.ids is None or traces.groups is not None else traces.ids.tolist()
+    if len(set(ids)) < len(ids) and not (is_new := Seen().after(traces)[1]).all():
+        raise ValueError(
+            f"{np.count_nonzero(~is_new):,} sequences of traces repeat another's id and scores, "
+            f"such as {show(ids[is_new.argmin()])}. Copies are not independent, so a certificate "
+            "would claim too much. Pass each once. To study resamples, use check_coverage."
+        )
+    if screening is None:
+        return
     cure = "Split them first: screening, test = traces.split(0.3, seed=0)."
     if screening.groups is not None and traces.groups is not None:
         shared = set(screening.groups.tolist()).intersection(traces.groups.tolist())
@@ -85,8 +94,11 @@ def first_repeating(parts: Sequence[Record]) -> int | None:
     """The index of the first part that has copies of earlier parts' rows, if any has."""
     repeats = _share_scores(parts)
     firsts: dict[int, int] = {}
+    seen = Seen()
     for index, part in enumerate(parts):
-        if repeats[index] or firsts.setdefault(id(part), index) != index:
+        seen, is_new = seen.after(part)
+        has_old = index > 0 and not is_new.all() and (is_new != Seen().after(part)[1]).any()
+        if has_old or repeats[index] or firsts.setdefault(id(part), index) != index:
             return index
     return None
 

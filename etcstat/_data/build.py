@@ -18,7 +18,14 @@ from etcstat._base.arrays import (
 from etcstat._base.checks import check_flag
 from etcstat._base.limits import check_steps
 from etcstat._data.contents import label_names
-from etcstat._data.labels import as_rows, marked_missing, merged_labels, with_grades
+from etcstat._data.labels import (
+    given_grades,
+    marked_missing,
+    merged_labels,
+    unjudged,
+    with_grades,
+    without_marks,
+)
 from etcstat._data.names import (
     as_class,
     as_classes,
@@ -39,6 +46,7 @@ from etcstat._data.sequences import (
     refuse_steps_first,
     without_padding,
 )
+from etcstat._data.spelling import is_mark
 from etcstat._data.votes import count_votes
 
 Score: TypeAlias = Callable[[Any], Any]
@@ -122,17 +130,17 @@ def from_fields(given: Given, binary: bool | None) -> Record:
     return replaced(record, table_steps=steps)
 
 
-def with_labels(record: Record, rows: Any, labels: Any) -> Record:
+def with_labels(record: Record, rows: Array, labels: Any) -> Record:
     """What is missing in `labels` leaves the record as it was."""
     if record.custom_losses is not None:
         raise ValueError("These traces have their own losses, so they take no labels.")
-    if len(rows := as_rows(rows, len(record))) == 0:
+    if len(rows) == 0:
         return record
     if record.quality is None:
         names = label_names(labels, len(rows))
-        is_judged = np.array([as_class(name) is not None for name in names])
-        _refuse_nothing_new(bool(is_judged.any()))
         record = _with_answers(record, record.predictions, merged_labels(record, rows, names))
+        is_judged = ~unjudged(record)[rows] & [as_class(name) is not None for name in names]
+        _refuse_nothing_new(bool(is_judged.any()))
     else:
         chosen = select_rows(record, rows)
         given = _as_shares(per_step(chosen, labels, "labels"), "labels", chosen.lengths, _QUALITY)
@@ -142,9 +150,7 @@ def with_labels(record: Record, rows: Any, labels: Any) -> Record:
             _refuse_nothing_new(bool((is_new & ~np.isnan(given)).any()))
         if record.binary:
             _refuse_fractions(given, "labels", chosen.lengths)
-        grades = record.quality.astype(np.float64)
-        if record.ungraded is not None:
-            grades[record.ungraded] = np.nan
+        grades = given_grades(record)
         grades[rows] = np.where(np.isnan(given), grades[rows], given)
         record = with_grades(record, grades, binary=record.binary)
     asked = np.zeros(len(record), bool) if record.asked is None else record.asked.copy()
@@ -170,7 +176,10 @@ def _with_answers(record: Record, predictions: Any, labels: Any) -> Record:
     predictions = as_classes(predictions, "predictions", record.lengths)
     if labels is None:
         return replaced(record, predictions=predictions)
-    labels = as_classes(as_column(labels, "labels", len(record)), "labels")
+    labels = as_column(labels, "labels", len(record))
+    if labels.dtype.kind == "O" and not is_text(predictions):
+        labels[[isinstance(label, str) and is_mark(label) for label in labels]] = None
+    labels = without_marks(as_classes(labels, "labels"), predictions)
     missing = is_missing(labels)
     if is_text(labels) != is_text(predictions):  # Blanks alone have no type of their own.
         if missing.all():

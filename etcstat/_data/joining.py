@@ -8,6 +8,8 @@ import numpy as np
 
 from etcstat._base.arrays import Array, show
 from etcstat._base.limits import check_size
+from etcstat._data.identity import split_hashes
+from etcstat._data.labels import regraded
 from etcstat._data.names import Categories, as_class, decode, is_text, key
 from etcstat._data.record import FIELDS, Record, lengths_of, set_fields
 
@@ -46,7 +48,7 @@ def joined(parts: Sequence[Record], titles: Sequence[str]) -> Record:
         fields["table_steps"] = None
     record = Record()
     set_fields(record, **fields, **_in_one_naming(classes, titles))
-    return record
+    return regraded(record)
 
 
 def _check_alike(parts: Sequence[Record], titles: Sequence[str]) -> None:
@@ -96,6 +98,8 @@ def _stand_in(part: Record, name: str) -> Array:
     field = FIELDS[name]
     if name == "lengths":
         return lengths_of(part)
+    if name == "first_hashes":
+        return split_hashes(part)
     shape = len(part) if field.per == "sequence" else part.confidence.shape
     return np.full(shape, False if field.type == "mask" else "")
 

@@ -4,6 +4,7 @@ A missing grade is stored as the worst case: the lowest at an early step, and th
 last. So whatever reads `quality` without `ungraded` errs on the side of caution.
 """
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -20,9 +21,11 @@ from etcstat._data.names import (
     key,
 )
 from etcstat._data.record import Record, SomeRecord, lengths_of, replaced, sample_rows
+from etcstat._data.spelling import NUMBER_MARKS, fold, is_filler, is_mark
 
 SELECTED_SIGMAS, FEWEST_TO_TELL = 4, 100
 FEW_MISSING = 0.01  # Of the rows. However they were chosen, they hardly move the accuracy.
+STRAY_GRADES = 0.005  # The share of rows in which a grader may slip on equal answers.
 _CELLS = 200_000  # That are read to tell whether the known labels were selected.
 
 
@@ -33,30 +36,82 @@ def with_blank_labels(record: SomeRecord) -> SomeRecord:
     return replaced(record, labels=blanks, unlabelled=np.ones(len(record), bool))
 
 
+def without_marks(labels: Array, predictions: Array) -> Array:
+    """Blanks for labels such as "Skip" that no answer gives. As a class, they could never lose."""
+    if is_text(labels):
+        marks = [label for label in set(labels.tolist()) if label and is_mark(label)]
+    else:
+        marks = np.unique(labels[np.isin(labels, NUMBER_MARKS)]).tolist()
+    if not marks or is_text(labels) != is_text(predictions):
+        return labels
+    answers = set(Categories.of(predictions).values) - {blank_of(predictions)}
+    if is_text(labels):
+        spellings = set(map(fold, answers))
+        marks = [mark for mark in marks if fold(mark) not in spellings]
+    else:
+        classes = answers.union(np.unique(labels).tolist()) - {blank_of(labels)}
+        marks = [mark for mark in marks if mark not in answers and is_filler(mark, classes)]
+        labels = labels.astype(np.int64) if marks and labels.dtype.kind in "iu" else labels
+    return np.where(np.isin(labels, marks), blank_of(labels), labels) if marks else labels
+
+
 def with_grades(record: Record, grades: Array, *, binary: bool) -> Record:
     """The record with these (n, T) grades, which are NaN where missing."""
     inside = within(lengths_of(record), record.n_steps)
-    if (missing := np.isnan(grades) & inside).any():
-        rows, grades = np.flatnonzero(missing.any(axis=1)), grades.copy()
-        if record.predictions is not None:
-            known = np.where(inside[rows], grades[rows], np.nan)
-            grades[rows] = _shared(known, record.predictions[rows], lengths_of(record, rows))
-        missing &= np.isnan(grades)
+    missing = absent = np.isnan(grades) & inside
+    if absent.any() and record.predictions is not None and not record.grades_differ:
+        shared = _shared(np.where(inside, grades, np.nan), record.predictions, lengths_of(record))
+        if shared is None:
+            record = replaced(record, grades_differ=True)
+        else:
+            grades, missing = np.where(absent, shared, grades), absent & np.isnan(shared)
+    if missing.any():
         grades = filled(replaced(record, quality=grades, ungraded=missing), early=0, last=1)
-    quality = grades == 1 if binary else grades
-    return replaced(record, quality=quality, ungraded=missing if missing.any() else None)
+    masks = {"ungraded": missing, "borrowed": absent & ~missing}
+    return replaced(
+        record,
+        quality=grades == 1 if binary else grades,
+        **{name: mask if mask.any() else None for name, mask in masks.items()},
+    )
 
 
-def _shared(grades: Array, answers: Array, lengths: Array) -> Array:
-    """Equal answers in a row share a grade. If they have several, the worst case holds."""
+def _shared(grades: Array, answers: Array, lengths: Array) -> Array | None:
+    """The grade of each cell's answer in its row, or None if equal answers are graded apart.
+
+    Where a stray answer has several grades, the worst case holds.
+    """
     rows, codes = np.arange(len(grades)), Categories.of(answers).codes.reshape(answers.shape)
     _, equals = np.unique(rows[:, None] * (int(codes.max()) + 1) + codes, return_inverse=True)
     equals, last = equals.reshape(answers.shape), (rows, lengths - 1)
     lowest, highest = np.full((2, equals.max() + 1), np.nan, grades.dtype)
     np.fmin.at(lowest, equals, grades)
     np.fmax.at(highest, equals, grades)
+    is_compared = np.bincount(equals.ravel(), ~np.isnan(grades).ravel()) > 1
+    n_compared, n_apart = (m[equals].any(axis=1).sum() for m in (is_compared, lowest < highest))
+    if n_apart > max(1, STRAY_GRADES * n_compared):
+        return None
     lowest[equals[last]] = np.where(np.isnan(grades[last]), highest[equals[last]], grades[last])
-    return np.where(np.isnan(grades), lowest[equals], grades)
+    return lowest[equals]
+
+
+def not_given(record: Record) -> Array | None:
+    """The mask of the grades that are missing or borrowed, if any is."""
+    masks = [mask for mask in (record.ungraded, record.borrowed) if mask is not None]
+    return np.logical_or.reduce(masks) if masks else None
+
+
+def given_grades(record: Record) -> Array:
+    """A copy of the grades as `with_grades` takes them."""
+    assert record.quality is not None
+    absent = not_given(record)
+    return np.where(False if absent is None else absent, np.nan, record.quality.astype(np.float64))
+
+
+def regraded(record: Record) -> Record:
+    """With the grades shared anew, since other rows may show that they cannot be."""
+    if not_given(record) is None:
+        return record
+    return with_grades(record, given_grades(record), binary=record.binary)
 
 
 def filled(record: Record, *, early: Any, last: Any) -> Array:
@@ -69,9 +124,9 @@ def filled(record: Record, *, early: Any, last: Any) -> Array:
 
 
 def is_final(record: Record) -> Array:
-    """The cells that are known to hold the full-input answer, and the padding."""
+    """The cells that are known to have the full-input answer's grade, and the padding."""
     ended = ~within(lengths_of(record) - 1, record.n_steps)
-    if record.predictions is None:
+    if record.predictions is None or record.grades_differ:
         return ended
     return ended | (record.predictions == at_last_step(record.predictions, record.lengths)[:, None])
 
@@ -152,11 +207,17 @@ def merged_labels(record: Record, rows: Array, labels: list[Any]) -> Array:
     old = Categories.of(np.full(len(record), "") if record.labels is None else record.labels)
     answers = Categories.of(record.predictions).values if as_text else []
     texts, spellings = set(answers), {key(answer): answer for answer in answers}
+    typed = Counter(map(fold, answers))
+    respelt = {fold(answer): answer for answer in answers if typed[fold(answer)] == 1}
 
     def named(label: Any) -> Any:
         name = as_class(label)
         if isinstance(name, str) and (text := name.partition(TWIN_MARK)[0]) in texts:
             return text  # As votes name an object.
+        if isinstance(name, str) and isinstance(folded := fold(name), str) and folded in respelt:
+            return respelt[folded]  # As a person types it: "Cat" for "cat".
+        if isinstance(name, str) and not as_text and is_mark(name):
+            return None
         if name is None or isinstance(name, str) == as_text or not has_answers:
             return name
         if as_text and any(isinstance(known, int | float) for known in spellings):

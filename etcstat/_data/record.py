@@ -44,10 +44,15 @@ class Record:
     # Where `labels` says nothing, and where `quality` is only the worst case, if anywhere.
     unlabelled: Annotated[Array | None, Field("sequence", "mask", "any")] = None
     ungraded: Annotated[Array | None, Field("cell", "mask", "any")] = None
+    # The grades taken from an equal answer. None is, once the known ones show that they differ.
+    borrowed: Annotated[Array | None, Field("cell", "mask", "any")] = None
+    grades_differ: Annotated[bool, Field("recording", "flag", "any")] = False
     # The rows that `with_labels` has judged, which are no random sample.
     asked: Annotated[Array | None, Field("sequence", "mask", "any", is_shown=False)] = None
     lengths: Annotated[Array | None, Field("sequence", "count", "any")] = None
     ids: Annotated[Array | None, Field("sequence", "id", "any", is_shown=False)] = None
+    # Of the confidence before `with_confidence`, so that `Traces.split` stays as it was.
+    first_hashes: Annotated[Array | None, Field("sequence", "hash", "any", is_shown=False)] = None
     groups: Annotated[Array | None, Field("sequence", "name", is_shown=False, column="group")] = (
         None
     )

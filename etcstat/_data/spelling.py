@@ -38,6 +38,15 @@ PLACEHOLDERS = frozenset(
     | {"tbd", "todo"}
     | {-1, -9, -99, -100, -999, -9999}
 )
+NUMBER_MARKS = (-1, -9, -99, -100, -999, -9999, 99, 255, 999, 9999)
+# What a person writes in place of a label, as `fold` leaves it and without punctuation.
+_MARK = re.compile(
+    r"""(skip(ped)?|un(sure|clear|certain|decided|determined|readable|rated|known|label+ed)|idk
+    |ambiguous|abstain(ed)?|ignored?|excluded?|pending|indeterminate|inconclusive|invalid|nolabel
+    |(i?(do)?no?t|can(no)?t|unableto)(sure|know|known|tell|say|decide|judge|judged|label+ed
+    |applicable|available))(this|it)?""",
+    re.VERBOSE,
+)
 
 
 class Number(NamedTuple):
@@ -115,6 +124,24 @@ def fold(text: str) -> str | Decimal:
 
 def is_placeholder(value: Any) -> bool:
     return (fold(value) if isinstance(value, str) else value) in PLACEHOLDERS
+
+
+def is_mark(text: str) -> bool:
+    """Whether a label such as "Skip", "not sure" or "???" may say that nobody knows the class."""
+    if not isinstance(folded := fold(text), str) or is_placeholder(text):
+        return is_placeholder(text)
+    return not folded.strip("?-–—") or bool(_MARK.fullmatch(re.sub(r"[\W_]", "", folded)))
+
+
+def is_filler(value: Any, classes: set[Any]) -> bool:
+    """Whether a label is a mark, or a number such as -1 or 999 that stands apart from `classes`."""
+    if isinstance(value, str) or value not in NUMBER_MARKS:
+        return isinstance(value, str) and is_mark(value)
+    others = [one for one in classes if one not in NUMBER_MARKS]
+    if value > 0:
+        return not any(isinstance(one, str) or one > value / 2 for one in others)
+    # Of the two classes -1 and 1, a weak model may never predict the rarer.
+    return classes != {-1, 1} and not any(isinstance(one, str) or one < 0 for one in others)
 
 
 def is_blank(text: str) -> bool:

@@ -20,14 +20,15 @@ from etcstat._base.arrays import Array, show, within
 from etcstat._base.checks import DataWarning, warn
 from etcstat._base.limits import MAX_ARCHIVE_BYTES, check_size
 from etcstat._checks.unread import is_question, other_quality, overlooked, shared_question
-from etcstat._data.labels import unjudged
+from etcstat._data.labels import not_given, regraded, unjudged
 from etcstat._data.names import encode
 from etcstat._data.record import FIELDS, Record, replaced
 
 VERSION = 5
-_SAVED = {field.saved_as or name: name for name, field in FIELDS.items() if name != "unlabelled"}
+_DERIVED = ("unlabelled", "borrowed")
+_SAVED = {field.saved_as or name: name for name, field in FIELDS.items() if name not in _DERIVED}
 # Only `write` makes these, so in the user's own archive they mean something else.
-_OURS = ("asked", "model", "n_failed")
+_OURS = ("asked", "model", "n_failed", "first_hashes", "grades_differ")
 # Where NumPy could hold these only as objects, the file has numbers into a JSON list of values.
 _VALUES = {
     name: f"{name}_values"
@@ -44,6 +45,7 @@ _DAMAGE = (
 
 def write(path: files.FilePath, record: Record) -> None:
     fields = {saved: getattr(record, name) for saved, name in _SAVED.items()}
+    fields["ungraded"] = not_given(record)
     arrays: dict[str, Any] = {
         name: np.asarray(value) for name, value in fields.items() if value is not None
     }
@@ -96,7 +98,9 @@ def restored(record: Record, fields: dict[str, Any]) -> Record:
         if values.shape != shape or values.dtype.kind != _KINDS[field.type]:
             raise ValueError(f"{name} must be a {field.type} of shape {shape}. Save it again.")
         own[name] = values if shape else values.item()
-    return replaced(record, **own)
+    return (
+        regraded(replaced(record, **own)) if own.get("grades_differ") else replaced(record, **own)
+    )
 
 
 def _choose(names: list[str]) -> list[str]:

@@ -16,7 +16,7 @@ from etcstat._base.arrays import Array, show
 from etcstat._base.checks import DataWarning, warn
 from etcstat._checks.unread import other_quality, shared_question
 from etcstat._data.names import decode
-from etcstat._data.spelling import BOOLEANS, MISSING_OR_CLASS, parse_number
+from etcstat._data.spelling import BOOLEANS, MISSING_OR_CLASS, is_mark, parse_number
 from etcstat._files.long_table import (
     LongTable,
     Meanings,
@@ -274,6 +274,9 @@ def _read_classes(table: LongTable) -> Classes:
     classes = {"prediction": read_cells(table, "prediction")}
     if "label" in table.categories:
         labels = read_cells(table, "label")
+        marks = {label for label in labels if isinstance(label, str) and is_mark(label)}
+        if marks and all(_is_number(cell) for cell in classes["prediction"]):  # Keep them numbers.
+            labels = [None if one in marks and not _is_number(one) else one for one in labels]
         if set(labels) - {None} - MISSING_OR_CLASS:
             classes["label"] = labels
     classes = _blank_missing(table, classes)
@@ -284,12 +287,15 @@ def _read_classes(table: LongTable) -> Classes:
     return classes
 
 
+def _is_number(cell: Any) -> bool:
+    return not isinstance(cell, str) or cell.lower() in BOOLEANS or bool(parse_number(cell))
+
+
 def _blank_missing(table: LongTable, classes: Classes) -> Classes:
     """'NA' or 'None' is a class only among other words, and only if the model predicts it."""
     cells = set().union(*classes.values())
     markers = cells & MISSING_OR_CLASS
-    words = (cell for cell in cells - markers if isinstance(cell, str) and not parse_number(cell))
-    if any(word.lower() not in BOOLEANS for word in words):
+    if not all(map(_is_number, cells - markers)):
         for marker in sorted(markers.intersection(classes["prediction"])):
             warn(
                 f"{table.source}: {marker!r} is read as a class. Leave missing cells empty.",

@@ -38,6 +38,7 @@ from etcstat._guarantee.screening import (
     cropped,
     vetted,
 )
+from etcstat._guarantee.split import independent_rows, split
 from etcstat._learned.scorer import Scorer
 
 LEAST_ALPHA = 1e-6  # A promise needs a positive alpha, and a net drop's bound can be 0.
@@ -241,13 +242,13 @@ class Procedure:
         )
 
     def _independent_rows(self, record: Record, rng: np.random.Generator) -> Sample:
-        return self.method.splitter.independent_rows(record, rng, self.workers)
+        return independent_rows(record, rng, self.workers)
 
     def _split(self, sample: Sample, rng: np.random.Generator) -> tuple[Sample, Sample]:
         if self.screening_rows is not None:
             return self._independent_rows(self.screening_rows, rng), sample
         size = self.method.n_screening(len(sample), self.hypotheses, self.delta)
-        return self.method.splitter.split(sample, size, rng)
+        return split(sample, size, rng)
 
     def _screening(
         self, screened: Sample, tested: Sample, level: float, most_rows: int

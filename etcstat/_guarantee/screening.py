@@ -1,7 +1,7 @@
 """The border between the guarantee and a proposer: what goes out, and what may come back."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -22,7 +22,6 @@ from etcstat._guarantee.counting import Counted, count_each, count_suffixes, wid
 from etcstat._guarantee.losses import losses_of
 from etcstat._guarantee.risks import Hypotheses
 from etcstat._guarantee.sample import Sample
-from etcstat._guarantee.split import Splitter
 from etcstat._learned.scorer import Scorer
 
 FEW_NEW = 0.15  # Of the labels so far.
@@ -121,7 +120,6 @@ class Method:
     reads_bins: bool = False
     # The places in `Screening.record` whose labels it wants next. By default, all that can matter.
     ask: Callable[[Screening], Array] = all_that_can_lose
-    splitter: Splitter = field(default_factory=Splitter)
     grid: Array | None = None  # Unless the user gives one.
     pvalues: tuple[PValue, ...] = ()  # The tests that it prefers, unless the user names one.
 

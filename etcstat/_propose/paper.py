@@ -11,7 +11,6 @@ from etcstat._base.jit import kernel
 from etcstat._guarantee.bins import GridBins
 from etcstat._guarantee.risks import Hypotheses
 from etcstat._guarantee.screening import Method, Screening, Suffixes
-from etcstat._guarantee.split import PaperSplitter
 
 GRID = read_only(np.arange(101) / 100)  # arange(0, 1, 0.01) drifts off these values.
 
@@ -41,7 +40,6 @@ PAPER = Method(
     propose=propose,
     n_screening=half,
     reads_bins=True,
-    splitter=PaperSplitter(),
     grid=GRID,
     pvalues=("binomial", "trinomial", "hoeffding-bentkus"),
 )

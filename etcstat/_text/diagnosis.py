@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from etcstat._base.arrays import Array, at_last_step, row_chunks, within
-from etcstat._base.checks import DataWarning, GuaranteeWarning, RiskName, warn
+from etcstat._base.checks import DataWarning, RiskName, warn
 from etcstat._data.labels import are_selected, representative
 from etcstat._data.names import blank_of, is_missing
 from etcstat._data.record import Record, evenly_spaced, lengths_of, select_rows
@@ -22,7 +22,7 @@ from etcstat._guarantee.losses import losses_of
 from etcstat._guarantee.procedure import Calibration
 from etcstat._guarantee.promise import Claim, classes_of
 from etcstat._guarantee.risks import Hypotheses, Hypothesis
-from etcstat._guarantee.sample import Costs, Sample
+from etcstat._guarantee.sample import Costs
 from etcstat._learned.scorer import can_be_class
 from etcstat._propose.auto import alternatives
 from etcstat.pvalues._binomial import binomial_cdf
@@ -34,7 +34,6 @@ NEGLECT_FACTOR = 3  # A class's risk must be this many times alpha to be worth a
 NEGLECT_FALSE_ALARMS = 0.001  # and too high to be chance.
 
 INSPECTED_ROWS, INSPECTED_STEPS = 1000, 8
-FALSE_ALARM_RATE = 1e-7
 WRONG_WAY_SIGMAS = 4.0
 FEWEST_OF_A_CLASS, FEWEST_FOR_A_SCALE = 5, 100
 
@@ -285,25 +284,6 @@ def warn_if_off_the_papers_grid(record: Record) -> None:
         )
 
 
-def warn_if_ordered(tested: Sample, risk: RiskName) -> None:
-    """Warn if neighbouring rows have like losses or labels far more often than by chance."""
-    rows = select_rows(tested.record, tested.rows[evenly_spaced(len(tested), INSPECTED_ROWS)])
-    totals = losses_of(rows, risk).sum(axis=1)
-    middle = np.median(totals)
-    signs = {"losses": totals > middle if (totals > middle).any() else totals < middle}
-    if rows.labels is not None:
-        signs["labels"] = rows.labels == rows.labels[0]
-    for name, marked in signs.items():
-        if _is_clustered(marked):
-            warn(
-                f"The rows of traces are plainly ordered: neighbours have like {name}. With a "
-                'fixed seed, and method="paper" or confidences that hardly vary, the split is then '
-                "not random, and the promise can fail. Pass seed=None.",
-                GuaranteeWarning,
-            )
-            return
-
-
 def suspicion_of(record: Record, risk: RiskName) -> Suspicion | None:
     parts = (select_rows(record, rows) for rows in row_chunks(record.confidence))
     if record.n_steps > 1 and not any((losses_of(part, risk) > 0).any() for part in parts):
@@ -353,12 +333,6 @@ def confidence_range(record: Record) -> list[float] | None:
     if len(rows) < FEWEST_FOR_A_SCALE or not len(scores) or scores.min() == scores.max():
         return None
     return [float(scores.min()), float(scores.max())]
-
-
-def _is_clustered(marked: Array) -> bool:
-    rarer = marked if marked.mean() < 0.5 else ~marked
-    count, pairs = int(rarer.sum()), int((rarer[1:] & rarer[:-1]).sum())
-    return bool(binomial_cdf(count - pairs, count, 1 - rarer.mean()) < FALSE_ALARM_RATE)
 
 
 class AnswerSummary(NamedTuple):

@@ -1,4 +1,4 @@
-"""The split, its seed, and the warning of ordered rows."""
+"""The split, its seed, and ordered rows."""
 
 from collections import Counter
 
@@ -7,15 +7,15 @@ import pytest
 from hypothesis import given
 from scipy import stats
 
-from etcstat import Traces, calibrate
+from etcstat import Traces, calibrate, frontier, least_alpha
 from etcstat._guarantee.sample import Sample
-from etcstat._guarantee.split import Splitter, digest
+from etcstat._guarantee.split import digest, split
 from tests.helpers import one_decision, propose_with, words
 from tests.strategies import generators, samples
 
 
 def screening_rows(traces, size=50, seed=0):
-    screened, tested = Splitter().split(Sample.of(traces), size, np.random.default_rng(seed))
+    screened, tested = split(Sample.of(traces), size, np.random.default_rng(seed))
     assert sorted([*screened.rows, *tested.rows]) == list(range(len(traces)))
     return screened.rows.tolist()
 
@@ -48,10 +48,16 @@ def test_the_split_stays_put_while_labels_arrive_and_files_change_hands(fashion)
     assert screening_rows(Traces(confidence**2, predictions, lengths=lengths)) != expected
 
 
-def test_ordered_rows_are_warned_of_if_the_confidence_is_constant():
+def test_ordered_rows_need_a_drawn_seed_if_the_confidence_is_constant():
     losses = np.arange(400) < 40
-    with pytest.warns(UserWarning, match="plainly ordered.*seed=None"):
-        calibrate(one_decision(losses), alpha=0.1)
+    for draw in (
+        lambda traces: calibrate(traces, alpha=0.1),
+        lambda traces: calibrate(traces, alpha=0.1, method="paper"),
+        lambda traces: frontier(traces),
+        lambda traces: traces.split(0.5),
+    ):
+        with pytest.raises(ValueError, match=r"order of their losses.*seed=None"):
+            draw(one_decision(losses))
     calibrate(one_decision(losses), alpha=0.1, seed=None)
     calibrate(one_decision(losses), alpha=0.1, control="marginal", method="single")
     calibrate(one_decision(np.random.default_rng(0).permutation(losses)), alpha=0.1)
@@ -64,14 +70,37 @@ def test_like_rows_within_groups_are_no_order(fashion):
     assert calibrate(traces, alpha=0.1, method="paper").n_test == 300
 
 
-@pytest.mark.parametrize("order", ["losses", "labels"])
-def test_the_papers_split_warns_of_ordered_rows(fashion, order):
-    keys = fashion.losses().sum(axis=1) if order == "losses" else fashion.labels
-    ordered = fashion[np.argsort(keys)]
-    with pytest.warns(UserWarning, match="plainly ordered.*seed=None"):
-        calibrate(ordered, alpha=0.1, method="paper")
-    for quiet in ({"seed": None}, {"control": "marginal"}, {"method": "auto"}):
-        calibrate(ordered, alpha=0.1, **{"method": "paper"} | quiet)
+def test_an_order_within_groups_needs_a_drawn_seed_too():
+    first_visits = np.c_[np.arange(400) % 2 == 0, np.zeros(400, bool)]
+    traces = Traces.from_losses(np.ones((400, 2)), first_visits, groups=np.arange(400) // 2)
+    with pytest.raises(ValueError, match="within each group"):
+        least_alpha([0, 0], traces)
+    assert 0.4 < least_alpha([0, 0], traces, seed=None) < 0.8
+
+
+def test_one_seed_cuts_other_positions_from_other_traces(fashion):
+    def firsts(start):
+        part = fashion[start : start + 5]
+        return frozenset(Traces(part.confidence, part.predictions, ids=range(5)).split(0.4)[0].ids)
+
+    subsets = Counter(map(firsts, range(0, 2500, 5)))
+    assert len(subsets) == 10
+    assert stats.chisquare(list(subsets.values())).pvalue > 0.001
+
+
+def test_another_score_and_new_labels_keep_the_split(fashion, tmp_path):
+    traces = Traces(fashion.confidence[:300], fashion.predictions[:300], ids=range(300))
+    rescored = traces.with_confidence(traces.confidence**2)
+    rescored.save(tmp_path / "traces.npz")
+    expected = traces.split(0.3)[0].ids.tolist()
+    for same in (
+        rescored,
+        rescored.with_confidence(traces.confidence**3),
+        Traces.load(tmp_path / "traces.npz"),
+        Traces.concatenate([rescored[:100], traces[100:]]),
+        traces.with_labels([0, 1], fashion.labels[:2]),
+    ):
+        assert same.split(0.3)[0].ids.tolist() == expected
 
 
 def test_the_certificate_records_its_seed(fashion):

@@ -1,4 +1,4 @@
-"""`method="paper"` gives the same rule for a seed and a test, in every release.
+"""`method="paper"` gives the same rule for the same screening rows and test, in every release.
 
 The thresholds in samples/paper.json are in hundredths, with null for infinity. Never rewrite them.
 """
@@ -29,15 +29,10 @@ def variant(name, fashion):
             return fashion[:3000], {"pvalue": "hoeffding-bentkus"}
         case "no labels":
             return Traces(*arrays[:2]), {}
-        case "groups":
-            return Traces(*arrays, groups=rows * 7 % 3001), {}
         case "lengths":
             return Traces(*arrays, lengths=14 + rows % 15), {}
         case "fractions":
             return Traces.from_losses(arrays[0], fashion.losses() * (1 + rows[:, None] % 4) / 4), {}
-        case "screening groups":
-            grouped = Traces(*arrays, groups=rows // 3)
-            return grouped[3000:], {"screening": grouped[:3000]}
 
 
 def hundredths(rule):
@@ -45,9 +40,12 @@ def hundredths(rule):
 
 
 def paper_rule(key, fashion):
-    name, control, seed = key.split(", ")
+    name, control, first = key.split(", ")
     traces, options = variant(name, fashion)
-    options |= {"control": control, "seed": int(seed), "method": "paper"}
+    options |= {"control": control, "method": "paper"}
+    if control == "conditional":  # Every other row screens, from the `first`.
+        screens = np.arange(len(traces)) % 2 == int(first)
+        traces, options["screening"] = traces[~screens], traces[screens]
     return etcstat.calibrate(traces, alpha=0.1, **options).rule
 
 

@@ -7,7 +7,6 @@ import etcstat
 from etcstat import StoppingRule, Traces, check_coverage, synthetic
 from etcstat._guarantee import fixed_sequence
 from etcstat._guarantee.sample import Sample
-from etcstat._guarantee.split import Splitter
 from etcstat._propose import paper
 from etcstat.pvalues._significance import (
     BettingTest,
@@ -116,7 +115,9 @@ def test_the_default_screening_on_its_test_rows(monkeypatch):
     noise = np.random.default_rng(1).random(population.confidence.shape)
     assert_caught_once_broken(
         population.with_confidence(noise),
-        lambda: monkeypatch.setattr(Splitter, "split", lambda self, rows, *_: (rows, rows)),
+        lambda: monkeypatch.setattr(
+            "etcstat._guarantee.procedure.split", lambda rows, *_: (rows, rows)
+        ),
         n=2000,
         trials=300,
     )

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import stats
 
 from etcstat import Traces, calibrate
-from etcstat._guarantee import split
+from etcstat._guarantee import procedure, split
 
 
 def is_refuted(is_violation, trials, delta):
@@ -36,11 +36,11 @@ def test_ids_that_begin_with_the_class(monkeypatch):
         rule = calibrate(traces, alpha=0.1, delta=0.05, method="learned").rule
         return int(rule.halt_times(confidence, predictions=predictions).min() == 1)
 
-    def one_from_each_block(self, sample, size, rng):
+    def one_from_each_block(sample, size, rng):
         edges = np.arange(size + 1) * len(sample) // size
         screens = np.isin(np.arange(len(sample)), rng.integers(edges[:-1], edges[1:]))
         return sample.part(screens), sample.part(~screens)
 
     assert not is_refuted(is_violation, 40, 0.05)
-    monkeypatch.setattr(split.Splitter, "split", one_from_each_block)
+    monkeypatch.setattr(procedure, "split", one_from_each_block)
     assert is_refuted(is_violation, 40, 0.05)

@@ -1,0 +1,54 @@
+"""Labels that arrive on demand keep the promise only with one split, and a test that stays put."""
+
+import numpy as np
+
+from etcstat._base.checks import GuaranteeWarning, warn
+from etcstat._data.labels import is_final, n_unjudged, unjudged
+from etcstat._data.record import Record, select_rows
+from etcstat._guarantee.procedure import Wanted
+from etcstat._guarantee.risks import Hypotheses
+from etcstat.pvalues._significance import UsersTest
+from etcstat.pvalues._sums import Sums
+
+FEWEST_TO_TELL = 2
+
+
+def warn_of_another_split(traces: Record, cause: str) -> None:
+    if traces.asked is not None and n_unjudged(traces):
+        _warn(cause)
+
+
+def warn_if_asked_otherwise(traces: Record, wanted: Wanted) -> None:
+    """Test rows are asked for only once the screening rows have their labels.
+
+    Labels on rows whose answer never changes show that they were chosen in some other way.
+    """
+    if not wanted.are_screening or (traces.asked is None and traces.predictions is None):
+        return
+    asked = ~unjudged(traces) if traces.asked is None else traces.asked
+    n_needless = is_final(select_rows(traces, asked)).all(axis=1).sum()
+    if n_needless < FEWEST_TO_TELL <= asked[wanted.test_rows].sum():
+        _warn("a change of the seed, the options or the sequences since then")
+
+
+def _warn(cause: str) -> None:
+    warn(
+        f"If rows_to_label chose these labels, {cause} voids the promise: it makes another split "
+        "than they were chosen for. Call calibrate with the traces and options that asked for "
+        "them.",
+        GuaranteeWarning,
+    )
+
+
+def check_tests_are_fixed(hypotheses: Hypotheses, traces: Record, delta: float) -> None:
+    if traces.asked is None and not n_unjudged(traces):
+        return
+    n, losses = np.repeat([30.0, 300.0], 30), np.tile(np.arange(30.0), 2)
+    sums = Sums.of_integer_losses(n, losses, np.zeros(len(n)))
+    for test in (one.test for one in hypotheses if isinstance(one.test, UsersTest)):
+        if not np.array_equal(test.pvalues(sums, 0.1, delta), test.pvalues(sums, 0.1, delta)):
+            raise ValueError(
+                "pvalue gives other results for the same sums, so each look while labels arrive "
+                "would be a fresh chance to pass. Draw its random numbers once, outside the "
+                "function."
+            )
