@@ -1,7 +1,7 @@
 """Measure a rule on recorded traces."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -9,12 +9,12 @@ import numpy as np
 
 from etcstat._base.arrays import Array, at_last_step, read_only
 from etcstat._base.checks import RiskName, check_share, check_type
-from etcstat._checks.fit import check_promise_fits, check_rule_fits
+from etcstat._checks.fit import check_can_audit, check_rule_fits
 from etcstat._data.labels import are_selected, n_unjudged, representative
+from etcstat._data.record import whole_cost
 from etcstat._guarantee.promise import Claim, classes_of
 from etcstat._guarantee.risks import risk_of
-from etcstat._guarantee.sample import Costs, Sample
-from etcstat._measure.e_process import EProcess
+from etcstat._guarantee.sample import Costs
 from etcstat._measure.estimates import (
     NO_ESTIMATE,
     Breakdown,
@@ -22,10 +22,11 @@ from etcstat._measure.estimates import (
     Interval,
     Outcomes,
     Totals,
-    interval_of,
     mean_loss,
+    percentile,
     totals_of,
 )
+from etcstat._measure.watch import Watch
 from etcstat._text import measurements as words
 from etcstat._text.layout import jsonable, public_fields, report
 from etcstat.rule import StoppingRule
@@ -42,11 +43,13 @@ class _EvaluationNotes:
     claims: tuple[Totals | str, ...]  # For each claim, or why it could not be measured.
     breakdowns: Mapping[str, Breakdown]  # By "label" and by "cohort", where the traces have them.
     costs: Costs | None
+    tails: tuple[list[float], ...] | None  # Percentiles of the bills, with the rule and without.
     graded: bool  # Whether answers have a fractional quality.
     unequal_lengths: bool
     n_groups: int | None
     best_case_risk: float | None  # If missing labels leave the risk open.
     breach: tuple[Claim, int | None] | None  # The claim that is refuted, and the step.
+    is_blind: bool  # Whether the missing labels would likely refute the promise.
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -63,6 +66,8 @@ class Evaluation:
         or `probe_cost`, a step costs 1.
     mean_cost : float or None
         The mean cost spent on a sequence, in the unit of the traces' `cost`. None without one.
+    costs : ndarray, shape (n,), or None
+        What each sequence would pay, in that unit.
     risk_name : str
         The kind of risk that the next two fields measure.
     risk : float
@@ -81,8 +86,8 @@ class Evaluation:
         0/1 losses, conservative for others, and approximate with groups.
     n_unlabelled : int
         The sequences that lack their label, or a grade. Risks and gaps count each as the worst that
-        it could be. Accuracies and the figures for a class leave them out, and are not given if
-        the known labels are plainly no random sample.
+        it could be, and the low ends of intervals as the best. Accuracies and the figures for a
+        class leave them out, and are not given if the known labels are plainly no random sample.
     refuted : bool
         Whether these sequences show that the rule breaks its promise, at any step or in any claim.
         For a rule that keeps it, the chance of that is at most 1 - `level`. A missing label counts
@@ -100,6 +105,7 @@ class Evaluation:
     time_used: float
     cost_used: float
     mean_cost: float | None
+    costs: Array | None
     risk_name: RiskName
     risk: float
     accumulated_risk: Array
@@ -167,7 +173,7 @@ class Evaluation:
 
     def to_dict(self) -> dict[str, Any]:
         """All but the rule and the results for each row, ready for `json.dumps`."""
-        return public_fields(self, without=("rule", "halt_times", "predictions")) | {
+        return public_fields(self, without=("rule", "halt_times", "predictions", "costs")) | {
             "by_claim": jsonable(self.by_claim),
             "n_sequences": len(self.halt_times),
             "risk_on_earliest": {str(s): self.risk_on_earliest(s) for s in REPORTED_SHARES},
@@ -181,6 +187,7 @@ class Evaluation:
         earliest = {share: self.risk_on_earliest(share) for share in REPORTED_SHARES}
         lines = {
             **words.spending(self.time_used, self.cost_used, notes.costs),
+            "Tail": None if notes.tails is None else words.tails(*notes.tails),
             **words.accuracy(self.early_accuracy, self.full_accuracy, graded=notes.graded),
             **words.overall_risk(self.risk_name, notes.totals.overall(level), level),
             "Earliest": words.earliest(earliest, unequal_lengths=notes.unequal_lengths),
@@ -198,6 +205,8 @@ class Evaluation:
     def _verdict(self) -> str | None:
         if all(isinstance(totals, str) for totals in self._notes.claims):
             return "Not measured by these traces." if self.rule.promise else None
+        if self._notes.is_blind:
+            return words.BLIND
         claim, step = self._notes.breach or (None, None)
         return words.verdict(claim, step, self.level, open_ended=self.rule.open_ended)
 
@@ -227,12 +236,13 @@ def evaluate(
     ----------
     rule : StoppingRule
     traces : Traces
-        For unbiased figures, sequences that played no part in the calibration. If the rule was
-        calibrated with groups, these need groups too.
+        For unbiased figures, sequences that played no part in the calibration. Each must have run
+        to its end. If the rule was calibrated with groups, these need groups too.
     risk : {"gap", "net", "disagreement", "custom"}, optional
         By default, the risk that the rule promises, or else the default for the traces.
     level : float, default 0.95
-        The confidence level of the intervals, and of the verdict on the promise.
+        The confidence level of the intervals, and of the verdict on the promise. It is not a
+        chance of error, as the `level` of a `Monitor` is.
 
     See Also
     --------
@@ -251,50 +261,64 @@ def evaluate(
     check_type(rule, "rule", StoppingRule)
     check_type(traces, "traces", Traces)
     thresholds, level = check_rule_fits(rule, traces), check_share(level, "level")
+    if level < 0.5:
+        raise ValueError(
+            f"level is the confidence, such as 0.95, and {level:g} would refute nearly any rule. "
+            f"For a {100 * level:g}% chance of error, pass level={1 - level:g}."
+        )
     kind = risk_of(traces, rule.promise.risk if risk is None and rule.promise else risk)
-    check_promise_fits(rule, traces)
     outcomes = Outcomes.of(traces, thresholds, rule.scorer)
-    losses = outcomes.losses(kind.name)
-    totals = Totals(outcomes.sums(losses), outcomes.n_rows(), kind)
+    totals = outcomes.totals(kind)
     risks = read_only(mean_loss(totals.sums))
     gaps = totals if kind.name == "gap" else _gaps(outcomes)
     accumulated_gap = None if gaps is None else read_only(mean_loss(gaps.sums))
-    sample = replace(Sample.of(traces), scorer=rule.scorer)  # Only to know which steps it probes.
+    sample = outcomes.sample
     halting = rule.thresholds, outcomes.halt_times, outcomes.weights
     time_used, cost_used = sample.time_and_cost(*halting)
     costs = None if traces.cost is None else sample.costs(*halting)
+    bills = None if traces.cost is None else read_only(sample.bills(*halting[:2]))
     n_unlabelled = n_unjudged(traces)
     by_claim = tuple(
         totals if index == 0 and claim.risk == kind.name else totals_of(outcomes, claim)
         for index, claim in enumerate(_claims_of(rule))
     )
     measured = [c for c, t in zip(_claims_of(rule), by_claim, strict=True) if isinstance(t, Totals)]
+    breach, blind = None, False
+    if measured:  # The verdict is that of a new monitor, with these sequences as its one update.
+        check_can_audit(rule, measured, sample.record, outcomes.halt_times)
+        watch = Watch.opened(measured, rule).after(outcomes, measured, 1 - level)
+        if kind.name != "disagreement":
+            watch.check_has_looked(outcomes, measured, 1 - level)
+        alarm, blind = watch.process.alarm, watch.is_blind(1 - level)
+        breach = None if alarm is None else (measured[alarm.claim], alarm.step)
+    cases = outcomes.both_cases(kind.name)
     classes = None if traces.labels is not None and are_selected(traces) else classes_of(traces)
     notes = _EvaluationNotes(
         totals=totals,
         claims=by_claim,
-        breach=_breach(rule, measured, outcomes, level),
+        breach=breach,
+        is_blind=blind,
         breakdowns={
-            field: Breakdown(names, losses, outcomes.weights, kind, level)
+            field: Breakdown(names, cases, outcomes.weights, kind, level)
             for field, names in {"label": classes, "cohort": traces.cohorts}.items()
             if names is not None
         },
         costs=costs,
+        tails=None if bills is None else _tails(bills, outcomes),
         graded=traces.quality is not None and not traces.binary,
         unequal_lengths=traces.lengths is not None,
         n_groups=None if outcomes.weights is None else round(outcomes.weights.sum()),
-        best_case_risk=outcomes.mean(outcomes.losses(kind.name, best_case=True))
-        if n_unlabelled and kind.name != "disagreement"
-        else None,
+        best_case_risk=None if cases[0] is cases[1] else outcomes.mean(cases[0]),
     )
     early = None if traces.predictions is None else _at_halts(traces.predictions, outcomes)
-    by_step = Interval(*map(read_only, interval_of(totals.sums, kind, level)))
+    by_step = Interval(*map(read_only, totals.intervals(level)))
     overall = Interval(*(float(ends[-1]) for ends in by_step))
     return Evaluation(
         rule=rule,
         time_used=time_used,
         cost_used=cost_used,
         mean_cost=None if costs is None else costs.spent,
+        costs=bills,
         risk_name=kind.name,
         risk=float(risks[-1]),
         accumulated_risk=risks,
@@ -318,14 +342,13 @@ def _claims_of(rule: StoppingRule) -> tuple[Claim, ...]:
     return () if rule.promise is None else rule.promise.claims
 
 
-def _breach(
-    rule: StoppingRule, claims: list[Claim], outcomes: Outcomes, level: float
-) -> tuple[Claim, int | None] | None:
-    """What a new monitor would raise its alarm for, with these sequences as its one update."""
-    if not claims:
-        return None
-    alarm = EProcess.opened(claims, rule).after(outcomes, claims, 1 - level).alarm
-    return None if alarm is None else (claims[alarm.claim], alarm.step)
+def is_blind(evaluation: Evaluation) -> bool:
+    return evaluation._notes.is_blind
+
+
+def _tails(bills: Array, outcomes: Outcomes) -> tuple[list[float], ...]:
+    whole = whole_cost(outcomes.record, np.arange(len(bills)))
+    return tuple([percentile(c, outcomes.weights, s) for s in (0.5, 0.95)] for c in (bills, whole))
 
 
 def _at_halts(values: Array, outcomes: Outcomes) -> Array:
@@ -336,8 +359,7 @@ def _gaps(outcomes: Outcomes) -> Totals | None:
     record = outcomes.record
     if record.labels is None and record.quality is None:
         return None
-    sums = outcomes.sums(outcomes.losses("gap"))
-    return Totals(sums, outcomes.n_rows(), risk_of(record, "gap"))
+    return outcomes.totals(risk_of(record, "gap"))
 
 
 def _overall_interval(totals: Totals | None, level: float) -> Interval[float] | None:

@@ -5,32 +5,36 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import asdict, replace
 
+import numpy as np
+
 from etcstat._base import files, limits
+from etcstat._base.arrays import Array
 from etcstat._base.checks import (
     CONTROLS,
     RISK_NAMES,
     Control,
     RiskName,
     check_choice,
+    check_count,
     check_share,
     check_type,
 )
 from etcstat._checks.census import ClassCensus
-from etcstat._checks.fit import check_promise_fits, check_rule_fits
+from etcstat._checks.fit import check_can_audit, check_rule_fits
+from etcstat._data.identity import Seen
 from etcstat._guarantee.losses import resolve_risk
 from etcstat._guarantee.promise import Claim, as_claims
-from etcstat._measure.e_process import EProcess, e_process_from_dict, e_process_to_dict
-from etcstat._measure.estimates import Outcomes, TimesUsed
+from etcstat._measure.e_process import e_process_from_dict, e_process_to_dict
+from etcstat._measure.estimates import Outcomes, RunningShare
+from etcstat._measure.watch import Watch
 from etcstat._text import measurements
+from etcstat._text.layout import plural
 from etcstat.rule import StoppingRule
 from etcstat.traces import Traces
 
 _OPTIONS = ("alpha", "level", "control", "risk")
 
-_FORMAT = "etcstat-monitor"
-# Version 1 has room for one claim, at the rule's own steps. Its readers ignore unknown keys, so
-# those that the evidence does not rest on, such as "census", may be in either version.
-_PLAIN, _WITH_ACCOUNTS = 1, 2
+_FORMAT, _VERSION = "etcstat-monitor", 3
 
 
 class Monitor:
@@ -45,7 +49,8 @@ class Monitor:
     alpha : float, optional
         By default, the one that the rule promises.
     level : float, default 0.01
-        The tolerated chance of a false alarm over the monitor's whole life.
+        The tolerated chance of a false alarm over the monitor's whole life. It is not a
+        confidence, as the `level` of `evaluate` is.
     control, risk : str, optional
         As for `calibrate`. By default, those that the rule promises.
     also : list of Claim, optional
@@ -62,11 +67,13 @@ class Monitor:
         step also stands for the risk over all sequences.
     n_sequences : int
         How many have been audited.
-    time_used : float or None
-        The mean share of its steps that an audited sequence reads under the rule. Compare it with
-        ``rule.origin["time_used"]``: scores that drift down end the saving without any alarm.
+    n_skipped : int
+        How many were passed again, and so were not counted.
+    time_used, cost_used : float or None
+        The share of the steps, and of the cost, that the rule uses on audited sequences. Compare
+        them with those in ``rule.origin``: scores that drift down end the saving without any alarm.
     files : list of str
-        Digests of the files that ``etcstat monitor`` has counted, so that it counts none twice.
+        Digests of the files that ``etcstat monitor`` has counted.
 
     See Also
     --------
@@ -103,12 +110,18 @@ class Monitor:
             raise ValueError("alpha is needed, because the rule carries no promise. Pass alpha=.")
         self.rule = rule
         self.alpha, self.level = check_share(alpha, "alpha"), check_share(level, "level")
+        if self.level > 0.5:
+            raise ValueError(
+                f"level is the chance of a false alarm, such as 0.01, not a confidence. For a "
+                f"confidence of {level:g}, pass level={1 - level:g}."
+            )
         self.control = check_choice(control or "conditional", "control", CONTROLS)
         self.risk = None if risk is None else check_choice(risk, "risk", RISK_NAMES)
         self.also = as_claims(also)
         self.files: list[str] = []
-        self._process = EProcess.opened(self.claims, rule)
-        self._times = TimesUsed()
+        self.n_skipped = 0
+        self._watch, self._seen = Watch.opened(self.claims, rule), Seen()
+        self._time = self._cost = RunningShare()
         self._census = ClassCensus()
 
     @property
@@ -119,67 +132,89 @@ class Monitor:
 
     @property
     def n_sequences(self) -> int:
-        return self._process.n_sequences
+        return self._watch.process.n_sequences
 
     @property
     def time_used(self) -> float | None:
-        return self._times.mean
+        return self._time.mean
+
+    @property
+    def cost_used(self) -> float | None:
+        return self._cost.mean
 
     @property
     def alarm(self) -> bool:
-        return self._process.alarm is not None
+        return self._watch.process.alarm is not None
 
     @property
     def alarm_claim(self) -> Claim | None:
-        alarm = self._process.alarm
+        alarm = self._watch.process.alarm
         return None if alarm is None else self.claims[alarm.claim]
 
     @property
     def alarm_step(self) -> int | None:
-        alarm = self._process.alarm
+        alarm = self._watch.process.alarm
         return None if alarm is None else alarm.step or self.rule.n_steps
 
     @property
     def e_value(self) -> float:
         """The evidence against the promise. It starts at 1, and raises the alarm at 1 / level."""
-        return self._process.total
+        return self._watch.process.total
 
     def update(self, traces: Traces) -> bool:
         """Take new audited sequences, and return `alarm`.
 
-        They must be a random sample of the stream, each run to its end and passed only once. If
-        the rule was calibrated with groups, sample groups, and pass each in one update. The order
-        within an update does not matter. A missing label counts as the best that it could be.
+        They must be a random sample of the stream, each run to its end. Those that were passed
+        before are skipped. If the rule was calibrated with groups, sample groups, and pass each in
+        one update. A missing label counts as the best that it could be, and an update is refused if
+        too many are missing to tell. A refused update changes nothing.
         """
         check_type(traces, "traces", Traces)
         thresholds = check_rule_fits(self.rule, traces)
+        seen, is_new = self._seen.after(traces)
+        if traces.groups is not None and not is_new.all():  # A group has only one bet.
+            is_new &= ~np.isin(traces.groups, traces.groups[~is_new])
+        if is_new.any():
+            self._count(traces if is_new.all() else traces[is_new], thresholds)
+        self._seen, self.n_skipped = seen, self.n_skipped + int(np.count_nonzero(~is_new))
+        return self.alarm
+
+    def _count(self, traces: Traces, thresholds: Array) -> None:
         risk = resolve_risk(traces, self.risk)
         claims = [replace(claim, risk=claim.risk or risk) for claim in self.claims]
         outcomes = Outcomes.of(traces, thresholds, self.rule.scorer)
         try:
-            process = self._process.after(outcomes, claims, self.level)
+            watch = self._watch.after(outcomes, claims, self.level)
         except ValueError as error:
             cure = "To watch fewer claims, pass them to Monitor as also=."
             raise ValueError(f"traces cannot show one of the claims. {error} {cure}") from None
-        check_promise_fits(self.rule, traces)
+        check_can_audit(self.rule, claims, outcomes.sample.record, outcomes.halt_times)
+        watch.check_has_looked(outcomes, claims, self.level)
         self._census.update(traces)
-        self._process, self.risk = process, risk  # Last, so that a refused update changes nothing.
-        self._times = self._times.after(outcomes)
-        return self.alarm
+        self._watch, self.risk = watch, risk
+        halting = self.rule.thresholds, outcomes.halt_times, outcomes.weights
+        time_used, cost_used = outcomes.sample.time_and_cost(*halting)
+        n = len(outcomes.groups or traces)
+        self._time = self._time.after(time_used, n)
+        self._cost = self._cost.after(cost_used, n * outcomes.sample.costs(*halting).whole)
 
     def save(self, path: files.FilePath) -> None:
         """Write the rule and the whole state as JSON. A failed write leaves the old file whole."""
-        plain = not self.also and not self._process.accounts[0].n_later
+        process, twin = self._watch
         document = {
             "format": _FORMAT,
-            "version": _PLAIN if plain else _WITH_ACCOUNTS,
+            "version": _VERSION,
             "rule": self.rule.to_dict(),
             **{name: getattr(self, name) for name in _OPTIONS},
-            **({} if plain else {"also": [asdict(claim) for claim in self.also]}),
+            "also": [asdict(claim) for claim in self.also],
             "census": self._census.to_dict(),
-            "time_used": self._times._asdict(),
+            "time_used": self._time._asdict(),
+            "cost_used": self._cost._asdict(),
             "files": self.files,
-            **e_process_to_dict(self._process, self.rule, plain=plain),
+            "n_skipped": self.n_skipped,
+            **e_process_to_dict(process),
+            "twin": None if twin is process else e_process_to_dict(twin),
+            "seen": self._seen.to_dict(),
         }
         files.write_document(path, document, limits.MAX_MONITOR_BYTES)
 
@@ -188,20 +223,50 @@ class Monitor:
         """Carry on from a file that `save` wrote, in this release or an earlier one."""
         with files.reading(path, "monitor"):
             document = files.read_document(path, limits.MAX_MONITOR_BYTES)
-            files.check_document(document, _FORMAT, _WITH_ACCOUNTS)
-            rule, plain = StoppingRule.from_dict(document["rule"]), document["version"] == _PLAIN
+            files.check_document(document, _FORMAT, _VERSION)
+            rule, plain = StoppingRule.from_dict(document["rule"]), document["version"] == 1
             also = [] if plain else [Claim(**claim) for claim in document["also"]]
-            monitor = cls(rule, also=also, **{name: document[name] for name in _OPTIONS})
-            monitor._process = e_process_from_dict(document, monitor._process, rule, plain=plain)
-            times = document.get("time_used", TimesUsed()._asdict())
-            monitor._times = TimesUsed(*(float(times[name]) for name in TimesUsed._fields))
+            options = {name: document[name] for name in _OPTIONS}
+            level = check_share(options.pop("level"), "level")
+            monitor = cls(rule, also=also, **options)
+            monitor.level = level  # A saved one may be higher than a new monitor takes.
+            fresh = monitor._watch.process
+            process = twin = e_process_from_dict(document, fresh, rule, plain=plain)
+            if document["version"] >= 3:
+                if document["twin"] is not None:
+                    twin = e_process_from_dict(document["twin"], fresh, rule, plain=False)
+                monitor._seen = Seen.from_dict(document["seen"])
+                monitor.n_skipped = check_count(document["n_skipped"], "n_skipped", least=0)
+            monitor._watch = Watch(process, twin)
+            monitor._time, monitor._cost = (
+                RunningShare(**{key: float(value) for key, value in dict(saved).items()})
+                for saved in (document.get("time_used", {}), document.get("cost_used", {}))
+            )
             monitor.files = list(map(str, document.get("files", [])))
             if document.get("census") is not None:
                 monitor._census = ClassCensus.from_dict(document["census"])
             return monitor
 
     def __repr__(self) -> str:
-        time = measurements.time_watched(self._times, (self.rule.origin or {}).get("time_used"))
+        origin, skipped = self.rule.origin or {}, plural(self.n_skipped, "sequence")
+        usage = {
+            "Skipped": f"{skipped} that had been counted before." if self.n_skipped else None,
+            "Time used": measurements.share_watched(self._time, "input", origin.get("time_used")),
+        }
+        if self.cost_used is not None and not np.isclose(self.cost_used, self.time_used or 0):
+            usage["Cost used"] = measurements.share_watched(
+                self._cost, "cost", origin.get("cost_used")
+            )
         return measurements.monitor(
-            self._process, self.claims, self.level, time, open_ended=self.rule.open_ended
+            self._watch, self.claims, self.level, usage, open_ended=self.rule.open_ended
         )
+
+
+def is_blind(monitor: Monitor) -> bool:
+    return monitor._watch.is_blind(monitor.level)
+
+
+def skip(monitor: Monitor, traces: Traces) -> None:
+    """Take note of sequences that were counted, perhaps before the monitor kept their keys."""
+    monitor._seen, _ = monitor._seen.after(traces)
+    monitor.n_skipped += len(traces)

@@ -210,14 +210,14 @@ def test_missing_grades_survive_every_source(tmp_path):
     )
     for other, name in product(others, ["quality", "ungraded", "binary"]):
         assert np.array_equal(getattr(other, name), getattr(traces, name))
-    assert np.load(tmp_path / "log.npz")["etcstat_version"] == 4
+    assert np.load(tmp_path / "log.npz")["etcstat_version"] == 5
 
 
 def test_the_sample_of_version_4_opens():
     traces = Traces.load(SAMPLES / "v4" / "traces.npz")
     assert traces.ungraded.tolist() == [[False, False, True], [False, True, False]]
     assert traces.losses().tolist() == [[1, 0, 0], [1, 1, 0]]
-    assert traces.asked
+    assert traces.asked is not None
 
 
 @pytest.mark.parametrize("risk", ["gap", "net"])
@@ -274,7 +274,6 @@ def test_the_command_names_the_file_and_row_of_an_archive(tmp_path, monkeypatch,
 @pytest.mark.parametrize(
     ("labels", "message"),
     [
-        (np.where(ROWS % 20 == 0, -1, Y.astype(int)), "-1 in .* no answer is ever that"),
         (np.where(ROWS % 3 == 0, 77, Y), "77 in .* no answer is ever that"),
         ((Y + 5) % 10, "as if they were of other rows"),
         (np.roll(Y, 1), "as if they were of other rows"),

@@ -3,7 +3,7 @@
 import numpy as np
 
 from etcstat._base.checks import GuaranteeWarning, warn
-from etcstat._data.labels import is_final, n_unjudged, unjudged
+from etcstat._data.labels import change_more, is_final, n_unjudged, unjudged
 from etcstat._data.record import Record, select_rows
 from etcstat._guarantee.procedure import Wanted
 from etcstat._guarantee.risks import Hypotheses
@@ -21,13 +21,17 @@ def warn_of_another_split(traces: Record, cause: str) -> None:
 def warn_if_asked_otherwise(traces: Record, wanted: Wanted) -> None:
     """Test rows are asked for only once the screening rows have their labels.
 
-    Labels on rows whose answer never changes show that they were chosen in some other way.
+    Labels on ordinary rows, or on rows whose answer never changes, were chosen in some other way.
     """
-    if not wanted.are_screening or (traces.asked is None and traces.predictions is None):
-        return
     asked = ~unjudged(traces) if traces.asked is None else traces.asked
-    n_needless = is_final(select_rows(traces, asked)).all(axis=1).sum()
-    if n_needless < FEWEST_TO_TELL <= asked[wanted.test_rows].sum():
+    if not wanted.are_screening or asked[wanted.test_rows].sum() < FEWEST_TO_TELL:
+        return
+    if traces.predictions is None:
+        were_asked = traces.asked is not None
+    else:
+        n_needless = is_final(select_rows(traces, asked)).all(axis=1).sum()
+        were_asked = n_needless < FEWEST_TO_TELL and change_more(traces, asked)
+    if were_asked:
         _warn("a change of the seed, the options or the sequences since then")
 
 

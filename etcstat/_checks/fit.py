@@ -77,7 +77,15 @@ def check_whole_rows(rule: Rule, traces: Record) -> None:
         )
 
 
-def check_run_to_the_end(rule: Rule, scored: Record, halt_times: Array) -> None:
+def check_can_audit(rule: Rule, claims: Sequence[Claim], scored: Record, halt_times: Array) -> None:
+    """Refuse traces on which a check of these claims would pass without having looked."""
+    _check_promise_fits(rule, scored)
+    check_whole_rows(rule, scored)
+    _check_run_to_the_end(rule, scored, halt_times)
+    _check_names_fit(claims, scored)
+
+
+def _check_run_to_the_end(rule: Rule, scored: Record, halt_times: Array) -> None:
     """Refuse a production log, whose sequences end at their halts, for an open-ended rule.
 
     A model may also end where it is sure, but then its sequences are as long as in calibration.
@@ -98,7 +106,7 @@ def check_run_to_the_end(rule: Rule, scored: Record, halt_times: Array) -> None:
         )
 
 
-def check_names_fit(claims: Sequence[Claim], traces: Record) -> None:
+def _check_names_fit(claims: Sequence[Claim], traces: Record) -> None:
     """A claim's cohort or class may be absent, but must not be there under another spelling."""
     for claim in claims:
         columns = (
@@ -118,7 +126,7 @@ def check_names_fit(claims: Sequence[Claim], traces: Record) -> None:
                     )
 
 
-def check_promise_fits(rule: Rule, traces: Record) -> None:
+def _check_promise_fits(rule: Rule, traces: Record) -> None:
     """Whether the traces can show what the rule promised, about the sequences that it meant."""
     if (promise := rule.promise) is None:
         return
@@ -137,7 +145,6 @@ def check_promise_fits(rule: Rule, traces: Record) -> None:
             "so it could show a breach where there is none, or hide one. Build the traces with "
             "groups=, or with groups=range(n) if each sequence is from a group of its own."
         )
-    check_whole_rows(rule, traces)
 
 
 def check_screening(screening: Record, traces: Record, hypotheses: Hypotheses) -> None:

@@ -173,11 +173,16 @@ def are_selected(record: Record) -> bool:
     if missing.mean() > 0.5 and np.count_nonzero(~missing) < FEWEST_TO_TELL:
         return True
     missing = unjudged(sample := sample_rows(record, cells=_CELLS))
-    if missing.all() or not missing.any():
-        return bool(missing.any())
-    changes = (~is_final(sample)).sum(axis=1) / lengths_of(sample)
-    error = changes.std() * np.sqrt(1 / missing.sum() + 1 / (~missing).sum())
-    return bool(changes[~missing].mean() - changes[missing].mean() > SELECTED_SIGMAS * error)
+    return bool(missing.all()) or change_more(sample, ~missing)
+
+
+def change_more(record: Record, chosen: Array) -> bool:
+    """Whether the answers in this mask of rows clearly change more than those in the others."""
+    if chosen.all() or not chosen.any():
+        return False
+    changes = (~is_final(record)).sum(axis=1) / lengths_of(record)
+    error = changes.std() * np.sqrt(1 / chosen.sum() + 1 / (~chosen).sum())
+    return bool(changes[chosen].mean() - changes[~chosen].mean() > SELECTED_SIGMAS * error)
 
 
 def representative(record: Record) -> Array | slice | None:

@@ -47,9 +47,14 @@ class Roles:
     """The user's `columns` option, checked, and its match against a table's column names."""
 
     def __init__(
-        self, columns: Mapping[str, str | None] | None, *, awaits_labels: bool = False
+        self,
+        columns: Mapping[str, str | None] | None,
+        *,
+        awaits_labels: bool = False,
+        is_judged: bool = False,
     ) -> None:
         self.awaits_labels = awaits_labels  # Then an empty label column is no surprise.
+        self.is_judged = is_judged  # Then without a label column, the quality holds the grades.
         if not isinstance(columns, Mapping | None):
             raise TypeError("columns must map roles to column names, such as {'id': 'patient'}.")
         self.chosen = dict(columns or {})

@@ -115,6 +115,8 @@ def _other_quality(
     """Beside predictions, a column of that name may mean something else, such as the signal's."""
     if "quality" in roles.chosen or not {"quality", "prediction"} <= set(table.roles):
         return None
+    if roles.is_judged and "label" not in table.roles:
+        return None
     column = table.numbers["quality"]
     values = None if column.fault else np.asarray(column.values)[rows]
     doubt = other_quality(values, table.source, has_labels=has_labels)

@@ -124,11 +124,19 @@ class Sample:
     def costs(self, thresholds: Array, times: Array, weights: Array | None = None) -> Costs:
         """Of a rule that stops the rows at these `times`."""
         record, rows, lengths = self.record, self.rows, lengths_of(self.record, self.rows)
-        spent, whole = cost_at(record, rows, times), _mean(whole_cost(record, rows), weights)
-        if record.probe_cost is None:
-            before = np.where(lengths > 1, cost_at(record, rows, lengths - 1), 0)
-            return Costs(_mean(spent, weights), whole, whole - _mean(before, weights))
+        spent = _mean(self.bills(thresholds, times), weights)
+        whole = _mean(whole_cost(record, rows), weights)
+        if record.probe_cost is not None:
+            return Costs(spent, whole, None)
+        before = np.where(lengths > 1, cost_at(record, rows, lengths - 1), 0)
+        return Costs(spent, whole, whole - _mean(before, weights))
 
+    def bills(self, thresholds: Array, times: Array) -> Array:
+        """What each row pays, for reading and for its probes."""
+        record, rows = self.record, self.rows
+        spent = cost_at(record, rows, times)
+        if record.probe_cost is None:
+            return spent
         spent += cost_at(record, rows, times, "probe_cost")  # Any halt needs its answer.
         prices = np.broadcast_to(record.probe_cost, record.confidence.shape)
         probed = spread_over(probed_steps(thresholds, self.scorer), record.n_steps)
@@ -136,7 +144,7 @@ class Sample:
         for column in np.flatnonzero(probed):
             going_on = going_on[times[going_on] > column + 1]
             spent[going_on] += prices[rows[going_on], column]
-        return Costs(_mean(spent, weights), whole, None)
+        return spent
 
 
 def _mean(values: Array, weights: Array | None) -> float:

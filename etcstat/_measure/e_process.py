@@ -6,18 +6,17 @@ them needs a new format version.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
 from etcstat._base import files
 from etcstat._base.arrays import Array
-from etcstat._base.checks import check_count
+from etcstat._base.checks import RiskName, check_count
 from etcstat._data.labels import n_unjudged
 from etcstat._data.record import Groups
-from etcstat._guarantee.losses import losses_at
 from etcstat._guarantee.promise import Claim
 from etcstat._guarantee.risks import risk_of
 from etcstat._measure.estimates import Outcomes, membership
@@ -30,15 +29,20 @@ def held_back(n_sequences: int) -> float:
     return float(0.5 / (1 + np.log1p(n_sequences / 1000)))
 
 
-def _payoffs(outcomes: Outcomes, claim: Claim) -> tuple[Array, int]:
-    """What each row pays for each unit bet, at least -1; and how many rows the claim covers.
+# Each row's loss under a claim, the mask of its rows, and that of the rows that may be its own.
+Reading: TypeAlias = Callable[[Outcomes, Claim, RiskName], tuple[Array, Array, Array]]
 
-    Where a label is missing, a row pays no more than it would with any label.
-    """
+
+def at_best(outcomes: Outcomes, claim: Claim, risk: RiskName) -> tuple[Array, Array, Array]:
+    """Where a label is missing, a row pays no more than it would with any label."""
+    return outcomes.losses(risk, best_case=True), *membership(outcomes.record, claim)
+
+
+def _payoffs(outcomes: Outcomes, claim: Claim, reading: Reading) -> tuple[Array, int]:
+    """What each row pays for each unit bet, at least -1; and how many rows the claim covers."""
     risk = risk_of(outcomes.record, claim.risk)
-    members, unsure = membership(outcomes.record, claim)
-    losses = losses_at(outcomes.record, risk.name, outcomes.halt_times, best_case=True)
-    payoffs = (losses.astype(np.float64) - claim.alpha) / (claim.alpha - risk.lowest)
+    losses, members, unsure = reading(outcomes, claim, risk.name)
+    payoffs = (losses - claim.alpha) / (claim.alpha - risk.lowest)
     return payoffs * members + np.minimum(payoffs, 0) * unsure, int(members.sum())
 
 
@@ -97,9 +101,9 @@ class Accounts:
         spread = np.outer(by_bet / by_bet.sum(), by_column / by_column.sum())
         return np.log(total * self.share * spread)
 
-    def after(self, outcomes: Outcomes, claim: Claim, stake: float) -> Accounts:
+    def after(self, outcomes: Outcomes, claim: Claim, stake: float, reading: Reading) -> Accounts:
         """Settle the bets on an update, and only then place a new `stake`."""
-        payoffs, n_members = _payoffs(outcomes, claim)
+        payoffs, n_members = _payoffs(outcomes, claim, reading)
         accounts = self._reaching(int(outcomes.halt_times[outcomes.is_cut_short].max(initial=0)))
         steps = accounts.steps
         by_step = np.clip(outcomes.halt_times - steps.start, 0, len(steps))
@@ -173,21 +177,23 @@ class EProcess:
             staked = sum(np.exp(accounts.log_wealth).sum() for accounts in self.accounts)
         return float(staked) + held_back(self.n_sequences)
 
-    def after(self, outcomes: Outcomes, claims: Sequence[Claim], level: float) -> EProcess:
+    def after(
+        self, outcomes: Outcomes, claims: Sequence[Claim], level: float, reading: Reading = at_best
+    ) -> EProcess:
         seen = self.n_sequences + len(outcomes.record)
         stake = held_back(self.n_sequences) - held_back(seen)
         pairs = zip(self.accounts, claims, strict=True)
         process = EProcess(
-            tuple(accounts.after(outcomes, claim, stake) for accounts, claim in pairs),
+            tuple(accounts.after(outcomes, claim, stake, reading) for accounts, claim in pairs),
             seen,
             self.n_unlabelled + n_unjudged(outcomes.record),
             self.alarm,
         )
         if process.alarm is None and process.total >= 1 / level:
-            return replace(process, alarm=process._strongest())
+            return replace(process, alarm=process.strongest())
         return process
 
-    def _strongest(self) -> Alarm:
+    def strongest(self) -> Alarm:
         """The column whose best bet grew the most, whatever its share of the stakes."""
         growths = [(one.log_wealth - one.log_stakes(1)).max(axis=0) for one in self.accounts]
         claim = _first_largest(np.array([growth.max() for growth in growths]))
@@ -199,33 +205,27 @@ def _first_largest(values: Array) -> int:
     return int(np.argmax(values >= values.max() - 1e-9))
 
 
-def e_process_to_dict(process: EProcess, rule: Watched, *, plain: bool) -> dict[str, Any]:
-    """The evidence, as a monitor file holds it. A `plain` one has room for only one claim."""
-    alarm = process.alarm
-    document: dict[str, Any] = {
+def e_process_to_dict(process: EProcess) -> dict[str, Any]:
+    """The evidence, as a monitor file holds it."""
+    return {
         "n_sequences": process.n_sequences,
         "n_unlabelled": process.n_unlabelled,
+        "alarm": None if process.alarm is None else process.alarm._asdict(),
+        "accounts": [
+            {
+                "n_members": accounts.n_members,
+                "n_later": accounts.n_later,
+                "log_wealth": accounts.log_wealth.ravel().tolist(),
+            }
+            for accounts in process.accounts
+        ],
     }
-    if plain:
-        document["alarm_column"] = None if alarm is None else _column(alarm, rule)
-        document["log_wealth"] = process.accounts[0].log_wealth.ravel().tolist()
-        return document
-    document["alarm"] = None if alarm is None else alarm._asdict()
-    document["accounts"] = [
-        {
-            "n_members": accounts.n_members,
-            "n_later": accounts.n_later,
-            "log_wealth": accounts.log_wealth.ravel().tolist(),
-        }
-        for accounts in process.accounts
-    ]
-    return document
 
 
 def e_process_from_dict(
     document: dict[str, Any], fresh: EProcess, rule: Watched, *, plain: bool
 ) -> EProcess:
-    """The saved state of a monitor that began as `fresh`. `files.reading` words any damage."""
+    """The saved state of a monitor that began as `fresh`. A `plain` one is of version 1."""
     n_sequences = check_count(document["n_sequences"], "n_sequences", least=0)
     if plain:
         saved = [{"n_members": n_sequences, "n_later": 0, "log_wealth": document["log_wealth"]}]

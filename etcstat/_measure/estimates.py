@@ -10,7 +10,7 @@ import numpy as np
 
 from etcstat._base.arrays import Array
 from etcstat._base.checks import RiskName
-from etcstat._data.labels import are_selected
+from etcstat._data.labels import are_selected, n_unjudged
 from etcstat._data.names import is_missing
 from etcstat._data.record import Groups, Record, lengths_of, replaced
 from etcstat._guarantee.losses import losses_at
@@ -75,6 +75,19 @@ def interval_of(sums: Sums, risk: Risk, level: float) -> Interval[Any]:
     return Interval(lost.low - gained.high, lost.high - gained.low)
 
 
+def interval_between(best: Sums, worst: Sums, risk: Risk, level: float) -> Interval[Any]:
+    """Where labels are missing, the low end is from the best case and the high from the worst."""
+    interval = interval_of(worst, risk, level)
+    return interval if best is worst else interval._replace(low=interval_of(best, risk, level).low)
+
+
+def percentile(values: Array, weights: Array | None, share: float) -> float:
+    """The least value that this share of the weight does not exceed."""
+    order = np.argsort(values)
+    below = np.cumsum(np.ones(len(values)) if weights is None else weights[order])
+    return float(values[order[np.searchsorted(below, share * below[-1] * (1 - 1e-12))]])
+
+
 def clopper_pearson(k: Any, n: Any, level: float) -> Interval[Any]:
     """The exact interval for a share: the binomial bounds on it and on the rest."""
     k, n = np.broadcast_arrays(k, n)
@@ -133,15 +146,18 @@ class Outcomes:
     """Arrays with an entry for each row. Totals are laid out as `counting` has them."""
 
     record: Record
+    sample: Sample  # The same rows, with the score that the thresholds apply to.
     halt_times: Array
     first_columns: Array  # The first column that covers the row.
     groups: Groups | None
 
     @classmethod
     def of(cls, record: Record, thresholds: Array, scorer: Scorer | None) -> "Outcomes":
-        times = Sample.of(record).scored_by(scorer).halt_times(thresholds)
+        sample = Sample.of(record).scored_by(scorer)
+        times = sample.halt_times(thresholds)
         columns = np.where(times < lengths_of(record), times, record.n_steps) - 1
-        return cls(record, times, columns, None if record.groups is None else Groups(record.groups))
+        groups = None if record.groups is None else Groups(record.groups)
+        return cls(record, sample, times, columns, groups)
 
     @cached_property
     def weights(self) -> Array | None:
@@ -154,6 +170,19 @@ class Outcomes:
     def losses(self, risk: RiskName, *, best_case: bool = False) -> Array:
         losses = losses_at(self.record, risk, self.halt_times, best_case=best_case)
         return losses.astype(np.float64)
+
+    def both_cases(self, risk: RiskName) -> tuple[Array, Array]:
+        """The losses at best and at worst. They are one array if no missing label matters."""
+        worst = self.losses(risk)
+        best = self.losses(risk, best_case=True) if n_unjudged(self.record) else worst
+        return worst if np.array_equal(best, worst) else best, worst
+
+    def totals(self, kind: Risk, rows: Array | slice = slice(None)) -> "Totals":
+        best, worst = self.both_cases(kind.name)
+        sums = self.sums(worst, rows)
+        return Totals(
+            sums, sums if best is worst else self.sums(best, rows), self.n_rows(rows), kind
+        )
 
     def sums(self, losses: Array, rows: Array | slice = slice(None)) -> Sums:
         """The totals over these rows in each column."""
@@ -171,21 +200,19 @@ class Outcomes:
         return float(np.average(values[rows], weights=self.weights[rows]))
 
 
-class TimesUsed(NamedTuple):
-    """A running tally of the share of their steps that sequences read."""
+class RunningShare(NamedTuple):
+    """The share of the time, or of the cost, that a rule has used over many batches."""
 
-    weight: float = 0.0  # The number of sequences, or of groups.
+    weight: float = 0.0  # The number of sequences or groups, or their whole cost.
     total: float = 0.0
-    latest: float = 0.0  # The mean of the last batch alone.
+    latest: float = 0.0  # The share in the last batch alone.
 
     @property
     def mean(self) -> float | None:
         return self.total / self.weight if self.weight else None
 
-    def after(self, outcomes: Outcomes) -> "TimesUsed":
-        latest = outcomes.mean(outcomes.halt_times / lengths_of(outcomes.record))
-        weight = len(outcomes.record) if outcomes.weights is None else float(outcomes.weights.sum())
-        return TimesUsed(self.weight + weight, self.total + weight * latest, latest)
+    def after(self, share: float, weight: float) -> "RunningShare":
+        return RunningShare(self.weight + weight, self.total + weight * share, share)
 
 
 def mean_loss(sums: Sums) -> Any:
@@ -201,8 +228,12 @@ class Totals(NamedTuple):
     """What the estimates by step are made from."""
 
     sums: Sums
+    best: Sums  # The same, with the best case in place of the worst for a missing label.
     n_rows: Array
     kind: Risk
+
+    def intervals(self, level: float) -> Interval[Any]:
+        return interval_between(self.best, self.sums, self.kind, level)
 
     def overall(self, level: float) -> Estimate:
         return self._at(len(self.n_rows) - 1, level)
@@ -214,7 +245,8 @@ class Totals(NamedTuple):
         if not self.n_rows[column]:
             return NO_ESTIMATE
         sums = self.sums.at(column)
-        interval = Interval(*map(float, interval_of(sums, self.kind, level)))
+        best = sums if self.best is self.sums else self.best.at(column)
+        interval = Interval(*map(float, interval_between(best, sums, self.kind, level)))
         step = None if column == len(self.n_rows) - 1 else column + 1
         return Estimate(float(mean_loss(sums)), interval, int(self.n_rows[column]), step)
 
@@ -232,8 +264,7 @@ def totals_of(outcomes: Outcomes, claim: Claim) -> Totals | str:
         and are_selected(outcomes.record)
     ):
         return "The known labels are no random sample of their classes."
-    sums = outcomes.sums(outcomes.losses(risk.name), members)
-    return Totals(sums, outcomes.n_rows(members), risk)
+    return outcomes.totals(risk, members)
 
 
 class Excess(NamedTuple):
@@ -250,26 +281,27 @@ class Breakdown:
     """The losses by class or by cohort. Nothing is computed until it is asked for."""
 
     names: Array  # For each row.
-    losses: Array
+    cases: tuple[Array, Array]  # The losses at best and at worst.
     weights: Array | None
     kind: Risk
     level: float
 
     def estimates(self) -> dict[Any, Estimate]:
-        names, sizes, sums = self._totals
-        lows, highs = interval_of(sums, self.kind, self.level)
+        names, sizes, best, sums = self._totals
+        lows, highs = interval_between(best, sums, self.kind, self.level)
         rows = zip(*(a.tolist() for a in (names, mean_loss(sums), lows, highs, sizes)), strict=True)
         return {name: Estimate(risk, Interval(low, high), n) for name, risk, low, high, n in rows}
 
     def excess(self, alpha: float, without: Collection[Any]) -> Excess | None:
         """By Bonferroni's bound, one is found falsely with a chance of at most (1 - level) / 2."""
-        names, sizes, sums = self._totals
+        names, sizes, best, sums = self._totals
         searched = (sizes >= FEWEST_SEARCHED) & np.array([n not in without for n in names], bool)
-        suspects = np.flatnonzero(searched & (mean_loss(sums) > alpha))
+        suspects = np.flatnonzero(searched & (mean_loss(best) > alpha))
         if not len(suspects):
             return None
         n_searched, sums = int(searched.sum()), sums.at(suspects)
-        lows, highs = interval_of(sums, self.kind, 1 - (1 - self.level) / n_searched)
+        level = 1 - (1 - self.level) / n_searched
+        lows, highs = interval_between(best.at(suspects), sums, self.kind, level)
         if not (n_above := int((lows > alpha).sum())):
             return None
         worst = int(np.where(lows > alpha, mean_loss(sums), -np.inf).argmax())
@@ -278,8 +310,9 @@ class Breakdown:
         return Excess(names.tolist()[suspects[worst]], estimate, n_above, n_searched)
 
     @cached_property
-    def _totals(self) -> tuple[Array, Array, Sums]:
+    def _totals(self) -> tuple[Array, Array, Sums, Sums]:
         known = ~is_missing(self.names)
         names, codes, sizes = np.unique(self.names[known], return_inverse=True, return_counts=True)
         weights = None if self.weights is None else self.weights[known]
-        return names, sizes, tally(codes, len(names), self.losses[known], weights)
+        best, worst = (tally(codes, len(names), case[known], weights) for case in self.cases)
+        return names, sizes, worst if self.cases[0] is self.cases[1] else best, worst

@@ -30,6 +30,11 @@ def report(title: str, lines: Mapping[str, str | None]) -> str:
     return "\n".join([title, *paragraphs])
 
 
+def printable(text: str) -> str:
+    """A user's text on one line, and without the codes that a terminal would obey."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
 def plural(count: float, noun: str) -> str:
     suffix = "" if count == 1 else "es" if noun.endswith("s") else "s"
     return f"{count:,.0f} {noun}{suffix}"

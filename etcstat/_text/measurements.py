@@ -9,10 +9,12 @@ from etcstat._base.checks import RiskName
 from etcstat._guarantee.promise import Claim, Promise
 from etcstat._guarantee.risks import LABELS
 from etcstat._guarantee.sample import Costs
-from etcstat._measure.e_process import Alarm, EProcess
-from etcstat._measure.estimates import Estimate, Excess, Interval, TimesUsed
+from etcstat._measure.e_process import Alarm
+from etcstat._measure.estimates import Estimate, Excess, Interval, RunningShare
+from etcstat._measure.watch import Watch
 from etcstat._text.layout import plural, report
 from etcstat._text.promises import (
+    amount,
     capitalised,
     claim_in_brief,
     costs_in_words,
@@ -22,6 +24,10 @@ from etcstat._text.promises import (
 
 MOST_STEPS_LISTED = 5
 _AGAIN = "Calibrate again on recent sequences."
+BLIND = (
+    "NOT CHECKED. The known labels do not refute the promise, but the missing ones likely would. "
+    "Label the sequences whose answer stopping changes, or all of them for a claim about a class."
+)
 
 
 def evaluation_title(n_sequences: int, n_groups: int | None) -> str:
@@ -40,6 +46,13 @@ def spending(time_used: float, cost_used: float, costs: Costs | None) -> dict[st
         "Cost used": None if np.isclose(cost_used, time_used) else f"{cost_used:.1%} of {whole}.",
         "Cost": costs_in_words(costs) if costs else None,
     }
+
+
+def tails(spent: Sequence[float], whole: Sequence[float]) -> str:
+    return (
+        f"The median cost is {amount(spent[0])} and the 95th percentile {amount(spent[1])}, "
+        f"against {amount(whole[0])} and {amount(whole[1])} without stopping early."
+    )
 
 
 def accuracy(early: float | None, full: float | None, *, graded: bool) -> dict[str, str]:
@@ -195,31 +208,35 @@ def _in_brief(promise: Promise, own_alphas: bool) -> list[str]:
     return [own if own_alphas else claim_in_brief(main), *map(claim_in_brief, others)]
 
 
-def time_watched(times: TimesUsed, expected: object) -> str | None:
-    if times.mean is None:
+def share_watched(used: RunningShare, noun: str, expected: object) -> str | None:
+    if used.mean is None:
         return None
     beside = f", against {expected:.0%} expected" if isinstance(expected, float) else ""
-    return (
-        f"{times.latest:.0%} of the input in the last update and {times.mean:.0%} in all{beside}."
-    )
+    return f"{used.latest:.0%} of the {noun} in the last update and {used.mean:.0%} in all{beside}."
 
 
 def monitor(
-    process: EProcess, claims: Sequence[Claim], level: float, time: str | None, *, open_ended: bool
+    watch: Watch,
+    claims: Sequence[Claim],
+    level: float,
+    usage: Mapping[str, str | None],
+    *,
+    open_ended: bool,
 ) -> str:
+    process, quiet = watch.process, BLIND if watch.is_blind(level) else "Not raised."
     main, *others = (capitalised(claim_in_brief(claim)) for claim in claims)
     further = f", and {plural(len(others), 'further claim')}" if others else ""
     lines = {
-        "Watches": f"{main}{further}, with a {100 * level:.10g}% chance of ever raising a false "
+        "Watches": f"{main}{further}, with a {100 * level:.3g}% chance of ever raising a false "
         "alarm.",
         **{
             f"Claim {number}": f"{text}: {process.accounts[number].n_members:,} audited."
             for number, text in enumerate(others, start=1)
         },
         "Labels": _missing_labels(process.n_unlabelled, claims),
-        "Time used": time,
+        **usage,
         "Evidence": f"{process.total:.3g}, where {1 / level:g} raises the alarm.",
-        "Alarm": _alarm(process.alarm, claims, open_ended) if process.alarm else "Not raised.",
+        "Alarm": _alarm(process.alarm, claims, open_ended) if process.alarm else quiet,
     }
     return report(f"Monitor after {plural(process.n_sequences, 'audited sequence')}", lines)
 

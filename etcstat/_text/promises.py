@@ -52,7 +52,7 @@ def claim_in_words(claim: Claim, risk: Risk, *, open_ended: bool) -> str:
 
 
 def costs_in_words(costs: Costs) -> str:
-    text = f"{_amount(costs.spent)} for a mean sequence, against {_amount(costs.whole)}"
+    text = f"{amount(costs.spent)} for a mean sequence, against {amount(costs.whole)}"
     if costs.last_step is None:
         return f"{text} for reading everything and answering once."
     text += " for all steps"
@@ -60,11 +60,11 @@ def costs_in_words(costs: Costs) -> str:
         return f"{text}."
     return (
         f"{text}. That is {costs.spent / costs.last_step:.0%} of the last step's own cost, "
-        f"{_amount(costs.last_step)}, which is the rival if that step can run alone: "
+        f"{amount(costs.last_step)}, which is the rival if that step can run alone: "
         "then pass each step's own price as probe_cost= in place of cost=, or record a function "
         "that yields probes."
     )
 
 
-def _amount(value: float) -> str:
+def amount(value: float) -> str:
     return f"{value:,.0f}" if 100 <= value < 1e15 else f"{value:.3g}"

@@ -31,25 +31,27 @@ def _run(options: Namespace) -> int:
     try:
         from etcstat.cli import commands  # Only now, so that --help is quick.
 
-        text, has_failed_check, remark = getattr(commands, options.command)(options)
+        text, has_failed_check, remark, refusals = getattr(commands, options.command)(options)
         for words, stream in (text, sys.stdout), (remark, sys.stderr):
             if words:
                 _print(words, stream)
-    except OSError as error:
-        return _fail(f"{error.filename}: {error.strerror}." if error.filename else str(error))
-    except (ValueError, TypeError, ImportError) as error:
-        return _fail(str(error))
+        for refusal in refusals:
+            _fail(refusal)
+    except (OSError, ValueError, TypeError, ImportError) as error:
+        return _fail(error)
     except MemoryError:
         return _fail("Out of memory. Use a random sample of the sequences, or fewer steps.")
     except KeyboardInterrupt:
         return _fail("Interrupted.", status=130)
     finally:
         warnings.showwarning = usual
-    return 3 if has_failed_check else 0
+    return 3 if has_failed_check else int(bool(refusals))
 
 
-def _fail(message: str, status: int = 1) -> int:
-    _say("error", message)
+def _fail(error: Exception | str, status: int = 1) -> int:
+    if isinstance(error, OSError) and error.filename:
+        error = f"{error.filename}: {error.strerror}."
+    _say("error", str(error))
     return status
 
 
@@ -62,6 +64,8 @@ def _say(kind: str, message: str) -> None:
         message += " On the command line, that is --column ROLE=NAME, or ROLE= for None."
     if "encoding=" in message:
         message += " On the command line, that is --encoding."
+    if "seed=None" in message:
+        message += " On the command line, that is --seed none."
     with suppress(OSError):  # There is nowhere left to complain.
         _print(f"etcstat: {kind}: {message}", sys.stderr)
 

@@ -54,7 +54,7 @@ def make_parser() -> ArgumentParser:
     _add_shared(add)
 
     summary = "Print the ids of the sequences whose labels, or grades, calibration needs next."
-    add = command("label", summary, "log.csv --alpha 0.1").add_argument
+    add = command("label", summary, "log.csv --alpha 0.1 --labels labels.csv").add_argument
     add("files", metavar="FILE", nargs="+", help=_TRACES)
     add("--alpha", type=float, required=True, help=f"{_ALPHA}; all options as for calibrate")
     _add_promise(add)
@@ -85,7 +85,7 @@ def make_parser() -> ArgumentParser:
     summary = "Add audited traces to the evidence against a rule, and exit with 3 on an alarm."
     add = command("monitor", summary, "rule.json today.csv --state monitor.json").add_argument
     add("rule", metavar="RULE", help="a file from: etcstat calibrate --out")
-    add("files", metavar="FILE", nargs="+", help=f"{_TRACES}; one counted before is skipped")
+    add("files", metavar="FILE", nargs="+", help=f"{_TRACES}, less what was counted before")
     add("--state", metavar="FILE", required=True, help="keeps the evidence; the first run makes it")
     add("--level", type=float, help="the chance of ever raising a false alarm (default: 0.01)")
     _add_shared(add)
@@ -172,6 +172,11 @@ def _add_shared(add: Any) -> None:
         action="store_true",
         default=None,
         help="the quality or loss is only ever 0 or 1",
+    )
+    add(
+        "--labels",
+        metavar="FILE",
+        help="a sheet with the columns id and label, to which etcstat label adds the ids to judge",
     )
     add("--encoding", help="of text that is not Unicode, such as cp1252")
     add("--json", action="store_true", help="print the result as JSON")

@@ -1,10 +1,10 @@
 """One function for each command, from its parsed arguments to the text to print."""
 
-import hashlib
 import json
 import os
 import tempfile
 from argparse import Namespace
+from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import nullcontext
 from typing import Any, NamedTuple
@@ -12,27 +12,37 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import etcstat
-from etcstat._base.checks import Control, DataWarning, check_workers, warn
+from etcstat import evaluation
+from etcstat._base.checks import Control, check_workers
 from etcstat._base.files import check_destination
-from etcstat._data.labels import with_blank_labels
-from etcstat._data.record import replaced
-from etcstat._files.loading import load
-from etcstat._files.roles import Roles
 from etcstat._guarantee.losses import measurable_risks
 from etcstat._guarantee.promise import members_of
-from etcstat._text.layout import jsonable
+from etcstat._text.layout import jsonable, printable
+from etcstat._text.measurements import BLIND
+from etcstat.cli.audits import audit
+from etcstat.cli.inputs import STANDARD_INPUT, load_all, load_each, read_sheet, with_sheet
+from etcstat.monitor import is_blind
 from etcstat.traces import concatenated
 from etcstat.tradeoff import check_budget
 
 _PROMISE = ("delta", "control", "method", "risk", "pvalue", "seed")
-_MONITOR_SUMMARY = ("alarm", "alarm_claim", "alarm_step", "e_value", "n_sequences", "time_used")
-_STANDARD_INPUT = "-"
+_MONITOR_SUMMARY = (
+    "alarm",
+    "alarm_claim",
+    "alarm_step",
+    "e_value",
+    "n_sequences",
+    "n_skipped",
+    "time_used",
+    "cost_used",
+)
 
 
 class Output(NamedTuple):
     text: str
     has_failed_check: bool = False
     remark: str = ""  # For standard error, so that the text can be piped.
+    refusals: Sequence[Exception] = ()  # Of a part of the work, when the rest was done.
 
 
 def demo(options: Namespace) -> Output:
@@ -84,7 +94,7 @@ def calibrate(options: Namespace) -> Output:
         _check_out(options)  # Before the work, which may be long.
     if options.budget is not None:
         check_budget(options.budget)
-    settings, traces = _settings(options), _load_all(options.files, options)
+    settings, traces = _settings(options), load_all(options.files, options)
     if options.budget is None:
         certificate = etcstat.calibrate(traces, alpha=options.alpha, **settings)
     else:
@@ -95,25 +105,42 @@ def calibrate(options: Namespace) -> Output:
 
 
 def label(options: Namespace) -> Output:
-    _check_files(options.files)
-    loaded = {path: _load(path, options, awaits_labels=True) for path in options.files}
-    traces = concatenated(loaded)
+    parts = load_each(options.files, options)
+    traces = with_sheet(concatenated(parts), options)
+    rows = etcstat.rows_to_label(traces, alpha=options.alpha, **_settings(options)).tolist()
     places = [
-        (path, name) for path, part in loaded.items() for name in np.asarray(part.ids).tolist()
+        (path, name) for path, part in parts.items() for name in np.asarray(part.ids).tolist()
     ]
-    rows = etcstat.rows_to_label(traces, alpha=options.alpha, **_settings(options))
     wanted = [places[row] for row in rows]
+    remark = f"Judge these {len(rows):,}, change nothing else in the file, and run this again."
+    if options.labels is not None:
+        remark = _add_to_sheet(rows, [name for _, name in places], options)
     if options.json:
         return Output(json.dumps([{"file": path, "id": name} for path, name in wanted], indent=2))
-    lines = (f"{path}\t{name}" if len(loaded) > 1 else str(name) for path, name in wanted)
     if not wanted:
         return Output("", remark="No more labels are needed. Calibrate with the same options.")
-    remark = f"Judge these {len(wanted):,}, change nothing else in the file, and run this again."
-    return Output("\n".join(lines), remark=remark)
+    lines = ((path, str(name)) if len(parts) > 1 else (str(name),) for path, name in wanted)
+    return Output("\n".join("\t".join(map(printable, line)) for line in lines), remark=remark)
+
+
+def _add_to_sheet(rows: list[int], ids: list[Any], options: Namespace) -> str:
+    sheet = read_sheet(options)
+    listed = sheet.labels(ids, has_others=True)
+    new = [ids[row] for row in rows if row not in listed]
+    if new or not os.path.exists(options.labels):
+        sheet.add(new)
+    if new:
+        return (
+            f"Added {len(new):,} ids to {options.labels}. Fill in their labels, and run this again."
+        )
+    return (
+        f"These {len(rows):,} still have no label in {options.labels}. If they cannot be judged, "
+        "calibrate with the same options: they count as the worst case."
+    )
 
 
 def frontier(options: Namespace) -> Output:
-    settings, traces = _settings(options), _load_all(options.files, options)
+    settings, traces = _settings(options), load_all(options.files, options)
     text = _show(etcstat.frontier(traces, alphas=options.alphas, **settings), options)
     if options.json or options.alphas is not None:
         return Output(text)
@@ -126,7 +153,7 @@ def frontier(options: Namespace) -> Output:
 
 def evaluate(options: Namespace) -> Output:
     rule = _load_rule(options, needs_promise=options.check)
-    traces = _load_all(options.files, options)
+    traces = load_all(options.files, options, rule)
     result = etcstat.evaluate(rule, traces, risk=options.risk)
     if options.check and rule.promise:  # A check that cannot see a claim must not pass.
         for claim in rule.promise.claims:
@@ -136,65 +163,20 @@ def evaluate(options: Namespace) -> Output:
                     "Give them the labels or grades that calibration had."
                 )
             members_of(traces, None, claim.cohort)
-    return Output(_show(result, options), options.check and result.refuted)
+    refusals = [ValueError(BLIND)] if options.check and evaluation.is_blind(result) else []
+    return Output(_show(result, options), options.check and result.refuted, refusals=refusals)
 
 
 def monitor(options: Namespace) -> Output:
-    watching = _monitor_of(_load_rule(options, needs_promise=True), options)
-    fresh = []
-    for path in options.files:
-        digest = _digest(path)
-        if digest in watching.files:
-            warn(f"{path} has been counted before, and is skipped.", DataWarning)
-        else:
-            fresh.append(path)
-            watching.files += [digest] if digest else []
-    if fresh:
-        _check_files(fresh)
-        watching.update(concatenated({path: _audit(path, watching, options) for path in fresh}))
-        watching.save(options.state)
+    watching, remarks, refusals = audit(_load_rule(options, needs_promise=True), options)
     summary = {name: jsonable(getattr(watching, name)) for name in _MONITOR_SUMMARY}
-    return Output(json.dumps(summary, indent=2) if options.json else str(watching), watching.alarm)
-
-
-def _audit(path: str, watching: etcstat.Monitor, options: Namespace) -> etcstat.Traces:
-    """Only changed answers need a label, so on a quiet day a file has none."""
-    traces = _load(path, options, awaits_labels=True)
-    if watching.risk not in ("gap", "net") or measurable_risks(traces) != ("disagreement",):
-        return traces
-    changed = etcstat.evaluate(watching.rule, traces, risk="disagreement").risk
-    if changed > 0:
-        raise ValueError(
-            f"{path} has no labels, but stopping changes {changed:.1%} of its answers. Label at "
-            "least those sequences."
-        )
-    return with_blank_labels(traces)
-
-
-def _monitor_of(rule: etcstat.StoppingRule, options: Namespace) -> etcstat.Monitor:
-    if not os.path.exists(check_destination(options.state)):
-        return etcstat.Monitor(rule, **({} if options.level is None else {"level": options.level}))
-    saved = etcstat.Monitor.load(options.state)
-    if saved.rule != rule:
-        raise ValueError(
-            f"{options.state} watches another rule than {options.rule}. Give each rule a --state "
-            "of its own."
-        )
-    if options.level not in (None, saved.level):
-        raise ValueError(f"{options.state} has the level {saved.level:g}. Leave --level out.")
-    return saved
-
-
-def _digest(path: str) -> str | None:
-    """None for a pipe, which can be read only once."""
-    if path == _STANDARD_INPUT or not os.path.isfile(path):
-        return None
-    with open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+    text = json.dumps(summary, indent=2) if options.json else str(watching)
+    refusals += [ValueError(BLIND)] if is_blind(watching) else []
+    return Output(text, watching.alarm, "\n".join(remarks), refusals)
 
 
 def _load_rule(options: Namespace, *, needs_promise: bool) -> etcstat.StoppingRule:
-    if options.rule == _STANDARD_INPUT and not os.path.exists(options.rule):
+    if options.rule == STANDARD_INPUT and not os.path.exists(options.rule):
         raise ValueError("Only traces can be read from standard input. Give the path of RULE.")
     rule = etcstat.StoppingRule.load(options.rule)
     if needs_promise and rule.promise is None:
@@ -216,8 +198,8 @@ def coverage(options: Namespace) -> Output:
 def _population(options: Namespace) -> etcstat.Traces:
     if options.file is None:
         return etcstat.datasets.fashion_mnist()
-    if options.file == _STANDARD_INPUT or os.path.exists(options.file):
-        return _load(options.file, options)
+    if options.file == STANDARD_INPUT or os.path.exists(options.file):
+        return load_all([options.file], options)
     names = etcstat.synthetic.NAMES + etcstat.synthetic.MORE_NAMES
     if (name := options.file.replace("-", "_")) not in names:
         raise ValueError(f"{options.file} is neither a file nor one of {', '.join(names)}.")
@@ -225,41 +207,22 @@ def _population(options: Namespace) -> etcstat.Traces:
 
 
 def _settings(options: Namespace) -> dict[str, Any]:
-    if options.screening == _STANDARD_INPUT and _STANDARD_INPUT in options.files:
+    if options.screening == STANDARD_INPUT and STANDARD_INPUT in options.files:
         raise ValueError(
             "FILE and --screening are both -, but standard input can be read only once. "
             "Give the path of one."
         )
-    screening = None if options.screening is None else _load(options.screening, options)
+    screening = None if options.screening is None else load_all([options.screening], options)
     return _promise(options) | {"screening": screening, "workers": options.workers}
-
-
-def _check_files(paths: list[str]) -> None:
-    for index, path in enumerate(paths):
-        if path in paths[:index]:
-            raise ValueError(f"{path} is given twice. Give each file once.")
-
-
-def _load_all(paths: list[str], options: Namespace) -> etcstat.Traces:
-    _check_files(paths)
-    return concatenated({path: _load(path, options) for path in paths})
-
-
-def _load(path: str, options: Namespace, *, awaits_labels: bool = False) -> etcstat.Traces:
-    """Where a file has no ids, its row numbers serve."""
-    roles = Roles(dict(options.column), awaits_labels=awaits_labels)
-    record = load(path, roles, options.binary, options.encoding, progress=True)
-    ids = np.arange(len(record)) if record.ids is None else record.ids
-    return replaced(object.__new__(etcstat.Traces), **vars(record) | {"ids": ids})
 
 
 def _check_out(options: Namespace) -> None:
     out = check_destination(options.out)
     if os.path.exists(out) and not os.path.isfile(out):  # A pipe or a device.
         return
-    for source in (*options.files, options.screening):
+    for source in (*options.files, options.screening, options.labels):
         if _is_same_file(source, out):
-            raise ValueError(f"--out would overwrite the traces in {source}. Name another file.")
+            raise ValueError(f"--out would overwrite the data in {source}. Name another file.")
     try:  # Saving makes a draft in the same folder.
         tempfile.TemporaryFile(dir=os.path.dirname(os.path.realpath(out))).close()
     except OSError as error:

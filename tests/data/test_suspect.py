@@ -38,6 +38,12 @@ def warning_of(make, *arguments, **options):
     return str(caught[0].message)
 
 
+def refusal_of(make, *arguments, **options):
+    with pytest.raises(ValueError, match=r".") as caught:
+        make(*arguments, **options)
+    return str(caught.value)
+
+
 def as_table(confidence, predictions, labels):
     ids, steps = np.indices(confidence.shape).reshape(2, -1)
     columns = {"confidence": confidence.ravel(), "prediction": predictions.ravel()}
@@ -45,19 +51,32 @@ def as_table(confidence, predictions, labels):
 
 
 @pytest.mark.parametrize("make", [Traces, as_table])
-@pytest.mark.parametrize(
-    ("classes", "stray"), [(np.arange(10), -1), (np.arange(10), 255), (NAMES, "?"), (NAMES, "tbd")]
-)
+@pytest.mark.parametrize(("classes", "stray"), [(np.arange(10), 77), (NAMES, "elk")])
 def test_a_label_that_is_never_predicted(make, classes, stray):
     said = warning_of(make, C, classes[P], np.where(SOME, stray, classes[Y]))
     assert f"{stray!r} in 200 of 1,000 rows" in said
     assert "None" in said
 
 
-@pytest.mark.parametrize("stray", ["nan", "N/A", "None", "-100"])
-def test_a_placeholder_is_noticed_in_few_rows(stray):
-    labels = np.where(np.arange(1000) < 4, stray, NAMES[Y])
-    assert f"{stray!r} in 4 of" in warning_of(Traces, C, NAMES[P], labels)
+@pytest.mark.parametrize("make", [Traces, as_table])
+@pytest.mark.parametrize(
+    ("classes", "mark"),
+    [(np.arange(10), mark) for mark in (-1, -100, 255, "Skip")]
+    + [(NAMES, mark) for mark in ("?", "tbd", "N/A", "-100", "Skip", "UNSURE", "can't tell")],
+)
+def test_a_mark_is_a_missing_label(make, classes, mark):
+    labels = classes[Y].astype(object)
+    marked = make(C, classes[P], np.where(SOME, np.array(mark, object), labels))
+    assert_array_equal(marked.unlabelled, SOME)
+    assert_array_equal(marked.losses(), Traces(C, P, np.where(SOME, None, Y)).losses())
+
+
+@pytest.mark.parametrize("classes", [["unknown", "yes"], [-1, 1], [-1, -2], [99, 98]])
+def test_a_mark_that_the_model_gives_or_that_fits_the_classes_is_a_class(classes):
+    classes = np.array(classes)
+    assert Traces(C, classes[P % 2], classes[Y % 2]).unlabelled is None
+    never_said = Traces(C[:2, :2], np.full((2, 2), classes[1]), classes)
+    assert (never_said.unlabelled is None) == (classes.dtype.kind == "i")
 
 
 @pytest.mark.parametrize(
@@ -69,14 +88,14 @@ def test_one_class_in_two_spellings(usual, other, count):
     names = np.array([usual, *NAMES[1:]], object)
     labels = names[Y]
     labels[np.flatnonzero((Y == 0) & (P[:, -1] == 0))[:count]] = other
-    said = warning_of(Traces, C, names[P], labels)
+    said = (warning_of if count == 1 else refusal_of)(Traces, C, names[P], labels)
     assert f"{other!r} where predictions has {usual!r}" in said
     assert f"{count} of 1,000" in said
 
 
 def test_fractions_in_two_precisions():
     classes = np.array([0.1, *range(1, 10)])
-    assert "'0.1' where" in warning_of(Traces, C, classes.astype(np.float32)[P], classes[Y])
+    assert "'0.1' where" in refusal_of(Traces, C, classes.astype(np.float32)[P], classes[Y])
 
 
 def test_spelling_that_changes_between_steps():
@@ -185,12 +204,12 @@ def test_columns_out_of_order(library):
         return library.DataFrame(dict(zip(names, array.T, strict=True)))
 
     names = [f"t{step}" for step in range(1, 29)]
-    assert "confidence[['t1', 't2', " in warning_of(Traces, frame(C, sorted(names)), P, Y)
-    assert "'t1' as the full input" in warning_of(Traces, C, frame(P, names[::-1]), Y)
-    assert "'t2', " in warning_of(Traces, C, frame(P, [*sorted(names[:-1]), "final"]), Y)
+    assert "confidence[['t1', 't2', " in refusal_of(Traces, frame(C, sorted(names)), P, Y)
+    assert "'t1' as the full input" in refusal_of(Traces, C, frame(P, names[::-1]), Y)
+    assert "'t2', " in refusal_of(Traces, C, frame(P, [*sorted(names[:-1]), "final"]), Y)
     Traces(frame(C[:, :3], ["m-3.2-1b", "m-3.1-8b", "m-3.1-70b"]), P[:, :3])
     sizes = ["small", "medium", "large"]
-    said = warning_of(Traces, frame(C[:, :3], sizes), frame(P[:, :3], sorted(sizes)))
+    said = refusal_of(Traces, frame(C[:, :3], sizes), frame(P[:, :3], sorted(sizes)))
     assert "predictions[confidence.columns]" in said
     for fine in names, [f"t-{lag}" for lag in range(28, 0, -1)]:
         Traces(frame(C, fine), frame(P, fine), Y)
@@ -200,14 +219,14 @@ def test_columns_out_of_order(library):
 def test_a_leftover_index(name):
     ids = np.arange(1000) * 7 % 1009
     frames = [pd.DataFrame(array, ids).reset_index(names=name) for array in (C, P)]
-    assert f"drop(columns={name!r})" in warning_of(Traces, *frames, Y)
+    assert f"drop(columns={name!r})" in refusal_of(Traces, *frames, Y)
 
 
 def test_row_indexes_that_disagree():
     confidence, labels = pd.DataFrame(C), pd.Series(Y)
     swapped = labels.iloc[[1, 0, *range(2, 1000)]]
-    assert "2 of 1,000 rows" in warning_of(Traces, confidence, P, swapped)
-    assert "groups.loc[confidence.index]" in warning_of(Traces, confidence, P, groups=swapped)
+    assert "2 of 1,000 rows" in refusal_of(Traces, confidence, P, swapped)
+    assert "groups.loc[confidence.index]" in refusal_of(Traces, confidence, P, groups=swapped)
     Traces(confidence.set_axis([f"row {i}" for i in range(1000)]), P, labels)
 
 
@@ -288,8 +307,8 @@ def through_a_census(traces):
 @pytest.mark.parametrize(
     ("labels", "cause"),
     [
-        (np.where(SOME, "-1", Y.astype(str)), "'-1' in"),
-        (np.where(SOME, (1.0 * Y).astype(str), Y.astype(str)), "spelling"),
+        (np.where(SOME, "77", Y.astype(str)), "'77' in"),
+        (np.where(np.arange(1000) < 5, (1.0 * Y).astype(str), Y.astype(str)), "spelling"),
         (np.roll(Y, 1).astype(str), "guessing"),
     ],
 )
@@ -350,8 +369,8 @@ def test_clean_data_is_quiet(name):
 
 
 def test_a_rare_label_is_noticed_with_another_sign():
-    few = ROWS < 30
-    assert "255 in 30" in warning_of(Traces, C, P, np.where(few, 255, Y))
+    once_said = np.where(ROWS[:, None] == 999, 255, P)
+    assert "255 in 30" in warning_of(Traces, C, once_said, np.where(ROWS < 30, 255, Y))
     renamed = np.where(FOUND | (Y != 6), Y, 0), np.where(P == 6, 16, P)
     assert "often ends in 16" in warning_of(Traces, C, renamed[1], renamed[0])
 
@@ -389,8 +408,8 @@ def test_a_marker_that_wins_votes(marker, labels):
 def test_the_code_in_the_messages_mends_the_frame(library):
     columns = {f"t{step + 1}": C[:, step].astype(float) for step in range(28)}
     for faulty in dict(sorted(columns.items())), {"index": 1.0 * ROWS} | columns:
-        said = warning_of(Traces.from_quality, frame := library(faulty), np.ones(frame.shape))
-        code = re.search(r"[Pp]ass (confidence.*)\.$", said, re.MULTILINE)[1]
+        said = refusal_of(Traces.from_quality, frame := library(faulty), np.ones(frame.shape))
+        code = re.search(r"[Pp]ass (confidence.*)\. To have", said)[1]
         assert_array_equal(Traces(eval(code, {"confidence": frame}), P).confidence, C)
 
 

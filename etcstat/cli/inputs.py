@@ -1,0 +1,64 @@
+"""From a command's options to its traces, with the labels that a sheet holds for them."""
+
+from argparse import Namespace
+from collections.abc import Sequence
+
+import numpy as np
+
+from etcstat._data.labels import with_blank_labels
+from etcstat._data.record import replaced
+from etcstat._data.spelling import is_mark
+from etcstat._files.loading import load
+from etcstat._files.roles import Roles
+from etcstat._files.sheet import Sheet
+from etcstat.rule import StoppingRule
+from etcstat.traces import Traces, concatenated
+
+STANDARD_INPUT = "-"
+
+
+def load_all(paths: Sequence[str], options: Namespace, rule: StoppingRule | None = None) -> Traces:
+    """These files as one. A rule says what they mean, where one day's content could not."""
+    return with_sheet(concatenated(load_each(paths, options, rule)), options)
+
+
+def load_each(
+    paths: Sequence[str], options: Namespace, rule: StoppingRule | None = None
+) -> dict[str, Traces]:
+    """Where a file has no ids, its row numbers serve."""
+    claims = () if rule is None or rule.promise is None else rule.promise.claims
+    roles = Roles(
+        dict(options.column),
+        awaits_labels=options.labels is not None or options.command in ("label", "monitor"),
+        is_judged=options.labels is None and any(one.risk in ("gap", "net") for one in claims),
+    )
+    parts = {}
+    for path in paths:
+        if path in parts:
+            raise ValueError(f"{path} is given twice. Give each file once.")
+        record = load(path, roles, options.binary, options.encoding, progress=True)
+        ids = np.arange(len(record)) if record.ids is None else record.ids
+        parts[path] = replaced(object.__new__(Traces), **vars(record) | {"ids": ids})
+    return parts
+
+
+def read_sheet(options: Namespace) -> Sheet:
+    return Sheet.read(options.labels, options.encoding, may_be_new=options.command == "label")
+
+
+def with_sheet(traces: Traces, options: Namespace) -> Traces:
+    if options.labels is None:
+        return traces
+    if traces.predictions is None or traces.quality is not None:
+        raise ValueError(
+            "--labels gives true classes, but these traces have grades or losses. Leave it out, "
+            "or pass --column quality= to compare the predictions with the labels."
+        )
+    assert traces.ids is not None
+    # The sheet for a calibration holds no other ids, but one sheet may serve many audits.
+    has_others = getattr(options, "screening", "") is not None
+    said = read_sheet(options).labels(traces.ids.tolist(), has_others=has_others)
+    given = {row: label for row, label in said.items() if label is not None}
+    if all(map(is_mark, given.values())):
+        return traces if traces.labels is not None else with_blank_labels(traces)
+    return traces.with_labels(list(given), list(given.values()))
