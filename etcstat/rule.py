@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Coroutine, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
@@ -28,6 +28,7 @@ from etcstat._base.limits import check_steps
 from etcstat._checks.fit import describe_length, thresholds_for
 from etcstat._data.record import Record, set_fields
 from etcstat._data.sequences import as_confidence, as_sequences, as_step_names
+from etcstat._data.steps import AsyncSteps, completed
 from etcstat._guarantee.promise import Promise
 from etcstat._learned.scorer import Scorer, probed_steps
 from etcstat.streams import Batch, Halt, Scale, Step, Stream, follow
@@ -170,12 +171,17 @@ class StoppingRule:
         steps : iterable
             For each step, a ``(confidence, prediction)`` pair or a function that returns one, as
             for `record`. Such a function is called only if the rule probes that step, or once
-            the iterator has ended there.
+            the iterator has ended there. A cost that comes third is ignored.
 
         Returns
         -------
         Halt
             With the `prediction`, the `confidence` and the `step`.
+
+        Raises
+        ------
+        ValueError
+            If the steps end before a rule of fixed length has stopped.
 
         Examples
         --------
@@ -183,7 +189,21 @@ class StoppingRule:
         >>> rule.run([lambda: 1 / 0, lambda: (0.95, "cat"), lambda: 1 / 0])
         Halt(prediction='cat', confidence=0.95, step=2)
         """
-        return follow(self.stream(), self._probed, steps, is_learned=self.scorer is not None)
+        return completed(self._follow(steps, can_await=False))
+
+    async def arun(self, steps: AsyncSteps) -> Halt:
+        """As `run`, where the iterator and each probe may be asynchronous, as for `arecord`."""
+        return await self._follow(steps, can_await=True)
+
+    def _follow(self, steps: AsyncSteps, *, can_await: bool) -> Coroutine[Any, Any, Halt]:
+        return follow(
+            self.stream(),
+            self._probed,
+            steps,
+            open_ended=self.open_ended,
+            is_learned=self.scorer is not None,
+            can_await=can_await,
+        )
 
     @overload
     def stream(self) -> Stream: ...

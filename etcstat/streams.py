@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import math
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from collections.abc import Sequence
+from enum import Enum
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from etcstat._base.arrays import Array, as_array, as_floats, read_only, show
+from etcstat._base.arrays import Array, as_array, as_floats, read_only
 from etcstat._base.checks import GuaranteeWarning, warn
+from etcstat._checks.fit import describe_length
 from etcstat._data.contents import answer_name
+from etcstat._data.steps import NUMBERS, AsyncSteps, Step, Steps, as_float, unpacked
 from etcstat._data.votes import as_cells
 from etcstat._learned.scorer import MOST_HELD, History, Scorer
 
@@ -21,11 +23,9 @@ if TYPE_CHECKING:
 
 __all__ = ["Batch", "Halt", "Step", "Stream"]
 
-# What a model's function yields: a confidence and a prediction, or a probe that returns them.
-Step: TypeAlias = tuple[Any, Any] | Callable[[], tuple[Any, Any]]
-
 _SLACK = 0.05  # For rounding, and for scores that a sample only happened to keep within bounds.
 _OMITTED: Any = object()  # None is an answer that is missing, so it cannot be the default.
+_OWN_NAMES = {str, int, float, bool, type(None), np.int64, np.int32, np.str_}
 _NEEDS_PREDICTION = (
     "This learned rule also uses the model's answer: call should_stop(confidence, prediction). "
     "Pass None as the prediction where the model gave no answer."
@@ -103,7 +103,7 @@ class Stream:
             )
         score, scale, step = confidence, self._scale, self.step + 1
         if type(score) is not float:
-            score = float(score) if isinstance(score, _NUMBERS) else _as_float(score)
+            score = float(score) if isinstance(score, NUMBERS) else as_float(score)
             if type(confidence) is int and confidence in (step, self.step or step):
                 scale.check_order(confidence, prediction)
         if score < scale.low or (score > scale.high and score > scale.per_step * step):
@@ -126,6 +126,8 @@ class Stream:
         if scorer.needs_predictions:
             if answer is _OMITTED:
                 raise TypeError(_NEEDS_PREDICTION)
+            if type(answer) not in _OWN_NAMES:
+                answer = _as_recorded(answer, self.step + 1)
             answer = scorer.numbering.read(answer)
             predicted = scorer.numbering.numbers.get(answer, 0)
             held = held + (held < MOST_HELD) if answer == last_answer else 0
@@ -175,7 +177,8 @@ class Batch:
     ) -> Array:
         """Take the next step of the `running` sequences, and return the mask of those that stop.
 
-        They leave `running`. The mask `ended` marks those whose input ends here, which stop too.
+        They leave `running`. With an open-ended rule, the mask `ended` marks those whose input ends
+        here, which stop too.
         """
         if len(self.running) == 0:
             raise ValueError("Every sequence has stopped. Call rule.stream(size) for each batch.")
@@ -186,6 +189,11 @@ class Batch:
             mask = self._per_row(as_array(ended, "ended"), "ended")
             if mask.dtype != bool:
                 raise TypeError(f"ended must hold booleans, not {mask.dtype}.")
+            if mask.any() and self.step + 1 < self._last_step < math.inf:
+                raise ValueError(
+                    f"ended marks sequence {self.running[mask][0]} at step {self.step + 1}, but "
+                    + describe_length(len(self._reachable))
+                )
             stop |= mask
         if self._scorer is not None and self._history is not None:
             answers = self._answers(self._scorer, prediction)
@@ -204,7 +212,10 @@ class Batch:
             return None
         if prediction is None:
             raise TypeError(_NEEDS_PREDICTION)
-        return self._per_row(as_cells(prediction, "prediction"), "prediction")
+        answers = self._per_row(as_cells(prediction, "prediction"), "prediction")
+        if answers.dtype != object or _OWN_NAMES.issuperset(map(type, answers)):
+            return answers
+        return np.fromiter((_as_recorded(answer, self.step + 1) for answer in answers), object)
 
     def _per_row(self, values: Array, name: str) -> Array:
         if values.shape != self.running.shape:
@@ -226,72 +237,37 @@ class Halt(NamedTuple):
     step: int
 
 
-def follow(
-    stream: Stream, probed: Sequence[bool], steps: Iterable[Step], *, is_learned: bool
+async def follow(
+    stream: Stream,
+    probed: Sequence[bool],
+    steps: AsyncSteps,
+    *,
+    open_ended: bool,
+    is_learned: bool,
+    can_await: bool,
 ) -> Halt:
     """Give a stream its steps. The last entry of `probed` serves for all later steps."""
-    reply, number = None, 0
-    with iterating(steps) as iterator:
-        for number, step in enumerate(iterator, start=1):
-            reply = reply_of(step, number) if probed[min(number, len(probed)) - 1] else None
-            confidence, prediction = reply or (math.nan, None)
-            if stream.should_stop(confidence, _as_recorded(prediction) if is_learned else None):
-                break
+    number, n_steps, reply = 0, len(probed), None
+    async with Steps(steps, can_await) as source:
+        async for step in source:
+            is_probed = probed[number if number < n_steps else -1]
+            number += 1
+            if is_probed:
+                reply = unpacked(await source.probe(step) if callable(step) else step, number)
+                if stream.should_stop(reply[0], reply[1] if is_learned else None):
+                    return Halt(reply[1], float(reply[0]), number)
+            else:
+                reply = None
+                stream.should_stop(math.nan, None)
         if number == 0:
             raise ValueError("steps has no step. Has it been used before? Make one for each run.")
-        confidence, prediction = reply or reply_of(step, number)
-    return Halt(prediction, float(confidence), number)
+        if not open_ended:
+            raise ValueError(f"steps ended after step {number}, but {describe_length(n_steps)}")
+        reply = reply or unpacked(await source.probe(step) if callable(step) else step, number)
+        return Halt(reply[1], float(reply[0]), number)
 
 
-def _as_recorded(prediction: Any) -> Any:
-    """An array is left as it is, for a learned rule to refuse: it is most likely probabilities."""
-    return prediction if getattr(prediction, "ndim", 0) else answer_name(prediction)
-
-
-@contextmanager
-def iterating(steps: Iterable[Step]) -> Iterator[Iterator[Step]]:
-    """Close the iterator afterwards, so that the model stops and frees what it holds."""
-    if not isinstance(steps, Iterable):
-        cure = "Call it on an input: rule.run(steps(input))." if callable(steps) else ""
-        raise TypeError(
-            f"The steps must come from an iterator, not {show(steps)}. "
-            + (cure or "Write a plain function, not async, that yields each step.")
-        )
-    iterator = iter(steps)
-    try:
-        yield iterator
-    finally:
-        if hasattr(iterator, "close"):
-            iterator.close()
-
-
-def reply_of(step: Step, number: int) -> tuple[float, Any]:
-    """The confidence, with NaN for none, and the prediction. A probe is called for them."""
-    reply: Any = step() if callable(step) else step
-    if hasattr(reply, "leader"):  # From `scores.vote_lead`, which unpacks the other way round.
-        return reply, reply.leader
-    try:
-        confidence, prediction = reply
-        if isinstance(confidence, _NUMBERS):
-            return confidence, prediction  # type: ignore[return-value]
-        return math.nan if confidence is None else _as_float(confidence), prediction
-    except (TypeError, ValueError):
-        raise TypeError(
-            f"Step {number} gave {show(reply)}, but must give (confidence, prediction), in that "
-            "order, where the confidence is one number."
-        ) from None
-
-
-_NUMBERS = (float, np.floating, int, np.integer)
-
-
-def _as_float(confidence: Any) -> float:
-    if confidence is None:
-        raise TypeError("confidence must be a number, not None. Pass NaN if there is none.")
-    array = as_floats(confidence, "confidence")
-    if array.ndim:
-        raise ValueError(
-            f"confidence must be one number, not an array of shape {array.shape}. "
-            "For a batch, use rule.stream(size)."
-        )
-    return float(array)
+def _as_recorded(answer: Any, step: int) -> Any:
+    """The scorer refuses an array, which is most likely probabilities, and checks an Enum."""
+    is_left = getattr(answer, "ndim", 0) or isinstance(answer, Enum)
+    return answer if is_left else answer_name(answer, step)
