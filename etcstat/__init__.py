@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from etcstat.labelling import rows_to_label
     from etcstat.monitor import Monitor
     from etcstat.planning import halts_needed
-    from etcstat.recording import record
+    from etcstat.recording import arecord, record
     from etcstat.rule import StoppingRule
     from etcstat.streams import Batch, Halt, Stream
     from etcstat.traces import Traces
@@ -52,6 +52,7 @@ __all__ = [
     "StoppingRule",
     "Stream",
     "Traces",
+    "arecord",
     "bounds",
     "calibrate",
     "certify",
@@ -81,7 +82,7 @@ _NAMES_BY_MODULE = {
     "labelling": ("rows_to_label",),
     "monitor": ("Monitor",),
     "planning": ("halts_needed",),
-    "recording": ("record",),
+    "recording": ("arecord", "record"),
     "rule": ("StoppingRule",),
     "streams": ("Batch", "Halt", "Stream"),
     "traces": ("Traces",),

@@ -17,7 +17,7 @@ LAYERS = [
     ["_guarantee"],
     ["_checks"],
     ["_files", "_propose"],
-    ["_measure"],
+    ["_measure", "_recording"],
     ["_text"],
     [TOP],
     ["cli", "datasets"],

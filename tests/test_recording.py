@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 
 import etcstat
 from etcstat import Halt, StoppingRule, Traces, evaluate, record
-from etcstat._data.contents import answer_name, input_print
+from etcstat._data.contents import answer_name, content_ids
 from tests.helpers import SAMPLES, fitted
 
 INF = np.inf

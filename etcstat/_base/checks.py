@@ -5,7 +5,9 @@ from __future__ import annotations
 import os
 import sys
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar, get_args
 
@@ -26,6 +28,7 @@ METHODS: tuple[MethodName, ...] = get_args(MethodName)
 PVALUES: tuple[PValue, ...] = get_args(PValue)
 
 Choice = TypeVar("Choice", bound=str)
+_IS_QUIET = ContextVar("is_quiet", default=False)
 
 
 class DataWarning(UserWarning):
@@ -117,8 +120,20 @@ def name_of(function: Any) -> str:
     return getattr(function, "__name__", type(function).__name__)
 
 
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Silence `warn` here alone. `warnings.catch_warnings` would silence other threads too."""
+    token = _IS_QUIET.set(True)
+    try:
+        yield
+    finally:
+        _IS_QUIET.reset(token)
+
+
 def warn(message: str, category: type[Warning]) -> None:
     """Warn at the line of the user's program that called into the package."""
+    if _IS_QUIET.get():
+        return
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("etcstat."):
         frame, level = frame.f_back, level + 1

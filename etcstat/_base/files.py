@@ -89,9 +89,10 @@ def _replace(draft: str, target: str) -> None:
 
 
 @contextmanager
-def locked(path: FilePath) -> Iterator[None]:
+def locked(path: FilePath, *, wait: bool = True) -> Iterator[None]:
     """Wait until no other thread or process holds this file, and hold it.
 
+    Without `wait`, a file that is held raises `TimeoutError`.
     The lock is on a file of its own, since saving replaces the one that it guards.
     """
     from filelock import FileLock  # Only now, since serving a rule does not need it.
@@ -99,7 +100,7 @@ def locked(path: FilePath) -> Iterator[None]:
     folder, name = os.path.split(os.path.realpath(check_path(path)))
     if not os.path.isdir(folder):  # The lock would make it, and hide a mistyped path.
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), os.fspath(path))
-    with FileLock(os.path.join(folder, f".{name}.lock")):
+    with FileLock(os.path.join(folder, f".{name}.lock"), timeout=-1 if wait else 0):
         yield
 
 

@@ -41,6 +41,10 @@ class _Screen:
             sys.stderr.flush()
 
 
+def say(text: str) -> None:
+    _Screen().write(f"{text}\n")
+
+
 def progress_bar(total: int | None, description: str, *, show: bool, **style: Any) -> _Bar:
     """A bar on standard error; use it as a context manager and call `update`."""
     style |= {"file": _Screen(), "position": _Bar.free_line(), "dynamic_ncols": True}

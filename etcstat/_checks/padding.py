@@ -5,6 +5,7 @@ last step's confidence, which may be anything, so these checks do not either.
 """
 
 from collections import Counter
+from typing import Any
 
 import numpy as np
 
@@ -24,7 +25,9 @@ def check_padding(record: Record) -> str | None:
         return None
     record = sample_rows(record, rows=_ROWS, cells=_CELLS)
     early = first_steps(record, record.n_steps - 1)
-    found = _filler_answer(record) or _filler_score(early) or _filler_pair(early)
+    if (answer := _filler_answer(record)) and (failure := _check_failed_calls(record, answer[2])):
+        return failure
+    found = answer or _filler_score(early) or _filler_pair(early)
     return _sentence(found or _repeated_score(early), len(record))
 
 
@@ -36,10 +39,24 @@ def check_padded_votes(record: Record) -> str | None:
     return _sentence(_filler_answer(record, "answers"), len(record))
 
 
-def _sentence(found: tuple[str, int] | None, n: int) -> str | None:
+def _check_failed_calls(record: Record, filled: Array) -> str | None:
+    """Padding begins at any step, but a last call that failed leaves only the last answer."""
+    assert record.predictions is not None
+    if (rows := np.flatnonzero(filled[:, -1])).size < 5 * filled[rows, -2].sum():
+        return None
+    last = record.predictions[rows[:1], -1]
+    return (
+        f"The last answer is {'missing' if is_missing(last) else show(last.tolist()[0])} in "
+        f"{len(rows):,} of {len(record):,} sequences. If those calls failed, stopping looks better "
+        "than it is. Leave such sequences out: let the call raise its error, and pass catch= to "
+        "record."
+    )
+
+
+def _sentence(found: tuple[str, int, *tuple[Any, ...]] | None, n: int) -> str | None:
     if found is None:
         return None
-    what, rows = found
+    what, rows = found[:2]
     return (
         f"{what} in at least {rows:,} of {n:,} sequences. If that is padding, pass "
         "lengths=, or end each sequence of a table at its own last step: the padding now counts "
@@ -47,12 +64,12 @@ def _sentence(found: tuple[str, int] | None, n: int) -> str | None:
     )
 
 
-def _filler_answer(record: Record, name: str = "predictions") -> tuple[str, int] | None:
+def _filler_answer(record: Record, name: str = "predictions") -> tuple[str, int, Array] | None:
     predictions, labels = record.predictions, record.labels
     if predictions is None:
         return None
     if is_missing(predictions[:, -1]).any() and (rows := _count_tails(is_missing(predictions))):
-        return f"{name} ends in missing values", rows
+        return f"{name} ends in missing values", rows, is_missing(predictions)
     common = max(_MANY_ROWS, 0.02 * len(record))
     finals = Counter(predictions[:, -1].tolist())
     if labels is None and len(finals) <= 2:  # As from a detector, whose alarm is -1 and stays.
@@ -64,7 +81,7 @@ def _filler_answer(record: Record, name: str = "predictions") -> tuple[str, int]
             filled = predictions == value
             is_class = labels is not None and (labels[filled[:, -1]] == value).mean() > 0.5
             if not is_class and not filled[:, 0].any() and (rows := _count_tails(filled)):
-                return f"{name} ends in a run of {show(value)}", rows
+                return f"{name} ends in a run of {show(value)}", rows, filled
     return None
 
 

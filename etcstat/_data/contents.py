@@ -83,7 +83,7 @@ def _is_text_enough(value: Any) -> bool:
 def _digest_of(value: Any) -> str | None:
     try:
         return digest(_content(value))
-    except (TypeError, RecursionError):
+    except (TypeError, ValueError, RecursionError):
         return None
 
 

@@ -1,62 +1,118 @@
 """The file of `record`: a line of JSON for each finished sequence, so that a kill loses none."""
 
+import hashlib
 import json
 import os
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import NamedTuple
+import re
+from collections import defaultdict, deque
+from collections.abc import Mapping, Sequence, Set
+from contextlib import suppress
+from typing import Any, BinaryIO, NamedTuple, TypeAlias
+
+import numpy as np
 
 from etcstat._base import files
+from etcstat._base.arrays import as_array, as_scalar
+from etcstat._data.contents import SCALARS, digest
+from etcstat._data.names import TWIN_MARK
 
-FORMAT, VERSION = "etcstat-recording", 1
+FORMAT, VERSION = "etcstat-recording", 2
 SIGNATURE = f'{{"format": "{FORMAT}"'.encode()
 _HEADER = json.dumps({"format": FORMAT, "version": VERSION}).encode() + b"\n"
+# Version 1 could give unequal objects one name, and so one grade. Such a line is not reused.
+_OBJECT = re.compile(rf"<(?!(list|tuple|dict|set|ndarray|Tensor) )\w+ \w{{16}}>|{TWIN_MARK} ")
+
+Key: TypeAlias = str | tuple[int, str]  # An id, or in version 1 a row and a digest of its input.
 
 
 class Reading(NamedTuple):
     """One sequence. Each list has an entry for each step."""
 
     confidence: list[float | None]
-    predictions: list[str | float | None]
+    predictions: list[Any]  # The names of the answers.
     quality: list[float | None] | None  # With a grader.
-    cost: list[float] | None  # With a clock.
+    cost: list[float] | None  # With a clock, or if a cost was stated.
     probe_cost: list[float] | None  # The same, if any step was a probe.
+    # For a later grader, if some answer is not its own name: Python literals, where there are any.
+    answers: list[str | None] | None = None
+    clocked: bool = False
+    model: str | None = None
 
 
-@contextmanager
-def opened(
-    path: files.FilePath, prints: Sequence[str]
-) -> Iterator[tuple[dict[int, Reading], Callable[[int, Reading], None]]]:
-    """The readings that the file has, by row, and a function that adds one.
+class Journal:
+    """A file's readings, oldest first. It changes only once something is written."""
 
-    `prints` has the fingerprint of each input. A file that is refused stays as it was.
-    """
-    content, name = b"", files.check_path(path)
-    if os.path.isfile(name):
-        with open(name, "rb") as saved:
-            content = saved.read()
-    with files.reading(name, "recording"):
-        whole = _whole_lines(content)
-        readings = _readings(whole, prints)
-    if readings.keys() >= set(range(len(prints))):  # It may be read-only, then.
-        yield readings, lambda row, reading: None
-        return
+    def __init__(self, path: files.FilePath) -> None:
+        self.path, content = files.check_path(path), b""
+        if os.path.isfile(self.path):
+            with open(self.path, "rb") as file:
+                content = file.read()
+        with files.reading(self.path, "recording"):
+            whole = _whole_lines(content)
+            self.readings = _readings(whole)
+        self._file: BinaryIO | None = None
+        self._size, self._is_old = len(whole), bool(whole) and _HEADER.strip() not in whole[:99]
+        self._opening = _HEADER if not whole else b"" if whole.endswith(b"\n") else b"\n"
 
-    with open(files.check_destination(name), "ab") as file:
+    def find(self, ids: Sequence[str], items: Sequence[Any]) -> dict[int, Key]:
+        """The rows that it has, oldest first, each with its key."""
+        rows: dict[Key, int] = {name: row for row, name in enumerate(ids) if name in self.readings}
+        unnamed: dict[str, deque[Key]] = defaultdict(deque)
+        for key in sorted(key for key in self.readings if isinstance(key, tuple)):
+            if not any(_OBJECT.search(str(name)) for name in self.readings[key].predictions):
+                unnamed[key[1]].append(key)
+        for row, item in enumerate(items if unnamed else ()):
+            if ids[row] not in rows and (keys := unnamed.get(digest(_as_in_version_1(item)))):
+                rows[keys.popleft()] = row
+        return {rows[key]: key for key in self.readings if key in rows}
 
-        def append(line: bytes) -> None:
-            file.write(line)
-            file.flush()
+    def replace(self, changes: Mapping[Key, tuple[str, Reading]]) -> None:
+        """Give some lines another id and reading. A file that is read-only stays as it is."""
+        readings = dict(changes.get(key, (key, old)) for key, old in self.readings.items())
+        if (self._is_old or readings != self.readings) and os.access(_folder(self.path), os.W_OK):
+            with suppress(PermissionError):
+                content = _HEADER + b"".join(map(_line, readings, readings.values()))
+                with files.atomic_write(self.path) as file:
+                    file.write(content)
+                self.readings, self._size, self._opening = readings, len(content), b""
 
-        def add(row: int, reading: Reading) -> None:
-            scores = [c if c is None else files.encode_float(c) for c in reading.confidence]
-            line = {"row": row, "input": prints[row], **reading._asdict(), "confidence": scores}
-            append(json.dumps(line).encode() + b"\n")
+    def open(self) -> BinaryIO:
+        """Make sure that lines can be added, before any is paid for."""
+        self._file = open(files.check_destination(self.path), "ab")  # noqa: SIM115
+        self.undo()
+        return self._file
 
-        if len(whole) < len(content):
-            file.truncate(len(whole))
-        append(_HEADER if not whole else b"" if whole.endswith(b"\n") else b"\n")
-        yield readings, add
+    def add(self, name: str, reading: Reading) -> None:
+        self._write(_line(name, reading))
+
+    def undo(self) -> None:
+        """Remove what was added since the file was opened, and a line that was cut short."""
+        assert self._file is not None
+        if os.path.getsize(self.path) > self._size:
+            self._file.truncate(self._size)
+        self._write(self._opening)
+
+    def _write(self, content: bytes) -> None:
+        assert self._file is not None
+        self._file.write(content)
+        self._file.flush()
+
+
+def can_lock(path: files.FilePath) -> bool:
+    """A finished recording also opens from a folder that is read-only."""
+    if os.path.isfile(path):
+        return os.access(_folder(path), os.W_OK)
+    return not os.path.exists(files.check_destination(path))
+
+
+def _folder(path: files.FilePath) -> str:
+    return os.path.dirname(os.path.realpath(path))
+
+
+def _line(key: Key, reading: Reading) -> bytes:
+    line: dict[str, Any] = {"id": key} if isinstance(key, str) else {"row": key[0], "input": key[1]}
+    scores = [c if c is None else files.encode_float(c) for c in reading.confidence]
+    return json.dumps(line | reading._asdict() | {"confidence": scores}).encode() + b"\n"
 
 
 def _whole_lines(content: bytes) -> bytes:
@@ -73,33 +129,60 @@ def _whole_lines(content: bytes) -> bytes:
     return content
 
 
-def _readings(content: bytes, prints: Sequence[str]) -> dict[int, Reading]:
-    readings: dict[int, Reading] = {}
-    for number, line in enumerate(content.split(b"\n"), start=1):
-        if number == 1 and line:
-            files.check_document(json.loads(line), FORMAT, VERSION)
-        elif line.strip():
-            row, input_print, reading = _parsed(line, number)
-            if row >= len(prints):
-                continue
-            if input_print != prints[row]:
-                raise ValueError(
-                    f"line {number} was recorded for another input than inputs[{row}]. Pass the "
-                    "same inputs, unchanged and in the same order, with any new ones last, or name "
-                    "a new file."
-                )
-            readings.setdefault(row, reading)
-    return readings
+def _readings(content: bytes) -> dict[Key, Reading]:
+    """A later line for an id, which has more grades, replaces an earlier one."""
+    header, *lines = content.split(b"\n")
+    if header:
+        files.check_document(json.loads(header), FORMAT, VERSION)
+    return dict(_parsed(line, number) for number, line in enumerate(lines, start=2) if line.strip())
 
 
-def _parsed(line: bytes, number: int) -> tuple[int, str, Reading]:
+def _parsed(line: bytes, number: int) -> tuple[Key, Reading]:
     try:
         entry = json.loads(line)
+        if "id" in entry:
+            key: Key = str(entry["id"])
+        else:
+            key = int(entry["row"]), str(entry["input"])
+            entry["answers"] = [None] * len(entry["predictions"])
+            entry |= {"clocked": entry["cost"] is not None, "model": None}
+        entry["confidence"] = [c if c is None else float(c) for c in entry["confidence"]]
         reading = Reading(*(entry[name] for name in Reading._fields))
-        scores = [c if c is None else float(c) for c in reading.confidence]
-        (n_steps,) = {len(values) for values in reading if values is not None}
-        if n_steps > 0 and type(entry["row"]) is int and entry["row"] >= 0:
-            return entry["row"], entry["input"], reading._replace(confidence=scores)
+        *by_step, _, _ = reading
+        (n_steps,) = {len(values) for values in by_step if values is not None}
+        if n_steps > 0 and isinstance(reading.predictions, list):
+            return key, reading
     except (ValueError, TypeError, KeyError, RecursionError):
         pass
     raise ValueError(f"line {number} is damaged. Delete it, and its input is recorded again.")
+
+
+def _as_in_version_1(value: Any, depth: int = 4, parents: tuple[int, ...] = ()) -> Any:
+    """What version 1 took the digest of. It is part of that format, and must never change."""
+    if isinstance(value := as_scalar(value), SCALARS):
+        return value
+    if depth < 0 or id(value) in parents:
+        return None
+
+    def of(part: Any, depth: int = depth) -> Any:
+        return _as_in_version_1(part, depth, (*parents, id(value)))
+
+    if hasattr(value, "__qualname__"):
+        return value.__qualname__, getattr(getattr(value, "__code__", None), "co_code", None)
+    if hasattr(value, "tocoo"):
+        return of(value.toarray())
+    if hasattr(value, "__array__") or hasattr(value, "__array_interface__"):
+        array = as_array(value.cpu() if hasattr(value, "cpu") else value, "an input")
+        if array.dtype.kind not in "biuf":
+            return of(array.tolist())
+        with np.errstate(over="ignore", under="ignore"):
+            numbers = array.astype(np.float32) if array.dtype.kind == "f" else array
+        return array.shape, hashlib.sha256(numbers.tobytes()).hexdigest()
+    if isinstance(value, Mapping | Set):
+        items = value.items() if isinstance(value, Mapping) else value
+        return sorted(repr(of(item)) for item in items)
+    if isinstance(value, Sequence):
+        return list(map(of, value))
+    with suppress(TypeError):
+        return of(value.__reduce_ex__(2), depth - 1)
+    return type(value).__qualname__

@@ -1,0 +1,130 @@
+"""Three ways to run many jobs: in turn, on an executor, and as asynchronous tasks.
+
+Each passes on a result as soon as it is there. After an error, no more jobs start. With `drain`,
+the results of those that are running are still passed on, since they are paid for.
+"""
+
+import asyncio
+import time
+from collections.abc import Callable, Coroutine, Iterator
+from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+from itertools import islice
+from queue import Empty, SimpleQueue
+from typing import Any, TypeAlias
+from uuid import uuid4
+
+from etcstat._data.steps import completed
+
+Job: TypeAlias = Callable[[], Coroutine[Any, Any, Any]]
+Jobs: TypeAlias = Iterator[tuple[int, Job]]
+Keep: TypeAlias = Callable[[int, Any], None]
+Drain: TypeAlias = Callable[[], None] | None  # It is called when the waiting begins.
+
+FEWEST_PENDING, MOST_PENDING = 32, 1024  # Jobs that an executor holds at a time.
+POLL_SECONDS = 0.05
+
+
+class InTurn:
+    overlaps = False  # Whether jobs run at the same time,
+    copies = False  # and whether they may get copies of what they refer to.
+
+    async def pause(self) -> None:
+        time.sleep(POLL_SECONDS)
+
+    async def run(self, jobs: Jobs, keep: Keep, drain: Drain) -> None:
+        for row, job in jobs:
+            keep(row, await job())
+
+
+class OnExecutor(InTurn):
+    """It holds about two jobs for each worker, so that little is left to run after an error."""
+
+    overlaps = True
+
+    def __init__(self, executor: Executor) -> None:
+        self._executor, self.copies = executor, not isinstance(executor, ThreadPoolExecutor)
+
+    async def run(self, jobs: Jobs, keep: Keep, drain: Drain) -> None:
+        pending: dict[Future[Any], tuple[int, float]] = {}
+        done: SimpleQueue[Future[Any]] = SimpleQueue()
+        room = FEWEST_PENDING
+        try:
+            while True:
+                for row, job in islice(jobs, max(min(room, MOST_PENDING) - len(pending), 0)):
+                    # Dask takes equal calls for one, so each gets a ticket of its own.
+                    future = self._executor.submit(partial(_timed, job), uuid4().hex)
+                    pending[future] = row, time.perf_counter()
+                    future.add_done_callback(done.put)
+                if not pending:
+                    return
+                try:
+                    future = done.get(timeout=POLL_SECONDS)
+                except Empty:  # If the newest job is running, workers may be idle.
+                    room += len(pending) * next(reversed(pending)).running()
+                    continue
+                row, submitted = pending.pop(future)
+                result, seconds = future.result()
+                has_waited = time.perf_counter() - submitted > 2 * seconds
+                room = max(min(room, MOST_PENDING) + (-1 if has_waited else 1), FEWEST_PENDING)
+                keep(row, result)
+        except BaseException:
+            # Dask, for one, also cancels a job that is running, and drops its result.
+            if isinstance(self._executor, ThreadPoolExecutor | ProcessPoolExecutor):
+                for future in reversed(pending):
+                    future.cancel()
+            if drain is not None and not all(future.done() for future in pending):
+                drain()
+            while drain is not None and pending:
+                for future in [future for future in pending if future.done()]:
+                    with suppress(Exception):  # The first error is the one to report.
+                        keep(pending.pop(future)[0], future.result()[0])
+                time.sleep(POLL_SECONDS * bool(pending))
+            raise
+        finally:
+            for future in reversed(pending):
+                future.cancel()
+
+
+def _timed(job: Job, ticket: str) -> tuple[Any, float]:
+    began = time.perf_counter()
+    return completed(job()), time.perf_counter() - began
+
+
+class AsTasks(InTurn):
+    def __init__(self, concurrency: int) -> None:
+        self._concurrency, self.overlaps = concurrency, concurrency > 1
+
+    async def pause(self) -> None:
+        await asyncio.sleep(POLL_SECONDS)
+
+    async def run(self, jobs: Jobs, keep: Keep, drain: Drain) -> None:
+        errors: list[BaseException] = []
+
+        async def work(row: int, job: Job) -> None:
+            try:
+                keep(row, await job())
+            except Exception as error:
+                errors.append(error)
+
+        running: set[asyncio.Task[None]] = set()
+        done: asyncio.Queue[asyncio.Task[None]] = asyncio.Queue()
+        try:
+            while not errors:
+                for row, job in islice(jobs, self._concurrency - len(running)):
+                    running.add(task := asyncio.create_task(work(row, job)))
+                    task.add_done_callback(done.put_nowait)
+                if not running:
+                    return
+                running.remove(task := await done.get())
+                task.result()
+            if drain is not None and running:
+                drain()
+                await asyncio.wait(running)
+            raise errors[0]
+        finally:
+            for task in running:
+                task.cancel()
+            if running:  # So that their steps are closed before the file is.
+                await asyncio.wait(running)
