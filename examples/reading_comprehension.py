@@ -192,15 +192,16 @@ def main() -> None:
     screening, test, held_out = slice(quarter), slice(quarter, -quarter), slice(-quarter, None)
     reader.fit_prior([] if options.keep_prior else items[screening][:PRIOR_ITEMS])
 
-    # With the settings among the inputs, a file that was recorded with others is refused.
-    settings = options.model, options.chunk, reader.prior.round(3)
+    # With the settings in the model's name, a file that was recorded with others is refused.
+    settings = f"{options.model}, chunk {options.chunk}, prior {reader.prior.round(3).tolist()}"
     labels = None if items[0].label is None else [item.label for item in items]
     traces = etcstat.record(
-        lambda pair: reader.steps(pair[0]),
-        [(item, settings) for item in items],
+        reader.steps,
+        items,
         labels,
         clock=lambda: reader.tokens,
         path=options.traces,
+        model=settings,
         open_ended=True,
     )
 

@@ -24,6 +24,7 @@ LAYERS = [
 ]
 HEIGHT = {folder: height for height, folders in enumerate(LAYERS) for folder in folders}
 NAMED_TUPLE_METHODS = {"_asdict", "_fields", "_make", "_replace"}
+FUNCTIONS = ast.FunctionDef, ast.AsyncFunctionDef
 each_source = pytest.mark.parametrize("path", SOURCES, ids=lambda p: str(p.relative_to(PACKAGE)))
 
 
@@ -76,7 +77,7 @@ def test_no_module_reaches_for_anothers_underscore_names(path):
     nodes = list(ast.walk(ast.parse(path.read_text(encoding="utf-8"))))
     stored = [node for node in nodes if isinstance(getattr(node, "ctx", None), ast.Store)]
     own = {getattr(node, "attr", None) or getattr(node, "id", None) for node in stored}
-    own |= {node.name for node in nodes if isinstance(node, ast.FunctionDef)}
+    own |= {node.name for node in nodes if isinstance(node, FUNCTIONS)}
     for node in nodes:
         if isinstance(node, ast.Attribute) and node.attr[0] == "_" and node.attr[:2] != "__":
             # `_base` adapts Numba, tqdm and the interpreter, whose underscore names it may need.

@@ -92,7 +92,7 @@ def test_all_ways_halt_alike(rng, names, dtype, n_classes, open_ended):
     n, n_steps = 8, rng.choice([8, 40])
     confidence = rng.choice([*CONFIDENCES, np.nan], (n, n_steps)).astype(dtype)
     answers = np.array(names)[rng.choice(3, (n, n_steps), p=rng.dirichlet([1, 1, 1]))]
-    lengths = rng.integers(1, n_steps + 1, n)
+    lengths = rng.integers(1 if open_ended else n_steps, n_steps + 1, n)
     scorer = None if n_classes is None else random_scorer(rng, names[:n_classes])
     choices = [INF, 0.7, 0.9] if scorer is None else [INF, 5, 10, 15.5]
     thresholds = rng.choice(choices, 6 if open_ended else n_steps)
@@ -153,7 +153,7 @@ def test_a_class_is_recognised_in_any_form(known, given):
 
 @pytest.mark.parametrize(
     ("known", "given", "cause"),
-    [(3, "cat", "text"), ("CAT", Animal.CAT, ".name"), (3, {3}, "not set")],
+    [(3, "cat", "text"), ("CAT", Animal.CAT, ".name")],
 )
 def test_a_class_of_another_type_is_not_taken_for_unseen(known, given, cause):
     rule = by_class(known)

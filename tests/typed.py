@@ -3,7 +3,7 @@
 Each `type: ignore` marks a mistake that must be caught, since an unused one is an error.
 """
 
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 from typing import assert_type
 
 import numpy as np
@@ -15,6 +15,15 @@ from etcstat import Calibrator, Estimate, FixedStep, Interval, StoppingRule, Tra
 def steps(number: int) -> Iterator[tuple[float, str]]:
     yield number / 10, "cat"
     yield 1.0, "dog"
+
+
+async def priced(number: int) -> AsyncIterator[tuple[float, str, int]]:
+    yield number / 10, "cat", 4
+
+
+async def serve(rule: StoppingRule) -> None:
+    assert_type(await etcstat.arecord(priced, range(10), catch=TimeoutError), Traces)
+    assert_type((await rule.arun(priced(3))).step, int)
 
 
 def at_random(traces: Traces, rng: np.random.Generator) -> StoppingRule:
