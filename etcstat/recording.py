@@ -189,7 +189,7 @@ async def _record(
         readings = [by_row[row] for row in rows]
         known = None if truths is None else [truths[row] for row in rows]
         predictions, known = _of_one_kind([reading.predictions for reading in readings], known)
-        confidence: Any = [reading.confidence for reading in readings]
+        confidence = _stacked([reading.confidence for reading in readings])
         shared: dict[str, Any] = {name: column[rows] for name, column in columns.items()}
         shared |= _costs(readings, rows, has_clock=reader.clock is not None)
         if open_ended:
@@ -254,10 +254,16 @@ def _costs(readings: list[Reading], rows: list[int], *, has_clock: bool) -> dict
             f"inputs[{rows[has_cost.index(False)]}] do not. State one for every input, even if it "
             "is 0. If path= was recorded without costs, leave them out or name a new file."
         )
-    costs: dict[str, Any] = {"cost": [reading.cost for reading in readings]}
+    costs = {"cost": _stacked([reading.cost for reading in readings])}
     if any(reading.probe_cost for reading in readings):
-        costs["probe_cost"] = [r.probe_cost or [0.0] * len(r.confidence) for r in readings]
+        prices = [r.probe_cost or [0.0] * len(r.confidence) for r in readings]
+        costs["probe_cost"] = _stacked(prices)
     return costs
+
+
+def _stacked(rows: list[Any]) -> Any:
+    """`Traces` checks an array much faster than lists, which it does row by row."""
+    return np.array(rows, float) if len(set(map(len, rows))) == 1 else rows
 
 
 def _of_one_kind(predictions: list[list[Any]], labels: Any) -> tuple[Any, Any]:

@@ -46,14 +46,14 @@ def with_threads(path: Path) -> None:
 
 def timing(record: Callable[[Path], None], path: Path) -> list[str]:
     """The median of five runs."""
-    seconds = []
+    times = []
     for _ in range(5):
         path.unlink(missing_ok=True)
-        began = time.perf_counter()
+        began = np.array([time.perf_counter(), time.process_time()])
         record(path)
-        seconds.append(time.perf_counter() - began)
-    ideal = N_INPUTS * SECONDS / CONCURRENCY
-    return [f"{np.median(seconds):.2f}", f"{np.median(seconds) / ideal:.2f}"]
+        times.append([time.perf_counter(), time.process_time()] - began)
+    (seconds, busy), ideal = np.median(times, axis=0), N_INPUTS * SECONDS / CONCURRENCY
+    return [f"{seconds:.2f}", f"{seconds / ideal:.2f}", f"{busy:.2f}"]
 
 
 def votes(rng: np.random.Generator, n_samples: int, chance: float) -> Iterable:
@@ -93,7 +93,7 @@ def main() -> None:
         path = Path(folder, "calls.jsonl")
         ways = {"`arecord`": with_tasks, "`record` with threads": with_threads}
         rows = [[name, *timing(way, path)] for name, way in ways.items()]
-        table = markdown_table(["Way", "Seconds", "Times the ideal"], rows)
+        table = markdown_table(["Way", "Seconds", "Times the ideal", "Processor seconds"], rows)
         rows = [[name, *resumptions(*sampler, path)] for name, sampler in samplers.items()]
         header = ["Model", f"Refused of {N_RESUMPTIONS:,}", "Mean inputs read", "Read more than 6"]
     write_table(options.out, "recording", f"{table}\n{markdown_table(header, rows)}")

@@ -149,7 +149,7 @@ class _Meter:
             self._is_used |= advance > 0
             return advance
         cost, self.is_stated = as_scalar(stated), True
-        if type(cost) is bool or not (isinstance(cost, int | float) and 0 <= cost < math.inf):
+        if type(cost) not in (int, float) or not 0 <= cost < math.inf:
             raise StepError(
                 f"Step {number} gave {show(stated)} as its third value, which must be what that "
                 "step cost: a number that is finite, and not negative."
@@ -180,6 +180,10 @@ class _Answers:
 
     def add(self, answer: Any) -> bool:
         """Returns whether it is plain data."""
+        if type(answer) in (str, int):  # Most answers are, and need no more work.
+            self.names.append(answer)
+            self.literals.append(repr(answer))
+            return True
         number = len(self.names) + 1
         if getattr(answer, "ndim", 0) and not self._are_graded:
             raise StepError(

@@ -49,12 +49,12 @@ class OnExecutor(InTurn):
     async def run(self, jobs: Jobs, keep: Keep, drain: Drain) -> None:
         pending: dict[Future[Any], tuple[int, float]] = {}
         done: SimpleQueue[Future[Any]] = SimpleQueue()
-        room = FEWEST_PENDING
+        room, call = FEWEST_PENDING, uuid4().hex
         try:
             while True:
                 for row, job in islice(jobs, max(min(room, MOST_PENDING) - len(pending), 0)):
                     # Dask takes equal calls for one, so each gets a ticket of its own.
-                    future = self._executor.submit(partial(_timed, job), uuid4().hex)
+                    future = self._executor.submit(partial(_timed, job), f"{call}-{row}")
                     pending[future] = row, time.perf_counter()
                     future.add_done_callback(done.put)
                 if not pending:
