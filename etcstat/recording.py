@@ -252,7 +252,7 @@ def _costs(readings: list[Reading], rows: list[int], *, has_clock: bool) -> dict
         raise ValueError(
             f"The steps of inputs[{rows[has_cost.index(True)]}] state a cost, but those of "
             f"inputs[{rows[has_cost.index(False)]}] do not. State one for every input, even if it "
-            "is 0. If path= was recorded without costs, leave them out or name a new file."
+            "is 0. If the file in path= got its costs in another way, or has none, name a new one."
         )
     costs = {"cost": _stacked([reading.cost for reading in readings])}
     if any(reading.probe_cost for reading in readings):

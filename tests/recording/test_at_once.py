@@ -149,6 +149,17 @@ def test_copies_of_a_generator_are_refused_and_leave_nothing(steps, path):
     assert ids_in(path) == set()
 
 
+def default_generator(number):
+    time.sleep(0.01)
+    return drawing(np.random, number)
+
+
+def test_copies_of_numpys_default_generator_are_refused():
+    pool = ProcessPoolExecutor(2, initializer=partial(seeding, 0))
+    with pool, pytest.raises(ValueError, match="copies of one random"):
+        record(default_generator, range(500), executor=pool)
+
+
 @pytest.mark.parametrize("steps", [fresh_generator, partial(only_carrying, RNG), seeding])
 def test_other_uses_of_generators_are_fine(steps, processes):
     assert len(np.unique(record(steps, range(40), executor=processes).confidence[:, 0])) == 40
