@@ -1,10 +1,12 @@
 """Whether a file is of today's model. No digest of code sees new weights, but the answers do.
 
 A model has changed if it differs from the file on two of the first three inputs, and yet repeats
-itself on all ten. Now take a model that samples, and ten independent inputs. For one input, let b be
-the chance that two new readings both equal the stored one, and a that they equal only each other.
-All three differ with the chance 1 - 3a - b, so b <= 1 - 3a. The model is therefore refused with a
-chance of at most (3 a^2 (1 - 3a) + a^3) (1 - 2a)^7, which is below 1 / 200 for every a.
+itself on all ten.
+
+Take a model that samples, and ten independent inputs. For one input, let b be the chance that two
+new readings both equal the stored one, and a the chance that they equal only each other. All three
+differ with the chance 1 - 3a - b, so b <= 1 - 3a. The model is therefore refused with a chance of
+at most (3 a^2 (1 - 3a) + a^3) (1 - 2a)^7, which is below 1 / 200 for every a.
 """
 
 import math
