@@ -10,7 +10,7 @@ from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
-from itertools import islice
+from itertools import islice, takewhile
 from queue import Empty, SimpleQueue
 from typing import Any, TypeAlias
 from uuid import uuid4
@@ -102,28 +102,25 @@ class AsTasks(InTurn):
     async def run(self, jobs: Jobs, keep: Keep, drain: Drain) -> None:
         errors: list[BaseException] = []
 
-        async def work(row: int, job: Job) -> None:
+        async def work() -> None:
             try:
-                keep(row, await job())
-            except Exception as error:
+                for row, job in takewhile(lambda _: not errors, jobs):
+                    keep(row, await job())
+                    await asyncio.sleep(0)  # Jobs that never wait must not block the loop.
+            except (Exception, asyncio.CancelledError) as error:
                 errors.append(error)
 
-        running: set[asyncio.Task[None]] = set()
-        done: asyncio.Queue[asyncio.Task[None]] = asyncio.Queue()
+        running = {asyncio.create_task(work()) for _ in range(self._concurrency)}
         try:
-            while not errors:
-                for row, job in islice(jobs, self._concurrency - len(running)):
-                    running.add(task := asyncio.create_task(work(row, job)))
-                    task.add_done_callback(done.put_nowait)
-                if not running:
-                    return
-                running.remove(task := await done.get())
-                task.result()
-            if drain is not None and running:
+            while running and not errors:
+                _, running = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
+            if running and drain is not None:
                 drain()
                 await asyncio.wait(running)
-            raise errors[0]
+            if errors:
+                raise errors[0]
         finally:
+            errors.append(asyncio.CancelledError())  # Also stops a model that ignores it.
             for task in running:
                 task.cancel()
             if running:  # So that their steps are closed before the file is.
