@@ -189,6 +189,7 @@ async def _record(
         readings = [by_row[row] for row in rows]
         known = None if truths is None else [truths[row] for row in rows]
         predictions, known = _of_one_kind([reading.predictions for reading in readings], known)
+        predictions = _stacked(predictions, object)
         confidence = _stacked([reading.confidence for reading in readings])
         shared: dict[str, Any] = {name: column[rows] for name, column in columns.items()}
         shared |= _costs(readings, rows, has_clock=reader.clock is not None)
@@ -261,9 +262,9 @@ def _costs(readings: list[Reading], rows: list[int], *, has_clock: bool) -> dict
     return costs
 
 
-def _stacked(rows: list[Any]) -> Any:
+def _stacked(rows: list[Any], dtype: type = float) -> Any:
     """`Traces` checks an array much faster than lists, which it does row by row."""
-    return np.array(rows, float) if len(set(map(len, rows))) == 1 else rows
+    return np.array(rows, dtype) if len(set(map(len, rows))) == 1 else rows
 
 
 def _of_one_kind(predictions: list[list[Any]], labels: Any) -> tuple[Any, Any]:

@@ -48,7 +48,7 @@ class OnExecutor(InTurn):
 
     async def run(self, jobs: Jobs, keep: Keep, drain: Drain) -> None:
         pending: dict[Future[Any], tuple[int, float]] = {}
-        done: SimpleQueue[Future[Any]] = SimpleQueue()
+        done: SimpleQueue[tuple[Future[Any], float]] = SimpleQueue()
         room, call = FEWEST_PENDING, uuid4().hex
         try:
             while True:
@@ -56,17 +56,17 @@ class OnExecutor(InTurn):
                     # Dask takes equal calls for one, so each gets a ticket of its own.
                     future = self._executor.submit(partial(_timed, job), f"{call}-{row}")
                     pending[future] = row, time.perf_counter()
-                    future.add_done_callback(done.put)
+                    future.add_done_callback(lambda ended: done.put((ended, time.perf_counter())))
                 if not pending:
                     return
                 try:
-                    future = done.get(timeout=POLL_SECONDS)
+                    future, finished = done.get(timeout=POLL_SECONDS)
                 except Empty:  # If the newest job is running, workers may be idle.
                     room += len(pending) * next(reversed(pending)).running()
                     continue
                 row, submitted = pending.pop(future)
                 result, seconds = future.result()
-                has_waited = time.perf_counter() - submitted > 2 * seconds
+                has_waited = finished - submitted > 2 * seconds
                 room = max(min(room, MOST_PENDING) + (-1 if has_waited else 1), FEWEST_PENDING)
                 keep(row, result)
         except BaseException:
