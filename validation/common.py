@@ -31,11 +31,15 @@ def load_folder(
     folder: Path | None, names: Sequence[str] | None = None
 ) -> dict[str, etcstat.Traces]:
     if folder is None:
-        return {"Fashion-MNIST": etcstat.datasets.fashion_mnist()}
-    paths = [folder / f"{name}.npz" for name in names] if names else sorted(folder.glob("*.npz"))
-    if not paths:
-        raise SystemExit(f"{folder} holds no .npz file. Write some with Traces.save.")
-    return {path.stem: etcstat.Traces.load(path) for path in paths if holds_traces(path)}
+        sets = {"Fashion-MNIST": etcstat.datasets.fashion_mnist()}
+    else:
+        paths = filter(holds_traces, sorted(folder.glob("*.npz")))
+        sets = {path.stem: etcstat.Traces.load(path) for path in paths}
+    if not sets:
+        raise SystemExit(f"{folder} holds no .npz file of traces. Write some with Traces.save.")
+    if unknown := [name for name in names or [] if name not in sets]:
+        raise SystemExit(f"--sets: there is no set {unknown[0]!r}. Choose from {', '.join(sets)}.")
+    return {name: sets[name] for name in names or sets}
 
 
 def holds_traces(path: Path) -> bool:

@@ -1,7 +1,7 @@
 """The experiment of Ringel et al.: marginal against conditional control, over random splits.
 
 It trains the paper's kind of LSTM on sets of the UCR Time Series Classification Archive, and prints
-the paper's table beside the published one. It needs PyTorch and Matplotlib.
+the paper's table beside the published one. It needs Matplotlib, and PyTorch to train.
 
 The data:           https://www.cs.ucr.edu/~eamonn/time_series_data_2018/
 The authors' code:  https://github.com/liranringel/etc
@@ -9,19 +9,13 @@ The paper:          arXiv:2402.00857
 """
 
 import argparse
-import copy
 import hashlib
-import inspect
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
-import torch
 from matplotlib import pyplot
-from torch import nn
-from torch.nn import functional
-from tqdm import trange
 
 import etcstat
 from validation.common import (
@@ -65,54 +59,6 @@ ElectricDevices, 0.007 on PenDigits and 0.010 on QuALITY.
 """
 
 
-class Reader(nn.Module):
-    """At each step, a score for every class, and the log-odds that the best of them is right."""
-
-    def __init__(self, n_classes: int, units: int = 32) -> None:
-        super().__init__()
-        self.lstm = nn.LSTM(1, units, batch_first=True)
-        self.answer, self.confidence = nn.Linear(units, n_classes), nn.Linear(units, 1)
-
-    def forward(self, series: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        states, _ = self.lstm(series[..., None])
-        return self.answer(states), self.confidence(states)[..., 0]
-
-    def loss(self, series: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-        scores, log_odds = self(series)
-        labels = labels[:, None].expand_as(log_odds)
-        right = (scores.argmax(dim=-1) == labels).float()
-        of_answers = functional.cross_entropy(scores.flatten(0, 1), labels.flatten())
-        return of_answers + 0.2 * functional.binary_cross_entropy_with_logits(log_odds, right)
-
-
-def train_and_record(table: np.ndarray, epochs: int, seed: int) -> etcstat.Traces:
-    """Train on 70% of the rows, choose the epoch on 10%, and return the traces of the rest."""
-    torch.manual_seed(seed)
-    classes, codes = np.unique(table[:, 0], return_inverse=True)
-    series, labels, n = torch.tensor(table[:, 1:]), torch.tensor(codes), len(table)
-    training, validation, rest = torch.randperm(n).tensor_split([n * 7 // 10, n * 8 // 10])
-    model, batch_size = Reader(len(classes)), 64
-    optimizer = torch.optim.Adam(model.parameters())
-    # The authors train until the validation loss stalls. A schedule gets as far in a fixed time.
-    updates = epochs * len(training.split(batch_size))
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 0.01, total_steps=updates)
-    best, least_loss = model, np.inf
-    for _ in trange(epochs, unit="epoch", leave=False, disable=None):
-        for rows in training[torch.randperm(len(training))].split(batch_size):
-            optimizer.zero_grad()
-            model.loss(series[rows], labels[rows]).backward()
-            nn.utils.clip_grad_norm_(model.parameters(), 1.0)
-            optimizer.step()
-            schedule.step()
-        with torch.no_grad():
-            loss = model.loss(series[validation], labels[validation]).item()
-        if loss < least_loss:
-            best, least_loss = copy.deepcopy(model), loss
-    with torch.no_grad():
-        scores, log_odds = best(series[rest])
-    return etcstat.Traces(log_odds.sigmoid().numpy(), scores.argmax(dim=-1).numpy(), codes[rest])
-
-
 def files_of(folder: Path, name: str) -> list[Path]:
     """A set's two files. The archive gives each set a subfolder, and some copies of it do not."""
     for place in (folder / name, folder):
@@ -138,14 +84,15 @@ def read_pooled(files: Sequence[Path]) -> np.ndarray:
 def trained_traces(name: str, options: argparse.Namespace) -> etcstat.Traces:
     """The held-out traces of a set's model, which is trained once for each recipe and data."""
     table = read_pooled(files_of(options.folder, name))
-    recipe = [*map(inspect.getsource, (Reader, train_and_record)), options.epochs, options.seed]
+    recipe = Path(__file__).with_name("lstm.py").read_text("utf-8"), options.epochs, options.seed
     key = hashlib.sha256(repr(recipe).encode() + table.tobytes()).hexdigest()[:12]
     path = options.out / "trained" / f"{name}-{key}.npz"
     if path.exists():
         print(f"Reusing {path}", file=sys.stderr)
         return etcstat.Traces.load(path)
     print(f"Training on {name}", file=sys.stderr)
-    torch.set_num_threads(1)  # The result would otherwise depend on the number of cores.
+    from validation.lstm import train_and_record  # Nothing else here needs PyTorch.
+
     traces = train_and_record(table, options.epochs, options.seed)
     path.parent.mkdir(parents=True, exist_ok=True)
     traces.save(path)

@@ -14,11 +14,11 @@ from validation.common import held_out_results, write_figure
 from validation.paper_experiment import ALPHA, trained_traces, training_parser
 
 DRAWN = {
-    "One threshold, with a promise over all series": {"control": "marginal", "method": "paper"},
+    "The paper's marginal baseline: one threshold": {"control": "marginal", "method": "paper"},
     "etcstat's default": {},
 }
 # Shows how much of the difference comes from the single threshold, and not from the promise.
-ONLY_PRINTED = {"A threshold for each step, with a promise over all": {"control": "marginal"}}
+ONLY_PRINTED = {"Marginal, with a threshold for each step": {"control": "marginal"}}
 
 
 def main() -> None:
