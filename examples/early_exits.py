@@ -19,7 +19,7 @@ from torch import nn
 
 import etcstat
 
-BLOCKS, WIDTH, CLASSES = 6, 64, 10
+BLOCKS, WIDTH, CLASSES = 6, 48, 10
 BATCH_SIZES, REPEATS = (1, 32, 256), 5
 
 
@@ -28,7 +28,7 @@ class Stage(nn.Module):
 
     def __init__(self, first: bool) -> None:
         super().__init__()
-        self.stem = nn.Conv2d(1, WIDTH, 4, stride=4) if first else nn.Identity()
+        self.stem = nn.Conv2d(1, WIDTH, 2, stride=2) if first else nn.Identity()
         self.block = nn.Sequential(
             nn.Conv2d(WIDTH, WIDTH, 3, padding=1), nn.BatchNorm2d(WIDTH), nn.ReLU()
         )
@@ -75,8 +75,12 @@ class OneGraph(nn.Sequential):
 
 
 def run_stages(stages, state: torch.Tensor, shrink: bool) -> tuple[np.ndarray, np.ndarray]:
-    """The same, until all have stopped. With `shrink`, an image leaves the batch as it stops."""
-    rows, (halts, answers) = np.arange(len(state)), np.zeros((2, len(state)), int)
+    """The halts and answers, stage by stage. With `shrink`, an image leaves the batch as it stops.
+
+    The loop stays outside the graphs, since the size of a batch that shrinks depends on the data.
+    """
+    halts, answers = np.zeros((2, len(state)), int)
+    rows = np.arange(len(state))
     for step, stage in enumerate(stages, 1):
         state, latest, stops = stage(state)
         stops = stops.numpy() & (halts[rows] == 0)
@@ -109,7 +113,8 @@ def train(images: torch.Tensor, labels: torch.Tensor, epochs: int) -> Network:
 
 
 def record(network: Network, images: torch.Tensor, labels: torch.Tensor) -> etcstat.Traces:
-    confidence, answers = read(torch.cat([network.every_exit(b) for b in images.split(256)]))
+    """Every image goes through every exit, so that calibration can try any thresholds."""
+    confidence, answers = read(torch.cat(serve(network.every_exit, images, 256)))
     return etcstat.Traces(confidence.numpy(), answers.numpy(), labels.numpy())
 
 
@@ -151,8 +156,9 @@ def count_departures(outputs: list, traces: etcstat.Traces, rule: etcstat.Stoppi
 
 
 def shares_of_time(models, plain, images: torch.Tensor, size: int) -> np.ndarray:
-    """Each one's least processor time over the plain one's. Taking turns evens out busy spells."""
+    """Each model's least processor time, as a share of the plain network's."""
     runs = [partial(serve, model, images, size) for model in (plain, *models)]
+    # They take turns, so that a busy spell slows all alike.
     rounds = [
         [timeit.timeit(run, timer=time.process_time, number=1) for run in runs]
         for _ in range(REPEATS)
@@ -161,13 +167,35 @@ def shares_of_time(models, plain, images: torch.Tensor, size: int) -> np.ndarray
     return np.divide(early, full)
 
 
+def compare_ways(network, certificate, images, traces, backend: str) -> None:
+    """Check and time each way to serve, in each runtime."""
+    runtimes = {
+        "PyTorch": lambda model, _: model,
+        "torch.compile": lambda model, _: torch.compile(
+            model, fullgraph=True, dynamic=True, backend=backend
+        ),
+        "ONNX Runtime": through_onnx,
+    }
+    sizes, example = [size for size in BATCH_SIZES if size <= len(images)], images[:8]
+    print(f"\nTime on {len(images):,} images, as a share of the plain network's in that runtime")
+    print(f"{'Batch size':33}", *map("{:5}".format, sizes), " Departures from the rule")
+    print(f"{'Forecast':33}", *[f"{certificate.time_used:5.2f}"] * len(sizes))
+    for runtime, convert in runtimes.items():
+        plain, ways = convert(network, example), ways_to_serve(network, convert, example)
+        shares = [shares_of_time(ways.values(), plain, images, size) for size in sizes]
+        for (way, model), row in zip(ways.items(), np.transpose(shares), strict=True):
+            outputs = (serve(model, images, size) for size in sizes)
+            departures = sum(count_departures(one, traces, certificate.rule) for one in outputs)
+            print(f"{f'{runtime}, {way}':33}", *map("{:5.2f}".format, row), f" {departures}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add_folder(parser)
     add("--count", type=int, default=30_000, help="the most images to use")
     add("--epochs", type=int, default=2)
-    add("--alpha", type=float, default=0.05)
+    add("--alpha", type=float, default=0.02)
     add("--timed", type=int, default=512, help="how many held-out images to serve and time")
     add("--backend", default="inductor", help="for torch.compile; eager needs no C++ compiler")
     options = parser.parse_args()
@@ -185,31 +213,15 @@ def main() -> None:
     torch.set_grad_enabled(False)
     certificate = etcstat.calibrate(record(network, *calibration), alpha=options.alpha)
     rule = certificate.rule
-    for stage, threshold in zip(network, [*rule.thresholds[:-1], -np.inf], strict=True):
-        stage.threshold.fill_(threshold)  # The last exit takes all that reach it.
+    for stage, threshold in zip(network[:-1], rule.thresholds[:-1], strict=True):
+        stage.threshold.fill_(threshold)  # The last exit keeps −∞, and takes all that reach it.
     traces = record(network, images, labels)
     accuracies = (traces.predictions == traces.labels[:, None]).mean(axis=0)
     print(certificate, etcstat.evaluate(rule, traces), sep="\n\n")
     print("\nAccuracy at each exit:", *map("{:.1%}".format, accuracies))
 
-    runtimes = {
-        "PyTorch": lambda model, _: model,
-        "torch.compile": lambda model, _: torch.compile(
-            model, fullgraph=True, dynamic=True, backend=options.backend
-        ),
-        "ONNX Runtime": through_onnx,
-    }
-    images, traces = images[: options.timed], traces[: options.timed]
-    print(f"\nTime on {len(images):,} images, as a share of the plain network's in that runtime")
-    print(f"{'Batch size':33}", *map("{:5}".format, BATCH_SIZES), " Departures from the rule")
-    print(f"{'Forecast':33}", *[f"{certificate.time_used:5.2f}"] * len(BATCH_SIZES))
-    for runtime, convert in runtimes.items():
-        plain, ways = convert(network, images[:8]), ways_to_serve(network, convert, images[:8])
-        shares = [shares_of_time(ways.values(), plain, images, size) for size in BATCH_SIZES]
-        for (way, model), row in zip(ways.items(), np.transpose(shares), strict=True):
-            outputs = (serve(model, images, size) for size in BATCH_SIZES)
-            departures = sum(count_departures(output, traces, rule) for output in outputs)
-            print(f"{f'{runtime}, {way}':33}", *map("{:5.2f}".format, row), f" {departures}")
+    timed = slice(options.timed)
+    compare_ways(network, certificate, images[timed], traces[timed], options.backend)
 
 
 if __name__ == "__main__":
