@@ -7,7 +7,7 @@ saved traces. Crop is in the UCR archive: https://www.cs.ucr.edu/~eamonn/time_se
 from pathlib import Path
 
 import numpy as np
-from matplotlib import pyplot
+from matplotlib import pyplot, ticker
 
 import etcstat
 from validation.common import held_out_results, write_figure
@@ -37,6 +37,7 @@ def main() -> None:
         ylabel="Right answers lost, among\nthe series stopped so far",
     )
     ax.set_ylim(bottom=0)
+    ax.yaxis.set_major_locator(ticker.MultipleLocator(0.05))
     ax.yaxis.set_major_formatter("{x:.0%}")
     write_figure(options.out, "accumulated_gap", figure)
 
