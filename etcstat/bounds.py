@@ -14,17 +14,34 @@ from typing import Any, overload
 from numpy.typing import ArrayLike
 
 from etcstat._base.arrays import Array, Number
+from etcstat._base.checks import check_flag
+from etcstat.pvalues._betting import MIXTURE_BETS
 from etcstat.pvalues._significance import (
     AdaptiveTest,
     BettingTest,
     BinomialTest,
     HoeffdingBentkusTest,
+    MixtureTest,
     TrinomialTest,
     UnconditionalTest,
 )
-from etcstat.pvalues._sums import as_shares, signed_sums, sums_with_squares, unsigned_sums
+from etcstat.pvalues._sums import (
+    as_shares,
+    signed_sums,
+    sums_of_losses,
+    sums_with_squares,
+    unsigned_sums,
+)
 
-__all__ = ["adaptive", "betting", "binomial", "hoeffding_bentkus", "trinomial", "unconditional"]
+__all__ = [
+    "adaptive",
+    "betting",
+    "binomial",
+    "hoeffding_bentkus",
+    "mixture",
+    "trinomial",
+    "unconditional",
+]
 
 
 @overload
@@ -72,6 +89,22 @@ def hoeffding_bentkus(loss_sum: ArrayLike, n: ArrayLike, delta: ArrayLike) -> An
     delta = as_shares(delta, "delta")
     sums = unsigned_sums(loss_sum, n, integer_valued=False, delta=delta)
     return HoeffdingBentkusTest().upper_bound(sums, delta)[()]
+
+
+def mixture(losses: ArrayLike, delta: ArrayLike, *, signed: bool = False) -> Any:
+    """The sharpest bound here for most fractional losses, from the losses themselves.
+
+    The parameters are those of `pvalues.mixture`, with `delta` for `alpha`.
+
+    Examples
+    --------
+    >>> from etcstat import bounds
+    >>> print(bounds.mixture([0.05, 0.11] * 250, 0.01).round(3))
+    0.092
+    """
+    delta, signed = as_shares(delta, "delta"), check_flag(signed, "signed")
+    sums = sums_of_losses(losses, MIXTURE_BETS, signed=signed, delta=delta)
+    return MixtureTest(signed=signed).upper_bound(sums, delta)[()]
 
 
 @overload

@@ -79,15 +79,12 @@ class Evidence:
     claim: Claim
     level: float
     _test: RiskTest
+    _sums: Sums
 
     @property
     def pvalues(self) -> Array:
         """The p-value at each tested step."""
         return read_only(self._test.pvalues(self._sums, self.claim.alpha, self.level))
-
-    @property
-    def _sums(self) -> Sums:
-        return Sums(*np.array([self.halts, self.losses, self.gains, self.squares], float))
 
     @property
     def pvalue(self) -> float:
@@ -358,6 +355,7 @@ def _evidence(candidate: Counted | None, claims: Sequence[ClaimSums]) -> Evidenc
             claim=hypothesis.claim,
             level=level,
             _test=hypothesis.test,
+            _sums=sums,
         )
         for hypothesis, level, steps, sums in claims
     )

@@ -67,7 +67,9 @@ def halts_needed(
         of the same size, or more.
     expected_spread : float, optional
         For fractional losses: their standard deviation. Without it the losses are taken to be
-        whole numbers, which vary the most. With it the power rests on a normal approximation.
+        whole numbers, which vary the most. With it the power rests on a normal approximation,
+        and the losses that are not 0 are taken to be of about one size. If rare large losses hide
+        among small ones, plan with ``pvalue="adaptive"``, which allows for the worst shape.
 
     See Also
     --------
@@ -151,7 +153,8 @@ def _passes_when_unlucky(
     """Whether the test passes when the mean loss is at its `power` quantile."""
     losses = min(max(losses + special.ndtri(power) * spread / math.sqrt(n), 0), 1 - gains)
     means = np.array([[1], [losses], [gains], [(losses - gains) ** 2 + spread**2]])
-    return bool(test.kind.pvalues(Sums(*(n * means)), test.alpha, test.delta)[0] <= test.delta)
+    sums = test.kind.imagined(Sums(*(n * means)))
+    return bool(test.kind.pvalues(sums, test.alpha, test.delta)[0] <= test.delta)
 
 
 def _power(test: _PlannedTest, n: int, loss_rate: float, gain_rate: float) -> float:

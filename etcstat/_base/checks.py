@@ -20,7 +20,7 @@ Control: TypeAlias = Literal["conditional", "marginal"]
 RiskName: TypeAlias = Literal["gap", "net", "disagreement", "custom"]
 MethodName: TypeAlias = Literal["auto", "paper", "single", "learned"]
 PValue: TypeAlias = Literal[
-    "binomial", "hoeffding-bentkus", "trinomial", "betting", "adaptive", "unconditional"
+    "binomial", "hoeffding-bentkus", "trinomial", "betting", "adaptive", "unconditional", "mixture"
 ]
 CONTROLS: tuple[Control, ...] = get_args(Control)
 RISK_NAMES: tuple[RiskName, ...] = get_args(RiskName)

@@ -18,10 +18,10 @@ from etcstat._base.jit import kernel
 from etcstat._data.record import Record
 from etcstat._guarantee.risks import Hypotheses, Hypothesis
 from etcstat._guarantee.sample import Sample, spread_over
-from etcstat.pvalues._sums import Sums
+from etcstat.pvalues._sums import Sums, sums_from
 
-# Squares are rounded up to multiples of 1 / SQUARE_UNITS, so that their sums are exact too.
-SQUARE_UNITS = 2.0**24
+# Squares are rounded up and logarithms down to multiples of 1 / UNITS, so their sums are exact too.
+UNITS = 2.0**24
 
 OVERALL = -1  # The index of the column that covers all sequences.
 
@@ -109,18 +109,22 @@ def _count(
     shape: tuple[int, ...],
     hypothesis: Hypothesis,
 ) -> Sums:
-    members, (n_candidates, width) = sample.covered_by(hypothesis), shape
+    members, bets = sample.covered_by(hypothesis), hypothesis.test.bets
 
     def tally_part(part: slice) -> Array:
-        tally = np.zeros((n_candidates + 1, width, len(Sums._fields)))
+        tally = _empty_tally(*shape, bets)
         for block in members.part(part).blocks(hypothesis.risk.name):
-            tally_block(*block, *arguments, tally)
+            tally_block(*block, *arguments, bets, tally)
         return tally
 
     by_step = reduce(np.add, members.in_parts(tally_part))[:-1].cumsum(axis=0)
-    sums = Sums(*by_step.transpose(2, 0, 1).cumsum(axis=-1))
+    sums = sums_from(by_step.transpose(2, 0, 1).cumsum(axis=-1))
     sums.n[:, OVERALL] = len(members)
     return sums
+
+
+def _empty_tally(n_candidates: int, width: int, bets: Array | None) -> Array:
+    return np.zeros((n_candidates + 1, width, LOGS + (0 if bets is None else len(bets))))
 
 
 def count_single(sample: Sample, hypotheses: Hypotheses, grid: Array | None) -> Iterator[Counted]:
@@ -130,24 +134,20 @@ def count_single(sample: Sample, hypotheses: Hypotheses, grid: Array | None) -> 
     are listed. Each stands for the floats from it down to the next.
     """
     members = [sample.covered_by(hypothesis) for hypothesis in hypotheses]
-    changes = [
-        _sorted_changes(rows, hypothesis)
-        for rows, hypothesis in zip(members, hypotheses, strict=True)
-    ]
+    changes = list(map(_sorted_changes, members, hypotheses))
     if grid is None:
         # An infinite confidence reaches every threshold but infinity itself.
-        finite = np.minimum(np.concatenate([values for values, _ in changes]), spacing.LARGEST)
+        finite = np.minimum(np.concatenate([one[:, 0] for one in changes]), spacing.LARGEST)
         grid = np.append(np.unique(finite), np.inf)
-    for start in range(0, len(grid), SINGLE_BATCH):
-        batch, counts = grid[::-1][start : start + SINGLE_BATCH, None], []
-        for rows, (values, sums) in zip(members, changes, strict=True):
-            n_reached = np.where(batch == np.inf, 0, len(values) - np.searchsorted(values, batch))
-            counts.append(Sums(np.full(batch.shape, float(len(rows))), *sums[:, n_reached]))
-        yield Counted(np.broadcast_to(batch, (len(batch), sample.record.n_steps)), tuple(counts))
+    batches = [grid[::-1][i : i + SINGLE_BATCH] for i in range(0, len(grid), SINGLE_BATCH)]
+    counts = map(partial(_running_sums, batches), members, hypotheses, changes)
+    for batch, *sums in zip(batches, *counts, strict=True):
+        thresholds = np.broadcast_to(batch[:, None], (len(batch), sample.record.n_steps))
+        yield Counted(thresholds, tuple(sums))
 
 
-def _sorted_changes(sample: Sample, hypothesis: Hypothesis) -> tuple[Array, Array]:
-    """Sorted thresholds, and the losses, gains and squares after the top 0, 1, ... of them."""
+def _sorted_changes(sample: Sample, hypothesis: Hypothesis) -> Array:
+    """All that `loss_changes` finds, from the largest threshold down."""
 
     def find(part: slice) -> Array:
         found = [np.empty((0, 3))]
@@ -156,41 +156,55 @@ def _sorted_changes(sample: Sample, hypothesis: Hypothesis) -> tuple[Array, Arra
             found.append(room[: loss_changes(*block, room)].copy())
         return np.concatenate(found)
 
-    def fields(losses: Array) -> Array:
-        squares = np.ceil(losses**2 * SQUARE_UNITS) / SQUARE_UNITS
-        return np.array([np.maximum(losses, 0), np.maximum(-losses, 0), squares])
-
     changes = np.concatenate(sample.in_parts(find))
-    values, old, new = changes.take(np.argsort(changes[:, 0]), axis=0).T
-    sums = np.zeros((3, len(values) + 1))
-    np.cumsum((fields(new) - fields(old))[:, ::-1], axis=1, out=sums[:, 1:])
-    return values.copy(), sums
+    return changes.take(np.argsort(changes[:, 0])[::-1], axis=0)
+
+
+def _running_sums(
+    batches: list[Array], members: Sample, hypothesis: Hypothesis, changes: Array
+) -> Iterator[Sums]:
+    """For each batch of falling thresholds, the sums after the changes that each one reaches."""
+    bets = hypothesis.test.bets
+    (so_far,) = _empty_tally(0, 1, bets)
+    so_far[:, HALTS] = len(members)
+    for batch in batches:
+        tally = _empty_tally(len(batch), 1, bets)
+        tally[0] = so_far
+        changes = changes[tally_changes(changes, unreachable_as_nan(batch), bets, tally) :]
+        totals = tally[:-1].cumsum(axis=0)
+        so_far = totals[-1]
+        yield sums_from(totals.transpose(2, 0, 1))
 
 
 # The kernels read a `Block` of n rows: `losses` is (n, T), and `rows` and `lengths` are (n,).
 # Steps are indexed from 0. Thresholds arrive with NaN in place of infinity, because no confidence
 # reaches NaN, not even an infinite one. An unsigned index needs no check for wrapping around.
 #
-# They add to a `tally` of shape (candidates + 1, width, 4), which holds the fields of `Sums` for
-# the rows cut short at each step. Neighbouring candidates mostly stop a row at the same step, so
-# each candidate's entry holds only its difference from the one before.
-HALTS, LOSSES, GAINS, SQUARES = range(4)
+# They add to a `tally` of shape (candidates + 1, width, fields), which holds the fields of `Sums`
+# for the rows cut short at each step, and then a sum of logarithms for each of the `bets`. Where
+# those are None, no code is compiled for them. Neighbouring candidates mostly stop a row at the
+# same step, so each candidate's entry holds only its difference from the one before.
+HALTS, LOSSES, GAINS, SQUARES, LOGS = range(5)
 
 
 @kernel
-def _add(tally: Array, on: np.uint64, off: np.uint64, at: np.uint64, loss: float) -> None:
+def _add(
+    tally: Array, on: np.uint64, off: np.uint64, at: np.uint64, loss: float, bets: Array | None
+) -> None:
     """Count a halt at step `at` for the candidates from `on` up to `off`."""
     tally[on, at, HALTS] += 1.0
     tally[off, at, HALTS] -= 1.0
     if loss != 0:
-        field, square = (
-            LOSSES if loss > 0 else GAINS,
-            np.ceil(loss * loss * SQUARE_UNITS) / SQUARE_UNITS,
-        )
+        field, square = LOSSES if loss > 0 else GAINS, np.ceil(loss * loss * UNITS) / UNITS
         tally[on, at, field] += abs(loss)
         tally[off, at, field] -= abs(loss)
         tally[on, at, SQUARES] += square
         tally[off, at, SQUARES] -= square
+        if bets is not None:
+            for bet in range(len(bets)):
+                log = np.floor(np.log(1 - bets[bet] * loss) * UNITS) / UNITS
+                tally[on, at, LOGS + bet] += log
+                tally[off, at, LOGS + bet] -= log
 
 
 @kernel
@@ -202,6 +216,7 @@ def tally_candidates(
     thresholds: Array,
     dips: Array,
     dip_starts: Array,
+    bets: Array | None,
     tally: Array,
 ) -> None:
     """Tally any `thresholds`, (candidates, width), from the last candidate back to the first.
@@ -228,10 +243,11 @@ def tally_candidates(
                 halt += one
             if halt != next_halt:
                 if next_halt < last_step:
-                    _add(tally, next_candidate, past, next_halt, np.float64(losses[row, next_halt]))
+                    loss = np.float64(losses[row, next_halt])
+                    _add(tally, next_candidate, past, next_halt, loss, bets)
                 past = next_candidate
         if halt < last_step:
-            _add(tally, candidate, past, halt, np.float64(losses[row, halt]))
+            _add(tally, candidate, past, halt, np.float64(losses[row, halt]), bets)
 
 
 @kernel
@@ -242,6 +258,7 @@ def tally_suffixes(
     lengths: Array,
     thresholds: Array,
     start: int,
+    bets: Array | None,
     tally: Array,
 ) -> None:
     """Tally the suffixes of `thresholds`, (width,), that start at steps start, start + 1, ...
@@ -256,7 +273,7 @@ def tally_suffixes(
             step = np.uint64(start + offset)
             if scores[step] >= thresholds[step]:
                 past = min(np.uint64(offset + 1), n_suffixes)
-                _add(tally, first, past, step, np.float64(losses[row, step]))
+                _add(tally, first, past, step, np.float64(losses[row, step]), bets)
                 first = past
                 if first == n_suffixes:
                     break
@@ -290,6 +307,21 @@ def loss_changes(
                 record, loss = float(scores[step]), float(lost[step])
                 if step >= settled:
                     break
+    return count
+
+
+@kernel
+def tally_changes(changes: Array, thresholds: Array, bets: Array | None, tally: Array) -> int:
+    """Tally the first `changes`, which falling `thresholds` reach, and return their number.
+
+    The tally has a width of 1, and no net halts.
+    """
+    count, past, only = 0, np.uint64(len(thresholds)), np.uint64(0)
+    for index, threshold in enumerate(thresholds):
+        while count < len(changes) and changes[count, 0] >= threshold:
+            _add(tally, np.uint64(index), past, only, changes[count, 2], bets)
+            _add(tally, past, np.uint64(index), only, changes[count, 1], bets)  # Takes it back.
+            count += 1
     return count
 
 

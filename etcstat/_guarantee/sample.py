@@ -23,6 +23,7 @@ from etcstat._data.record import (
 from etcstat._guarantee.losses import losses_of
 from etcstat._guarantee.risks import Hypothesis
 from etcstat._learned.scorer import Scorer, probed_steps
+from etcstat.pvalues._sums import UNITS
 
 Result = TypeVar("Result")
 
@@ -31,9 +32,6 @@ CELLS_WORTH_A_THREAD = 500_000
 # The large fields that no loss depends on.
 _NO_LOSSES = ["confidence", *COSTS]
 _NO_LOSSES += [name for name, field in FIELDS.items() if field.type in ("name", "id")]
-
-
-UNITS = 2.0**24  # Every sum of losses is a whole number of 1 / UNITS, and so exact.
 
 
 class Block(NamedTuple):

@@ -18,8 +18,8 @@ from etcstat._guarantee.promise import Claim, members_of
 from etcstat._guarantee.risks import Risk, risk_of
 from etcstat._guarantee.sample import Sample
 from etcstat._learned.scorer import Scorer
-from etcstat.pvalues._betting import adaptive_passes
 from etcstat.pvalues._inversion import GUESS_ERROR, binomial_bound, least_passing
+from etcstat.pvalues._significance import AdaptiveTest
 from etcstat.pvalues._sums import Sums
 
 TOLERANCE = 3 * GUESS_ERROR  # A good guess then needs no search.
@@ -106,7 +106,7 @@ def _of_bounded_losses(sums: Sums, level: float, *, signed: bool) -> Interval[An
 
     def passes(place: Array, *fields: Array) -> Array:
         alpha = lowest + place * (1 - lowest)
-        return adaptive_passes(Sums(*fields), alpha, (1 - level) / 2, signed=signed)
+        return AdaptiveTest(signed=signed).passes(Sums(*fields), alpha, (1 - level) / 2)
 
     both = np.stack([np.broadcast_arrays(*mirror), np.broadcast_arrays(*sums)], axis=1)
     of_mirror, high = lowest + least_passing(passes, *both, tolerance=1e-7) * (1 - lowest)

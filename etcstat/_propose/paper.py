@@ -41,7 +41,7 @@ PAPER = Method(
     n_screening=half,
     reads_bins=True,
     grid=GRID,
-    pvalues=("binomial", "trinomial", "hoeffding-bentkus"),
+    pvalues=("binomial", "trinomial", "hoeffding-bentkus", "adaptive"),
 )
 
 

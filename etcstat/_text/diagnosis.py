@@ -26,7 +26,7 @@ from etcstat._guarantee.sample import Costs
 from etcstat._learned.scorer import can_be_class
 from etcstat._propose.auto import alternatives
 from etcstat.pvalues._binomial import binomial_cdf
-from etcstat.pvalues._sums import Sums
+from etcstat.pvalues._sums import Sums, fields_of, sums_from
 
 SAVES_LITTLE = 0.8  # Above this share of the cost, the certificate looks for what would save more.
 GROWTHS = 1.05 ** np.arange(1, 96)  # Up to a hundred times the rows.
@@ -136,8 +136,8 @@ class CertificateNotes:
         hypothesis, level, _, sums = self.failed[number]
         if self.members[number] == 0 or not sums.n.all():
             return None
-        n, losses, gains, squares = (field * GROWTHS[:, None] for field in sums)
-        grown = Sums(np.floor(n), losses, gains, squares)
+        n, losses, gains, *others = (field * GROWTHS[:, None] for field in fields_of(sums))
+        grown = sums_from([np.floor(n), losses, gains, *others])
         if hypothesis.risk.integer_valued:
             grown = Sums.of_integer_losses(grown.n, np.floor(losses), np.floor(gains))
         enough = hypothesis.test.passes(grown, hypothesis.alpha, level).all(axis=1)

@@ -10,15 +10,17 @@ from typing import Any, overload
 from numpy.typing import ArrayLike
 
 from etcstat._base.arrays import Array, Number
-from etcstat.pvalues._betting import adaptive_pvalues, betting_pvalues
+from etcstat._base.checks import check_flag
+from etcstat.pvalues._betting import MIXTURE_BETS, betting_pvalues
 from etcstat.pvalues._binomial import binomial_cdf, critical_counts, hoeffding_bentkus_pvalues
-from etcstat.pvalues._significance import UnconditionalTest
+from etcstat.pvalues._significance import AdaptiveTest, MixtureTest, UnconditionalTest
 from etcstat.pvalues._sums import (
     Sums,
     as_amounts,
     as_shares,
     broadcast,
     signed_sums,
+    sums_of_losses,
     sums_with_squares,
     unsigned_sums,
 )
@@ -31,6 +33,7 @@ __all__ = [
     "binomial",
     "critical_count",
     "hoeffding_bentkus",
+    "mixture",
     "trinomial",
     "unconditional",
 ]
@@ -87,6 +90,33 @@ def hoeffding_bentkus(loss_sum: ArrayLike, n: ArrayLike, alpha: ArrayLike) -> An
     return hoeffding_bentkus_pvalues(sums.loss_sum, sums.n, alpha)[()]
 
 
+def mixture(losses: ArrayLike, alpha: ArrayLike, *, signed: bool = False) -> Any:
+    """The sharpest p-value here for most fractional losses, from a mixture of fixed bets.
+
+    It reads the losses themselves, in any order. For losses in [0, 1] it is at most twice that of
+    `hoeffding_bentkus`.
+
+    Parameters
+    ----------
+    losses : array_like of float
+        The loss of each sequence, along the last axis. Any other axes hold separate samples.
+    alpha : array_like of float
+        The tolerated risk. It broadcasts with the samples.
+    signed : bool, default False
+        Whether the losses lie in [-1, 1], and not in [0, 1]. Pass True whenever a loss could be
+        negative, even if none in the sample is.
+
+    Examples
+    --------
+    >>> from etcstat import pvalues
+    >>> print(pvalues.mixture([0.05, 0.11] * 150, 0.1).round(3))
+    0.012
+    """
+    alpha, signed = as_shares(alpha, "alpha"), check_flag(signed, "signed")
+    sums = sums_of_losses(losses, MIXTURE_BETS, signed=signed, alpha=alpha)
+    return MixtureTest(signed=signed).pvalues(sums, alpha, 1)[()]
+
+
 @overload
 def adaptive(
     loss_sum: Number, square_sum: Number, n: Number, alpha: Number, *, gain_sum: Number | None = ...
@@ -110,6 +140,7 @@ def adaptive(
 ) -> Any:
     """A p-value for losses in [0, 1] or [-1, 1], which is smaller when they vary less.
 
+    It needs only sums, so it must allow for the worst losses that have them. `mixture` need not.
     For losses in [0, 1] it is at most 1.18 times that of `hoeffding_bentkus`.
 
     Parameters
@@ -134,7 +165,7 @@ def adaptive(
     """
     alpha = as_shares(alpha, "alpha")
     sums = sums_with_squares(loss_sum, square_sum, n, gain_sum, alpha=alpha)
-    return adaptive_pvalues(sums, alpha, signed=gain_sum is not None)[()]
+    return AdaptiveTest(signed=gain_sum is not None).pvalues(sums, alpha, 1)[()]
 
 
 @overload

@@ -10,7 +10,14 @@ from scipy import special
 
 from etcstat._base.arrays import Array, show
 from etcstat._base.checks import PVALUES, PValue, name_of
-from etcstat.pvalues._betting import adaptive_passes, adaptive_pvalues, bets_share, betting_pvalues
+from etcstat.pvalues._betting import (
+    MIXTURE_BETS,
+    adaptive_bets,
+    betting_pvalues,
+    combined_passes,
+    combined_pvalues,
+    mixture_bets,
+)
 from etcstat.pvalues._binomial import (
     binomial_cdf,
     cached_critical_counts,
@@ -18,7 +25,7 @@ from etcstat.pvalues._binomial import (
     hoeffding_pvalues,
 )
 from etcstat.pvalues._inversion import binomial_bound, least_passing
-from etcstat.pvalues._sums import Sums
+from etcstat.pvalues._sums import BetSums, Sums, fields_of, sums_from
 from etcstat.pvalues._trinomial import trinomial_pvalues
 
 Shares: TypeAlias = Array | float
@@ -37,6 +44,7 @@ class RiskTest(ABC):
 
     name: str
     uses_squares: ClassVar[bool] = False  # Whether it gains from a small variance.
+    bets: ClassVar[Array | None] = None  # Those whose `BetSums` it reads, and counting must add up.
 
     @abstractmethod
     def pvalues(self, sums: Sums, alpha: Shares, level: Shares) -> Array: ...
@@ -51,7 +59,9 @@ class RiskTest(ABC):
     def upper_bound(self, sums: Sums, level: Shares) -> Array:
         """The least alpha that would pass: 1 if none would, and 0 if all would."""
         return least_passing(
-            lambda alpha, level, *fields: self.passes(Sums(*fields), alpha, level), level, *sums
+            lambda alpha, level, *fields: self.passes(sums_from(fields), alpha, level),
+            level,
+            *fields_of(sums),
         )
 
     def check_invertible(self, sums: Sums, level: float) -> None:  # noqa: B027
@@ -65,11 +75,15 @@ class RiskTest(ABC):
         """Whether it stays valid if a -1 is counted as 0, on up to n rows and within delta."""
         return True
 
+    def imagined(self, sums: Sums) -> Sums:
+        """All that it would read of losses that have these sums, and are 0 or of one size."""
+        return sums
+
     def passes_counts(
         self, n: int, losses: Array | int, gains: Array | int, alpha: float, level: float
     ) -> Array:
         counts = np.array(np.broadcast_arrays(n, losses, gains), float)
-        return self.passes(Sums.of_integer_losses(*counts), alpha, level)
+        return self.passes(self.imagined(Sums.of_integer_losses(*counts)), alpha, level)
 
 
 class BinomialTest(RiskTest):
@@ -144,21 +158,55 @@ class BettingTest(RiskTest):
         return float(np.sqrt(2 * np.log(3 / level)))
 
 
-class AdaptiveTest(RiskTest):
-    name = "adaptive"
+class FractionalTest(RiskTest):
+    """Bets beside Hoeffding-Bentkus, each with a fixed share of the level."""
+
     uses_squares = True
+    unsigned_share: ClassVar[float]
 
     def __init__(self, *, signed: bool) -> None:
-        self.signed = signed
+        # Only the bets can set gains against losses.
+        self.bets_share = 0.9 if signed else self.unsigned_share
+
+    @abstractmethod
+    def by_bets(self, sums: Sums, alpha: Shares) -> Array:
+        """The p-values of the bets alone."""
 
     def pvalues(self, sums: Sums, alpha: Shares, level: Shares) -> Array:
-        return adaptive_pvalues(sums, alpha, signed=self.signed)
+        return combined_pvalues(self.by_bets(sums, alpha), self.bets_share, sums, alpha)
 
     def passes(self, sums: Sums, alpha: Shares, level: Shares) -> Array:
-        return adaptive_passes(sums, alpha, level, signed=self.signed)
+        return combined_passes(self.by_bets(sums, alpha), self.bets_share, sums, alpha, level)
 
     def sigmas(self, level: float) -> float:
-        return BettingTest().sigmas(level * bets_share(self.signed))
+        return BettingTest().sigmas(level * self.bets_share)
+
+
+class AdaptiveTest(FractionalTest):
+    name = "adaptive"
+    unsigned_share = 0.15
+
+    def by_bets(self, sums: Sums, alpha: Shares) -> Array:
+        return adaptive_bets(sums, alpha)
+
+
+class MixtureTest(FractionalTest):
+    name = "mixture"
+    unsigned_share = 0.5
+    bets = MIXTURE_BETS
+
+    def by_bets(self, sums: Sums, alpha: Shares) -> Array:
+        assert isinstance(sums, BetSums)
+        return mixture_bets(sums, alpha)
+
+    def imagined(self, sums: Sums) -> Sums:
+        _, losses, gains, squares = sums
+        size = np.clip(squares / np.maximum(losses + gains, 1e-9), 1e-9, 1)
+        log_sums = [
+            (losses * np.log1p(-bet * size) + gains * np.log1p(bet * size)) / size
+            for bet in MIXTURE_BETS
+        ]
+        return sums_from([*sums, *log_sums])
 
 
 class UsersTest(RiskTest):
@@ -213,6 +261,7 @@ def valid_tests(*, signed: bool, integer_valued: bool) -> tuple[RiskTest, ...]:
     """The tests for losses in [0, 1], or [-1, 1], or for the whole numbers there. Best first."""
     if signed and integer_valued:
         return UnconditionalTest(), TrinomialTest(), BettingTest()
-    if signed:
-        return (AdaptiveTest(signed=True),)
-    return BinomialTest() if integer_valued else AdaptiveTest(signed=False), HoeffdingBentkusTest()
+    if integer_valued:
+        return BinomialTest(), HoeffdingBentkusTest()
+    by_bets = MixtureTest(signed=signed), AdaptiveTest(signed=signed)
+    return by_bets if signed else (*by_bets, HoeffdingBentkusTest())

@@ -1,5 +1,6 @@
 """The sums that every test reads, and how the arguments of `pvalues` and `bounds` become them."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from etcstat._base.arrays import Array, as_floats
 
+UNITS = 2.0**24  # Every term of a sum is a whole number of 1 / UNITS, so any order is exact.
 ROUNDING = 1e-6  # Sums may break their limits by this share, as float32 sums do.
 UNDERFLOW = 1e-290  # The squares of tiny losses vanish.
 
@@ -38,6 +40,55 @@ class Sums(NamedTuple):
 
     def at(self, index: Any) -> "Sums":
         return Sums._make([field[index] for field in self])
+
+
+class BetSums(Sums):
+    """The four sums, and for each bet b of a mixture the sum of log(1 - bL), rounded down."""
+
+    log_sums: Array  # (bets, *shape)
+
+    def at(self, index: Any) -> Sums:
+        return sums_from([field[index] for field in fields_of(self)])
+
+
+def fields_of(sums: Sums) -> list[Array]:
+    """The four sums, and then those of any bets."""
+    return [*sums, *sums.log_sums] if isinstance(sums, BetSums) else [*sums]
+
+
+def sums_from(fields: Sequence[Array] | Array) -> Sums:
+    """The inverse of `fields_of`."""
+    if len(fields) == (plain := len(Sums._fields)):
+        return Sums(*fields)
+    sums = BetSums(*fields[:plain])
+    sums.log_sums = np.asarray(fields[plain:])
+    return sums
+
+
+def sums_of_losses(losses: ArrayLike, bets: Array, *, signed: bool, **levels: Array) -> Sums:
+    """Along the last axis of losses in [0, 1], or in [-1, 1], rounded as calibration does."""
+    values, lowest = as_floats(losses, "losses").astype(np.float64), -1 if signed else 0
+    if values.ndim == 0:
+        raise ValueError(f"losses must hold the loss of each sequence, not the one sum {values:g}.")
+    if len(outside := np.argwhere(~((values >= lowest) & (values <= 1)))):
+        place, value = outside[0].tolist(), values[tuple(outside[0])]
+        cure = "Scale them by bounds that you know beforehand."
+        if np.isnan(value):
+            cure = "Count a missing loss as 1."
+        elif -1 <= value < 0:
+            cure = "Pass signed=True if a loss can be negative."
+        raise ValueError(f"losses{place} is {value:g}, but must lie in [{lowest}, 1]. {cure}")
+
+    values = np.ceil(values * UNITS) / UNITS
+    fields = [
+        np.full(values.shape[:-1], float(values.shape[-1])),
+        np.maximum(values, 0).sum(axis=-1),
+        np.maximum(-values, 0).sum(axis=-1),
+        np.ceil(values**2 * UNITS).sum(axis=-1) / UNITS,
+        *(np.floor(np.log(1 - bet * values) * UNITS).sum(axis=-1) / UNITS for bet in bets),
+    ]
+    shape = broadcast(levels, **{"the samples in losses": fields[0]})[0].shape
+    return sums_from([np.broadcast_to(field, shape) for field in fields])
 
 
 def unsigned_sums(
@@ -95,7 +146,7 @@ def as_amounts(values: ArrayLike, name: str, *, integer_valued: bool = True) -> 
     if (bad := array[~((array >= 0) & (array <= 2**53))]).size:
         raise ValueError(f"{name} must be a finite number that is not negative, not {bad[0]:g}.")
     if integer_valued and (bad := array[array != np.floor(array)]).size:
-        hint = "" if name == "n" else " For fractional losses, use adaptive or hoeffding_bentkus."
+        hint = "" if name == "n" else " For fractional losses, use mixture or hoeffding_bentkus."
         raise ValueError(f"{name} must be a whole number, not {bad[0]}.{hint}")
     return array
 
