@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import replace
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -179,7 +180,8 @@ def certify(
     ----------
     candidates : iterable of StoppingRule or of array_like
         Rules or vectors of thresholds, safest first. They and their order must be chosen without
-        looking at `traces`. A generator is read no further than the first failure.
+        looking at `traces`. A list or an array is counted together, which is faster. A generator
+        is read no further than the first failure.
     traces : Traces
         The test rows.
     alpha, delta, control, risk, also, pvalue, seed
@@ -208,14 +210,14 @@ def certify(
         )
     check_rows(traces, procedure, seed)
     recorded_seed, rng = seeded(seed)
-    given: list[StoppingRule] = []
+    given: list[StoppingRule | _Vector] = []
 
-    def rules() -> Iterator[StoppingRule]:
-        for index, candidate in enumerate(candidates):
-            given.append(_as_rule(candidate, traces, f"candidates[{index}]"))
-            yield given[-1]
+    def batches() -> Iterator[Sequence[StoppingRule | _Vector]]:
+        for batch in _in_batches(candidates, traces):
+            given.extend(batch)
+            yield batch
 
-    calibration = procedure.certify(rules(), traces, rng)
+    calibration = procedure.certify(batches(), traces, rng)
     certificate = next(certificates_of([calibration], procedure, traces, recorded_seed))
     if calibration.chosen.last_passed is None:
         return certificate
@@ -355,6 +357,45 @@ def _as_grid(grid: Any) -> Array:
     if values.ndim != 1 or np.isnan(values).any() or not (values < np.inf).any():
         raise ValueError("grid must be a flat list of thresholds, with no NaN and some below inf.")
     return read_only(np.unique(values[values < np.inf]))
+
+
+class _Vector(NamedTuple):
+    """A candidate that is only thresholds. Making a whole rule takes longer than counting it."""
+
+    thresholds: Array
+    open_ended: bool
+    scorer: None = None
+    score: None = None
+    step_names: None = None
+
+
+def _in_batches(candidates: Any, traces: Traces) -> Iterator[Sequence[StoppingRule | _Vector]]:
+    """The checked candidates. A bad one raises only once all those before it have been taken."""
+    # Any other iterable may do work, or have effects, when it is read.
+    is_at_hand = isinstance(candidates, list | tuple | np.ndarray)
+    if is_at_hand and (vectors := _as_vectors(candidates, traces)):
+        yield vectors
+        return
+    batch = []
+    for index, candidate in enumerate(candidates):
+        try:
+            batch.append(_as_rule(candidate, traces, f"candidates[{index}]"))
+        except Exception:
+            yield batch
+            raise
+        if not is_at_hand:
+            yield [batch.pop()]
+    yield batch
+
+
+def _as_vectors(candidates: Any, traces: Traces) -> list[_Vector]:
+    """The rows of a faultless table of thresholds, or none if the candidates are anything else."""
+    with suppress(TypeError, ValueError):
+        table = as_floats(candidates, "candidates").astype(np.float64)
+        if table.ndim == 2 and len(table) > 0 and not np.isnan(table).any():
+            first = _as_rule(table[0], traces, "candidates[0]")  # If it fits, they all do.
+            return [_Vector(row, first.open_ended) for row in table]
+    return []
 
 
 def _as_rule(candidate: Any, traces: Traces, name: str) -> StoppingRule:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from decimal import ROUND_CEILING, Context
 from functools import lru_cache
+from itertools import groupby, islice
 from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
@@ -198,16 +199,20 @@ class Procedure:
         return [replace(never, others=())]
 
     def certify(
-        self, candidates: Iterable[Candidate], record: Record, rng: np.random.Generator
+        self, batches: Iterable[Sequence[Candidate]], record: Record, rng: np.random.Generator
     ) -> Calibration:
-        """Test the user's own list, with all rows and all of delta."""
+        """Test the user's own list, with all rows and all of delta.
+
+        The list comes in batches, and none is asked for after the one with the first failure.
+        """
         tested = self._independent_rows(record, rng)
-        seen: list[tuple[Candidate, Counted]] = []
+        seen: list[tuple[Candidate, Counted, int]] = []  # Each with its place in those counts.
 
         def counted() -> Iterator[Counted]:
-            for candidate in candidates:
-                seen.append((candidate, self._count(candidate, tested)))
-                yield seen[-1][1]
+            for batch in batches:
+                for alike, counts in self._count(batch, tested):
+                    seen.extend((one, counts, place) for place, one in enumerate(alike))
+                    yield counts
 
         result = fixed_sequence_test(counted(), tested, self.hypotheses, self.delta)
         if not (passed := seen[: result.n_passed]):
@@ -215,17 +220,22 @@ class Procedure:
         if record.probe_cost is None:  # With probes, a later candidate may cost more.
             passed = passed[-1:]
         finalists = [
-            replace(result, tested=tested.scored_by(candidate.scorer), last_passed=counts)
-            for candidate, counts in passed
+            replace(
+                result,
+                tested=tested.scored_by(candidate.scorer),
+                last_passed=counts.select(slice(place, place + 1)),
+            )
+            for candidate, counts, place in passed
         ]
         chosen = _cheapest(finalists)
-        candidate = next(one for one, counts in passed if counts is chosen.last_passed)
+        candidate, _, _ = passed[[one is chosen for one in finalists].index(True)]
         return _if_worth_it(Calibration(chosen, candidate.open_ended))
 
     def least_alpha(self, candidate: Candidate, record: Record, rng: np.random.Generator) -> float:
         """The least alpha at which `certify` would pass this candidate."""
-        thresholds, (sums,) = self._count(candidate, self._independent_rows(record, rng))
-        return float(least_alphas(self.hypotheses[0], thresholds, sums, self.delta)[0])
+        _, counts = next(self._count([candidate], self._independent_rows(record, rng)))
+        (sums,) = counts.sums
+        return float(least_alphas(self.hypotheses[0], counts.thresholds, sums, self.delta)[0])
 
     def promise(self, alpha: float, one_of: int = 1) -> Promise:
         """What may be said of a result with this alpha, and of `one_of` such results together."""
@@ -294,12 +304,19 @@ class Procedure:
     def _level_of_each(self, n_candidates: int) -> float:
         return self.delta / max(n_candidates, 1)
 
-    def _count(self, candidate: Candidate, tested: Sample) -> Counted:
-        alone, scored = (
-            CandidateSequence(candidate.thresholds[None]),
-            tested.scored_by(candidate.scorer),
+    def _count(
+        self, candidates: Sequence[Candidate], tested: Sample
+    ) -> Iterator[tuple[list[Candidate], Counted]]:
+        """Neighbours with the same score and the same steps are counted together."""
+        kinds = groupby(
+            candidates, lambda one: (id(one.scorer), one.open_ended, len(one.thresholds))
         )
-        return next(alone.counted(scored, self.hypotheses, candidate.open_ended))
+        for _, neighbours in kinds:
+            alike = list(neighbours)
+            together = CandidateSequence(np.array([one.thresholds for one in alike]))
+            scored, rest = tested.scored_by(alike[0].scorer), iter(alike)
+            for counts in together.counted(scored, self.hypotheses, alike[0].open_ended):
+                yield list(islice(rest, len(counts.thresholds))), counts
 
     def _at_least_alphas(
         self, batch: Counted, tested: Sample, level: float
