@@ -93,8 +93,8 @@ def hoeffding_bentkus(loss_sum: ArrayLike, n: ArrayLike, alpha: ArrayLike) -> An
 def mixture(losses: ArrayLike, alpha: ArrayLike, *, signed: bool = False) -> Any:
     """The sharpest p-value here for most fractional losses, from a mixture of fixed bets.
 
-    It reads the losses themselves, in any order. For losses in [0, 1] it is at most twice that of
-    `hoeffding_bentkus`.
+    It reads the losses themselves, in any order. For losses in [0, 1] it is at most 1.5 times
+    that of `hoeffding_bentkus`.
 
     Parameters
     ----------

@@ -192,7 +192,7 @@ class AdaptiveTest(FractionalTest):
 
 class MixtureTest(FractionalTest):
     name = "mixture"
-    unsigned_share = 0.5
+    unsigned_share = 1 / 3  # More would cost losses near 0 or 1 what it saves the others.
     bets = MIXTURE_BETS
 
     def by_bets(self, sums: Sums, alpha: Shares) -> Array:
