@@ -390,6 +390,8 @@ def _in_batches(candidates: Any, traces: Traces) -> Iterator[Sequence[StoppingRu
 
 def _as_vectors(candidates: Any, traces: Traces) -> list[_Vector]:
     """The rows of a faultless table of thresholds, or none if the candidates are anything else."""
+    if any(isinstance(candidate, StoppingRule) for candidate in candidates):
+        return []
     with suppress(TypeError, ValueError):
         table = as_floats(candidates, "candidates").astype(np.float64)
         if table.ndim == 2 and len(table) > 0 and not np.isnan(table).any():

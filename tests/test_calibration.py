@@ -4,13 +4,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from etcstat import StoppingRule, Traces, calibrate, certify, synthetic
+from etcstat import Claim, StoppingRule, Traces, calibrate, certify, synthetic
 from etcstat._data.record import replaced
-from etcstat._guarantee import procedure
+from etcstat._guarantee import counting, procedure
 from etcstat._guarantee.sample import Sample
 from etcstat._guarantee.split import split
 from tests import naive
-from tests.helpers import words
+from tests.helpers import fitted, words
 from tests.strategies import samples
 
 INF = np.inf
@@ -155,6 +155,61 @@ def test_certify_stops_reading_at_the_first_failure():
     assert certificate.first_failed.halts.tolist() == [0, 100, 100]
     assert certify([[0.9, 0.5, 0.5]], flawless(100), alpha=0.1, control="marginal").stops_early
     assert not certify([], flawless(100), alpha=0.1).stops_early
+
+
+@pytest.fixture(scope="module")
+def rules_of_every_kind():
+    """Neighbours that differ in their steps and in their score. The last but one fails."""
+    scorer = fitted(synthetic.well_calibrated(size=1000, seed=1)).scorer
+    return [
+        StoppingRule([INF] * 8 + [0.9], open_ended=True),
+        StoppingRule([INF] * 8 + [-INF] * 2),
+        StoppingRule([INF] * 7 + [-INF] * 3, scorer=scorer),
+        StoppingRule([INF] * 6 + [-INF] * 4, scorer=scorer),
+        [INF] * 5 + [0.8] * 5,
+        [-INF] * 10,
+        [INF] * 8 + [0.9] * 2,
+    ]
+
+
+@pytest.mark.parametrize("kind", ["vectors", "array", "rules", "mixed"])
+@pytest.mark.parametrize("data", ["plain", "lengths", "fractions", "probes", "claims"])
+def test_certify_gives_one_result_for_a_list_and_a_generator(kind, data, rules_of_every_kind):
+    base = synthetic.well_calibrated(size=1000)
+    arrays = base.confidence, base.predictions, base.labels
+    quality = 0.9 * (base.predictions == base.labels[:, None])
+    traces = {
+        "lengths": Traces(*arrays, lengths=10 - (np.arange(1000) % 7 == 0)),
+        "fractions": Traces.from_quality(base.confidence, quality, predictions=base.predictions),
+        "probes": Traces(*arrays, cost=np.arange(1, 11), probe_cost=0.5),
+    }.get(data, base)
+    options = {"alpha": 0.1, "also": [Claim(0.15, label=1)] if data == "claims" else []}
+    vectors = [[INF] * 4 + [bar] * 6 for bar in np.linspace(0.9, 0.6, counting.BATCH + 9)]
+    vectors += [[-INF] * 10, *vectors[:5]]
+    candidates = {
+        "vectors": vectors,
+        "array": np.array(vectors),
+        "rules": [StoppingRule(vector, score="margin") for vector in vectors],
+        "mixed": rules_of_every_kind,
+    }[kind]
+    together, in_turn = (
+        certify(given, traces, control="marginal", **options)
+        for given in (candidates, iter(candidates))
+    )
+    assert together.n_passed == (5 if kind == "mixed" else counting.BATCH + 9)
+    assert together.rule == in_turn.rule
+    assert together.to_dict() == in_turn.to_dict()
+    assert str(together) == str(in_turn)
+
+
+@pytest.mark.filterwarnings("ignore:No sequence loses anything")
+@pytest.mark.parametrize("given_as", [list, iter])
+@pytest.mark.parametrize("bad", [[np.nan] * 3, [0.5], "rule.json"])
+def test_a_bad_candidate_is_refused_only_if_it_is_reached(bad, given_as):
+    passing, failing = [INF, 0.5, 0.5], [0.9, 0.5, 0.5]
+    assert certify(given_as([passing, failing, bad]), flawless(100), alpha=0.1).n_passed == 1
+    with pytest.raises((ValueError, TypeError), match=r"candidates\[2\]"):
+        certify(given_as([passing, passing, bad]), flawless(100), alpha=0.1)
 
 
 def test_certify_tests_the_repeated_threshold_of_an_open_ended_rule():
