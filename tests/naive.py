@@ -19,15 +19,22 @@ def halt_times(sample, thresholds):
     return [halt_time(confidence[row], lengths[row], thresholds) for row in sample.rows]
 
 
-def counts(sample, thresholds):
-    """The fields of Sums among the rows cut short by each step, and last among all rows."""
+def terms(loss, bets):
+    """What one halt adds to each sum, rounded against the candidate."""
+    loss = math.ceil(loss * 2**24) / 2**24
+    logs = [math.floor(math.log(1 - bet * loss) * 2**24) / 2**24 for bet in bets]
+    return [1, max(loss, 0), max(-loss, 0), math.ceil(loss**2 * 2**24) / 2**24, *logs]
+
+
+def counts(sample, thresholds, bets=()):
+    """Those sums among the rows cut short by each step, and last among all rows."""
     width, losses, lengths = len(thresholds), sample.record.losses(), lengths_of(sample.record)
-    table = np.zeros((4, width))
+    table = np.zeros((4 + len(bets), width))
     for row, time in zip(sample.rows, halt_times(sample, thresholds), strict=True):
         loss = float(losses[row, time - 1])
         for step in range(1, width + 1):
             if step == width or (time <= step and time < lengths[row]):
-                table[:, step - 1] += 1, max(loss, 0), max(-loss, 0), loss**2
+                table[:, step - 1] += terms(loss, bets)
     return table
 
 

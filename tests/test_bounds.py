@@ -13,6 +13,8 @@ from etcstat._measure.estimates import clopper_pearson, interval_of
 from etcstat.pvalues._significance import valid_tests
 from etcstat.pvalues._sums import Sums
 
+OF_SUMS = [*(name for name in bounds.__all__ if name != "mixture"), "signed"]
+
 
 def arguments_of(name, losses, gains, n):
     """The name of a function in both modules, its arguments up to `n`, and its options."""
@@ -28,7 +30,7 @@ def test_every_pvalue_has_a_bound():
     assert {*bounds.__all__, "critical_count", "Sums"} == set(pvalues.__all__)
 
 
-@pytest.mark.parametrize("name", [*bounds.__all__, "signed"])
+@pytest.mark.parametrize("name", OF_SUMS)
 @settings(max_examples=12)
 @given(
     st.integers(0, 300) | st.integers(0, 10**8),
@@ -66,7 +68,7 @@ def test_the_ends_of_the_range():
         assert bound([0, 9, 5], [0, 0, 60], [0, 9, 200], 0.01).tolist() == [1, 1, 0]
 
 
-@pytest.mark.parametrize("name", [*bounds.__all__, "signed"])
+@pytest.mark.parametrize("name", OF_SUMS)
 def test_broadcasting_and_bad_input(name):
     name, sums, options = arguments_of(name, np.array([[3], [9]]), 2, 50)
     bound = getattr(bounds, name)
@@ -83,9 +85,10 @@ def test_broadcasting_and_bad_input(name):
 def test_a_test_starts_to_pass_at_its_upper_bound(signed, whole):
     counts = Sums.of_integer_losses(*np.array([[200.0], [12], [4 if signed else 0]]))
     for test in valid_tests(signed=signed, integer_valued=whole):
-        (bound,) = test.upper_bound(counts, 0.05)
-        assert test.passes_cached(counts, bound, 0.05)
-        assert not test.passes_cached(counts, np.nextafter(bound, 0), 0.05)
+        sums = test.imagined(counts)
+        (bound,) = test.upper_bound(sums, 0.05)
+        assert test.passes_cached(sums, bound, 0.05)
+        assert not test.passes_cached(sums, np.nextafter(bound, 0), 0.05)
 
 
 @pytest.mark.parametrize(("k", "n"), [(0, 10), (3, 10), (10, 10), (70, 1000), (999, 10_089)])

@@ -20,6 +20,13 @@ def test_rule_version_1():
     assert StoppingRule.load(V1 / "rule.json") == RULE
 
 
+def test_a_rule_still_names_the_test_that_passed_it(tmp_path):
+    StoppingRule.load(V1 / "adaptive.json").save(tmp_path / "again.json")
+    rule = StoppingRule.load(tmp_path / "again.json")
+    assert (rule.origin["test"], rule.promise.risk, rule.first_step) == ("adaptive", "custom", 1)
+    assert "mixture" not in str(rule)
+
+
 def test_traces_version_1():
     traces = Traces.load(V1 / "traces.npz")
     np.testing.assert_array_equal(traces.confidence, [[0.25, 0.75, 1], [0.5, 0.625, np.nan]])

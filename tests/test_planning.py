@@ -72,14 +72,18 @@ def test_each_test_reaches_the_power_there(pvalue, gains, function):
     assert power(n - 1) < 0.8 <= power(n)
 
 
+@pytest.mark.parametrize("pvalue", [None, "adaptive"])
 @pytest.mark.parametrize(("mean", "alpha"), [(0.08, 0.1), (-0.002, 0.008)])
-def test_fractional_losses_reach_about_the_power(mean, alpha):
+def test_fractional_losses_reach_about_the_power(mean, alpha, pvalue):
     draws = np.random.default_rng(0).uniform(mean - 0.05, mean + 0.05, (2000, 1500))
     gains = np.maximum(-draws, 0).mean() or None
-    n = halts_needed(alpha, expected_risk=mean, expected_gains=gains, expected_spread=draws.std())
+    expected = {"expected_risk": mean, "expected_gains": gains, "expected_spread": draws.std()}
+    n = halts_needed(alpha, pvalue=pvalue, **expected)
     losses, gained = np.maximum(draws[:, :n], 0), np.maximum(-draws[:, :n], 0)
     squares, gain_sum = (draws[:, :n] ** 2).sum(1), gains and gained.sum(1)
     found = pvalues.adaptive(losses.sum(1), squares, n, alpha, gain_sum=gain_sum)
+    if pvalue is None:
+        found = pvalues.mixture(draws[:, :n], alpha, signed=gains is not None)
     assert (found <= 0.01).mean() == pytest.approx(0.8, abs=0.04)
 
 

@@ -72,7 +72,7 @@ def test_verdicts_give_the_rule_of_predictions_and_labels(fashion, method, contr
 
 def test_gains_offset_losses_only_in_the_net_drop(traces, certificate):
     gap = calibrate(traces, alpha=ALPHA, risk="gap", control="marginal")
-    assert certificate.test == gap.test == "adaptive"
+    assert certificate.test == gap.test == "mixture"
     assert certificate.time_used < gap.time_used - 0.1
     assert f"mean quality from the full input's is at most {ALPHA}" in " ".join(
         str(certificate).split()
@@ -148,7 +148,7 @@ def test_files_and_the_command_line(traces, certificate, name, tmp_path, monkeyp
         return json.loads(capsys.readouterr().out)
 
     promise = f"--alpha {ALPHA} --risk net --control marginal"
-    assert run(f"calibrate {name} {promise} --out rule.json")["test"] == "adaptive"
+    assert run(f"calibrate {name} {promise} --out rule.json")["test"] == "mixture"
     assert StoppingRule.load("rule.json") == certificate.rule
 
     shown, expected = run(f"evaluate rule.json {name}"), evaluate(certificate.rule, traces)

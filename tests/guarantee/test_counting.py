@@ -1,6 +1,9 @@
 """The counting and screening kernels, and each shortcut, against counting one by one."""
 
+from dataclasses import replace
+
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
@@ -11,20 +14,30 @@ from etcstat._guarantee import counting
 from etcstat._guarantee.counting import count_single
 from etcstat._guarantee.sample import Sample, exactly_summable
 from etcstat._propose import paper
+from etcstat.pvalues._betting import MIXTURE_BETS
+from etcstat.pvalues._significance import BinomialTest, MixtureTest
+from etcstat.pvalues._sums import fields_of, sums_of_losses
 from tests import naive
 from tests.strategies import SCORES, binned_rows, generators, hypotheses_for, sample_of, samples
 
 
 def assert_counted(sample, count, *arguments):
-    """Check each candidate's counts, over all rows and over a cohort. Return the candidates."""
+    """Check each candidate's counts, and return the candidates.
+
+    One claim has all rows and a test with bets. The other has a cohort and a test without.
+    """
     cohorts = np.arange(len(sample.record)) % 3
     sample = Sample(replaced(sample.record, cohorts=cohorts), sample.rows)
     members = [sample, sample.part(sample.rows % 3 == 1)]
     candidates = []
-    for batch in count(sample, hypotheses_for(sample, [None, 1]), *arguments):
+    main, further = hypotheses_for(sample, [None, 1])
+    hypotheses = replace(main, test=MixtureTest(signed=True)), replace(further, test=BinomialTest())
+    for batch in count(sample, hypotheses, *arguments):
         for index, thresholds in enumerate(batch.thresholds):
-            for rows, counts in zip(members, np.array(batch.sums)[:, :, index], strict=True):
-                assert_array_equal(counts, naive.counts(rows, thresholds)[:, -counts.shape[1] :])
+            for rows, sums, bets in zip(members, batch.sums, [MIXTURE_BETS, ()], strict=True):
+                counts = np.array(fields_of(sums.at(index)))
+                expected = naive.counts(rows, thresholds, bets)
+                assert_array_equal(counts, expected[:, -counts.shape[1] :])
             candidates.append(thresholds.tolist())
     return candidates
 
@@ -70,6 +83,14 @@ def test_count_suffixes_across_batches_and_blocks(monkeypatch):
 def test_single_thresholds_on_a_grid(sample):
     candidates = assert_counted(sample, count_single, SCORES[:-1])
     assert [candidate[0] for candidate in candidates] == SCORES[-2::-1].tolist()
+
+
+@pytest.mark.parametrize("batch", [1, 7, 1000])
+def test_single_thresholds_across_batches_on_any_fractions(batch, monkeypatch):
+    monkeypatch.setattr(counting, "SINGLE_BATCH", batch)
+    rng = np.random.default_rng(0)
+    sample = sample_of(rng.random((12, 5)), rng.uniform(-1, 1, (12, 5)) * [1, 1, 1, 1, 0])
+    assert len(assert_counted(sample, count_single, None)) > 20
 
 
 @given(samples())
@@ -126,20 +147,26 @@ def test_screen(sample, alpha, lowest):
     assert_array_equal(screened, naive.screen(sample, grid, alpha))
 
 
-def test_fractional_losses_round_up_and_sum_alike_in_any_order():
+def test_fractional_losses_round_up_and_sum_alike_in_any_order(monkeypatch):
     rng = np.random.default_rng(0)
     losses = rng.random((5000, 2)) ** 8 * [1, 0]
     rounded = exactly_summable(losses)
     assert (losses <= rounded).all()
     assert (rounded - losses <= 2**-24).all()
     sample = sample_of(losses, losses)
-    first, second = (
-        next(
-            counting.count_each(sample.part(rows), hypotheses_for(sample), np.zeros((1, 2)), 2)
-        ).sums
-        for rows in (sample.rows, rng.permutation(5000))
-    )
-    assert_array_equal(first, second)
-    assert 0 <= first[0].square_sum[0, -1] - (losses**2).sum() <= 5000 * 2**-22
-    exact = np.sum(np.ceil(rounded.astype(float) ** 2 * 2**24)) / 2**24
-    assert first[0].square_sum[0, -1] == exact
+    monkeypatch.setattr("etcstat._guarantee.sample.CELLS_WORTH_A_THREAD", 1000)
+
+    def overall(rows):
+        counted = counting.count_each(rows, hypotheses_for(sample), np.zeros((1, 2)), 2)
+        return next(counted).sums[0].at((0, -1))
+
+    sums = overall(sample)
+    for same in (
+        overall(sample.part(rng.permutation(5000))),
+        overall(replace(sample, workers=3)),
+        sums_of_losses(losses[::-1, 0], MIXTURE_BETS, signed=False),
+    ):
+        assert_array_equal(fields_of(same), fields_of(sums))
+    assert 0 < sums.square_sum - (losses**2).sum() <= 5000 * 2**-22
+    rounded_off = np.log1p(-MIXTURE_BETS[:, None] * losses[:, 0]).sum(axis=1) - sums.log_sums
+    assert ((rounded_off > 0) & (rounded_off < 5000 * 2**-22)).all()

@@ -1,4 +1,4 @@
-"""The default test for fractional losses."""
+"""The test for fractional losses that reads only their sums."""
 
 import numpy as np
 import pytest

@@ -15,6 +15,7 @@ from etcstat.pvalues._significance import (
     AdaptiveTest,
     BinomialTest,
     HoeffdingBentkusTest,
+    MixtureTest,
     TrinomialTest,
     UnconditionalTest,
 )
@@ -141,6 +142,8 @@ def test_critical_count_is_the_last_that_passes(n, alpha, delta):
         UnconditionalTest(),
         AdaptiveTest(signed=False),
         AdaptiveTest(signed=True),
+        MixtureTest(signed=False),
+        MixtureTest(signed=True),
     ],
     ids=lambda test: test.name,
 )
@@ -152,7 +155,7 @@ def test_shortcuts_agree_with_the_pvalues(test, most_halts):
     if test.name == "hoeffding-bentkus":
         losses *= rng.uniform(0.99, 1, len(losses))
     gains = rng.binomial(halts, 0.1 if test.name in ("trinomial", "unconditional") else 0)
-    sums = Sums.of_integer_losses(*np.array([halts, losses + gains, gains], float))
+    sums = test.imagined(Sums.of_integer_losses(*np.array([halts, losses + gains, gains], float)))
     passes = test.pvalues(sums, 0.1, 0.05) <= 0.05
     assert 0 < passes.mean() < 1
     assert_array_equal(test.passes(sums, 0.1, 0.05), passes)
@@ -164,6 +167,7 @@ def test_only_the_unconditional_test_loads_numba():
     import sys
     from etcstat import bounds, pvalues
     pvalues.binomial(1, 9, 0.1), pvalues.trinomial(1, 1, 9, 0.1), bounds.adaptive(1, 1, 9, 0.1)
+    bounds.mixture([0.5], 0.1)
     assert not [name for name in sys.modules if name.startswith(("numba", "etcstat._data"))]
     """
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -1,0 +1,141 @@
+"""The default test for fractional losses, which reads the losses themselves."""
+
+import pickle
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+from scipy import special, stats
+
+import etcstat
+from etcstat import bounds, pvalues, synthetic
+from etcstat.pvalues._betting import MIXTURE_BETS
+from etcstat.pvalues._significance import MixtureTest
+from etcstat.pvalues._sums import sums_from
+from tests import naive
+from tests.strategies import generators
+
+
+@st.composite
+def signed_losses(draw):
+    """Up to 2,000, of any size, of which any share are 0, and a few may be 1 or -1."""
+    rng, n = draw(generators), draw(st.integers(1, 2000))
+    losses = rng.uniform(-1, 1, n) * rng.random() ** 3 * (rng.random(n) < rng.random())
+    losses[: rng.integers(3)] = rng.choice([-1, 1])
+    return losses
+
+
+def by_definition(losses, alpha, *, signed):
+    """The p-value of docs/pvalues.md, without rounding."""
+    odds = [32 / 2.5**j for j in range(10) if 32 / 2.5**j >= min(3 / len(losses) ** 0.5, 1)]
+    bets = [one / (1 + one) for one in odds]
+    log_wealth = [np.log((1 - bet * losses) / (1 - bet * alpha)).sum() for bet in bets]
+    by_bets = np.exp(-max(special.logsumexp(log_wealth, b=1 / len(bets)), 0))
+    by_tail = pvalues.hoeffding_bentkus(np.maximum(losses, 0).sum(), len(losses), alpha)
+    share = 0.9 if signed else 1 / 3
+    return min(by_bets / share, by_tail / (1 - share), 1)
+
+
+@given(signed_losses(), st.floats(0.001, 0.3))
+def test_is_its_definition_and_rounding_only_raises_it(losses, alpha):
+    for sample, signed in (losses, True), (abs(losses), False):
+        exact = by_definition(sample, alpha, signed=signed)
+        found = pvalues.mixture(sample, alpha, signed=signed)
+        assert exact * (1 - 1e-9) - 1e-300 <= found <= exact * 1.001 + 1e-300
+
+
+@given(signed_losses(), st.floats(0.001, 0.3), generators)
+def test_ignores_the_order_and_never_falls_as_a_loss_rises_or_alpha_falls(losses, alpha, rng):
+    for sample, signed in (losses, True), (abs(losses), False):
+        raised = np.where(rng.random(len(sample)) < 0.01, rng.uniform(sample, 1), sample)
+        samples = [sample, rng.permutation(sample), raised, sample]
+        alphas = alpha * np.array([1, 1, 1, 0.999])
+        found, shuffled, *higher = pvalues.mixture(samples, alphas, signed=signed)
+        assert found == shuffled <= min(higher)
+
+
+@pytest.mark.parametrize(
+    ("low", "middle"),
+    [(0, 0.001), (0.002, 0.003), (0, 0.5), (-0.01, 0), (-0.01, 0.01), (-0.2, 0.1), (-1, 0)],
+    ids=str,
+)
+@pytest.mark.parametrize(("n", "alpha"), [(40, 0.1), (300, 0.02), (700, 0.008)])
+def test_is_valid_by_exact_enumeration_without_slack(low, middle, n, alpha):
+    """Laws on `low`, `middle` and 1 with a mean of alpha: small losses hide rare total ones."""
+    ones, middles = np.nonzero(np.add.outer(np.arange(160), np.arange(n + 1)) <= n)
+    counts = np.column_stack([n - ones - middles, middles, ones])
+    of_middle = min(0.8, (alpha - low) / (middle - low) / 2)
+    of_one = (alpha - low - of_middle * (middle - low)) / (1 - low)
+    chances = stats.multinomial.pmf(counts, n, [1 - of_middle - of_one, of_middle, of_one])
+    counts, chances = counts[chances > 1e-12], chances[chances > 1e-12]
+    terms = np.array([naive.terms(loss, MIXTURE_BETS) for loss in (low, middle, 1)])
+    found = MixtureTest(signed=low < 0).pvalues(sums_from((counts @ terms).T), alpha, 1)
+    order = np.argsort(found)
+    assert chances[found < 1].sum() > 0
+    assert (chances[order].cumsum() <= found[order] * (1 + 1e-9)).all()
+
+
+def test_the_bound_is_close_on_losses_that_vary_little():
+    losses = np.random.default_rng(0).beta(2, 18, (500, 1000))
+    excess = bounds.mixture(losses, 0.01) - 0.1
+    from_sums = bounds.adaptive(losses.sum(axis=1), (losses**2).sum(axis=1), 1000, 0.01) - 0.1
+    assert excess.mean() <= 0.009 < 0.012 <= from_sums.mean()
+    assert (excess < 0).mean() <= 0.01
+
+
+def test_is_never_much_weaker_than_hoeffding_bentkus():
+    losses = np.arange(500) < np.arange(60)[:, None]
+    rival = pvalues.hoeffding_bentkus(np.arange(60), 500, 0.1)
+    assert (pvalues.mixture(losses, 0.1) <= 1.5 * rival * (1 + 1e-12)).all()
+
+
+@settings(max_examples=20)
+@given(signed_losses(), st.sampled_from([1e-6, 0.01, 0.6]))
+def test_the_bound_is_where_the_pvalue_crosses_delta(losses, delta):
+    for sample, signed in (losses, True), (abs(losses), False):
+        bound = bounds.mixture(sample, delta, signed=signed)
+        alphas = np.array([np.nextafter(bound, 0), max(bound, 1e-200)])
+        alphas = alphas[(alphas > 0) & (alphas < 1)]
+        assert_array_equal(pvalues.mixture(sample, alphas, signed=signed) <= delta, alphas >= bound)
+
+
+def test_shapes_and_the_ends_of_the_range():
+    losses = np.random.default_rng(0).random((2, 50))
+    table = bounds.mixture(losses[:, None], [0.01, 0.05, 0.1])
+    assert table.shape == (2, 3)
+    assert table[1, 2] == bounds.mixture(losses[1].tolist(), 0.1)
+    assert isinstance(pvalues.mixture(losses[0], 0.1), float)
+    assert pvalues.mixture([], 0.1) == bounds.mixture([], 0.1) == bounds.mixture([1] * 9, 0.1) == 1
+    assert bounds.mixture([-0.5] * 100, 0.01, signed=True) == 0
+
+
+@pytest.mark.parametrize("function", [pvalues.mixture, bounds.mixture])
+@pytest.mark.parametrize(
+    ("losses", "level", "cause"),
+    [
+        (40, 0.1, "not the one sum 40"),
+        ([0.5, 1.5], 0.1, r"losses\[1\] is 1.5, but must lie in \[0, 1\]. Scale"),
+        ([[0, 0], [0, -0.5]], 0.1, r"losses\[1, 1\] is -0.5.*signed=True"),
+        ([np.nan], 0.1, "missing loss as 1"),
+        ([0.5], 10, "strictly between"),
+        ([[0.5]] * 2, [0.1] * 3, "broadcast"),
+    ],
+)
+def test_impossible_input(function, losses, level, cause):
+    with pytest.raises(ValueError, match=cause):
+        function(losses, level)
+
+
+@pytest.mark.parametrize("risk", ["gap", "net"])
+def test_calibration_applies_this_very_test(risk):
+    traces = synthetic.no_slack_quality(size=600)
+    losses, at_once, options = traces.losses(risk)[:, 0], [0] * 10, {"signed": risk == "net"}
+    assert etcstat.least_alpha(at_once, traces, risk=risk) == bounds.mixture(
+        losses, 0.01, **options
+    )
+    certificate = etcstat.certify([at_once], traces, alpha=0.18, risk=risk)
+    expected = pvalues.mixture(losses, 0.18, **options)
+    assert pickle.loads(pickle.dumps(certificate)).last_passed.pvalue == expected
+    assert {point.test for point in etcstat.frontier(traces, risk=risk)} == {"mixture"}
