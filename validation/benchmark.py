@@ -1,7 +1,7 @@
 """Time and memory of calibration and of live use, beside plain NumPy, MAPIE and one pass.
 
 Needs MAPIE, and Linux for the memory figures. Times are the best of several runs. With --against,
-another checkout of the package is measured in the same run.
+it needs neither, and times this checkout and another in turns.
 """
 
 import argparse
@@ -12,10 +12,13 @@ import sys
 import tempfile
 import timeit
 import tracemalloc
+import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from time import monotonic
 
 import numpy as np
 
@@ -28,7 +31,13 @@ METHODS = ("paper", "auto")
 LARGE_WAYS = {"paper": {"method": "paper"}, "auto": {}, "auto, marginal": {"control": "marginal"}}
 calibrate = partial(etcstat.calibrate, **PROMISE)
 
+ROOT = Path(__file__).parents[1]
+FEWEST_TURNS, SECONDS_OF_TURNS = 5, 4
+
 Row = tuple[str, str, str]
+Work = tuple[
+    str, Callable[[], object], int
+]  # Its name, a call, and how many times one call does it.
 
 MEMORY_PROBE = """
 import json, re, sys, threading, time, warnings, numpy as np, etcstat
@@ -55,14 +64,21 @@ def best(work: Callable[[], object], repeat: int = 5) -> float:
     return min(timeit.repeat(work, number=1, repeat=repeat))
 
 
+def searching_first(*folders: Path | str) -> dict[str, str]:
+    paths = [*map(str, folders), os.environ.get("PYTHONPATH")]
+    return {"PYTHONPATH": os.pathsep.join(filter(None, paths))}
+
+
 def python(code: str, *arguments: object, **environment: str) -> str:
     command = [sys.executable, "-P", "-c", code, *map(str, arguments)]
-    same_package = {"PYTHONPATH": str(Path(etcstat.__file__).parents[1])}
+    same_package = searching_first(Path(etcstat.__file__).parents[1])
     return subprocess.check_output(command, env=os.environ | same_package | environment, text=True)
 
 
-def ms(seconds: float) -> str:
-    return f"{1000 * seconds:,.1f} ms" if seconds < 0.1 else f"{1000 * seconds:,.0f} ms"
+def duration(seconds: float) -> str:
+    units = ("s", 1), ("ms", 1e-3), ("µs", 1e-6)
+    unit, size = next(((u, size) for u, size in units if seconds >= size), ("ns", 1e-9))
+    return f"{seconds / size:.{2 if seconds < 10 * size else 1}f} {unit}"
 
 
 def small_sets(sets: dict[str, etcstat.Traces]) -> Iterator[Row]:
@@ -74,23 +90,31 @@ def small_sets(sets: dict[str, etcstat.Traces]) -> Iterator[Row]:
 
         plain = best(in_numpy, 3)
         paper, auto = (best(partial(calibrate, traces, method=m), 50) for m in METHODS)
-        yield f"{name}, paper", ms(paper), f"{plain / paper:.0f}× as fast as NumPy ({ms(plain)})"
-        yield f"{name}, auto", ms(auto), f"{auto / paper:.1f}× the time of paper"
-        yield f"{name}, learned", ms(best(partial(calibrate, traces, method="learned"))), ""
+        yield (
+            f"{name}, paper",
+            duration(paper),
+            f"{plain / paper:.0f}× as fast as NumPy ({duration(plain)})",
+        )
+        yield f"{name}, auto", duration(auto), f"{auto / paper:.1f}× the time of paper"
+        yield f"{name}, learned", duration(best(partial(calibrate, traces, method="learned"))), ""
         mapie = best(partial(baselines.mapie_marginal, traces, **PROMISE))
         for method in METHODS:
             time = best(partial(calibrate, traces, control="marginal", method=method), 50)
-            versus = f"{mapie / time:.0f}× as fast as MAPIE ({ms(mapie)})"
-            yield f"{name}, marginal, {method}", ms(time), versus
+            versus = f"{mapie / time:.0f}× as fast as MAPIE ({duration(mapie)})"
+            yield f"{name}, marginal, {method}", duration(time), versus
+
+
+def resampled(traces: etcstat.Traces, n_rows: int) -> etcstat.Traces:
+    return traces[np.random.default_rng(0).integers(len(traces), size=n_rows)]
 
 
 def large_set(traces: etcstat.Traces, n_rows: int) -> Iterator[Row]:
-    large = traces[np.random.default_rng(0).integers(len(traces), size=n_rows)]
+    large = resampled(traces, n_rows)
     size, one_pass = large.confidence.nbytes, best(large.confidence.max)
-    yield f"{n_rows:,} × {large.n_steps}, one pass", ms(one_pass), f"over {size / 1e6:.0f} MB"
+    yield f"{n_rows:,} × {large.n_steps}, one pass", duration(one_pass), f"over {size / 1e6:.0f} MB"
     for name, options in LARGE_WAYS.items():
         time = best(partial(calibrate, large, workers=2, **options))
-        yield f"The same, {name}", ms(time), f"{time / one_pass:.1f} passes"
+        yield f"The same, {name}", duration(time), f"{time / one_pass:.1f} passes"
         extra, mapped = (extra_memory(large, options, mode) for mode in ("", "r"))
         versus = f"{extra / size:.2f} of the confidences ({mapped / size:.2f} from a memory map)"
         yield f"The same, {name}, extra memory", f"{extra / 1e6:.0f} MB", versus
@@ -108,7 +132,7 @@ def growth() -> Iterator[Row]:
             f"10× the {what}: {t / time:.1f}× the time, {p / peak:.1f}× the memory"
             for what, t, p in zip(("rows", "steps"), times, peaks, strict=True)
         )
-        yield f"20,000 × 40, {name}", ms(time), versus
+        yield f"20,000 × 40, {name}", duration(time), versus
 
 
 def random_walks(n: int, n_steps: int) -> etcstat.Traces:
@@ -139,12 +163,17 @@ def laboratory() -> Iterator[Row]:
     small, large = (etcstat.synthetic.well_calibrated(size=size) for size in (10_000, 200_000))
     for method in METHODS:
         time = best(partial(study, small, trials=250, method=method), 12) / 250
-        yield f"A trial of 1,000 × 10, {method}", f"{1000 * time:.2f} ms", ""
+        yield f"A trial of 1,000 × 10, {method}", duration(time), ""
     serial = timeit.timeit(partial(study, large, trials=3000), number=1)
     with ProcessPoolExecutor(2) as executor:
         time = timeit.timeit(partial(study, large, trials=3000, executor=executor), number=1)
     versus = f"{serial / time:.2f}× as fast as one ({serial:.1f} s)"
     yield "3,000 trials on a population of 200,000, two processes", f"{time:.1f} s", versus
+
+
+def first_call_ever() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        python(FIRST_CALL, NUMBA_CACHE_DIR=folder)
 
 
 def start_up() -> Iterator[Row]:
@@ -161,52 +190,130 @@ def live_use() -> Iterator[Row]:
         rule.save(path)
         load = partial(python, "import sys, etcstat; etcstat.StoppingRule.load(sys.argv[1])", path)
         ours, numpy = best(load, 20), best(partial(python, "import numpy"), 20)
-        yield "Import and load a rule", ms(ours), f"{ours / numpy:.2f}× `import numpy`"
+        yield "Import and load a rule", duration(ours), f"{ours / numpy:.2f}× `import numpy`"
+    for title, work, count in live_steps():
+        yield title, duration(best(work) / count), ""
+
+
+def live_steps() -> Iterator[Work]:
+    def repeated(code: str, number: int, **names: object) -> Callable[[], object]:
+        return partial(timeit.Timer(code, globals=names).timeit, number)
+
+    rule = etcstat.StoppingRule([0.5] * 96)
     for value in (0.4, np.float32(0.4)):
-        names = {"rule": rule, "value": value}
-        time = min(timeit.repeat("rule.should_stop(7, value)", globals=names, number=10**5))
-        yield f"`should_stop` on a {type(value).__name__}", f"{time * 1e4:.0f} ns", ""
+        work = repeated("rule.should_stop(7, value)", 10**5, rule=rule, value=value)
+        yield f"`should_stop` on a {type(value).__name__}", work, 10**5
 
     scorer = calibrate(etcstat.datasets.fashion_mnist(), method="learned").rule.scorer
     assert scorer is not None
     learned = etcstat.StoppingRule([np.inf] * 28, scorer=scorer)  # A stopped stream takes no step.
     code = "stream = rule.stream()\nfor step in range(20): stream.should_stop(0.4, 3)"
-    time = min(timeit.repeat(code, globals={"rule": learned}, number=2000)) / 40_000
-    yield "A step of a learned rule's stream", f"{time * 1e6:.1f} µs", ""
+    yield "A step of a learned rule's stream", repeated(code, 2000, rule=learned), 40_000
 
 
-def measured_with(checkout: Path) -> dict[str, str]:
-    """Run this script on the package of another checkout, which has a script of its own."""
+def graded_forecasts(n: int, n_steps: int) -> etcstat.Traces:
+    """Running means of noisy readings. Nearly every stop has a loss, which is the slow case."""
+    rng = np.random.default_rng(0)
+    noise = rng.uniform(0.02, 0.5, (n, 1)) / np.arange(1, n_steps + 1)
+    errors = abs(noise * rng.normal(size=(n, n_steps)).cumsum(axis=1))
+    return etcstat.Traces.from_quality(-noise * np.arange(1, n_steps + 1) ** 0.5, np.exp(-errors))
+
+
+def work_to_compare(name: str, traces: etcstat.Traces, n_rows: int) -> Iterator[Work]:
+    population = etcstat.synthetic.well_calibrated(size=10_000)
+    study = partial(etcstat.check_coverage, population, n=1000, progress=False, **PROMISE)
+    for method, trials in ("auto", 100), ("paper", 400), ("learned", 10):
+        yield (
+            f"A trial of 1,000 × 10, {method}",
+            partial(study, method=method, trials=trials),
+            trials,
+        )
+    yield f"{name}, learned", partial(calibrate, traces, method="learned"), 1
+
+    vectors = [[np.inf] * 4 + [bar] * 6 for bar in np.linspace(0.8, 0.6, 50)]
+    certify = partial(etcstat.certify, traces=population[:1000], **PROMISE)
+    assert certify(vectors).n_passed == len(vectors)
+    for kind, given in ("vectors", vectors), ("rules", list(map(etcstat.StoppingRule, vectors))):
+        yield f"`certify` on 50 {kind} that pass, 1,000 × 10", partial(certify, given), 1
+
+    graded = graded_forecasts(5000, 30)
+    for control in ("conditional", "marginal"):
+        work = partial(calibrate, graded, alpha=0.02, control=control)
+        yield f"5,000 × 30, fractional losses, {control}", work, 1
+
+    large = resampled(traces, n_rows)
+    for way, options in LARGE_WAYS.items():
+        work = partial(calibrate, large, workers=2, **options)
+        yield f"{n_rows:,} × {large.n_steps}, {way}", work, 1
+    yield "First call ever", first_call_ever, 1
+    yield from live_steps()
+
+
+def time_on_request(options: argparse.Namespace) -> None:
+    """Print each work's name, and then its seconds and result for as long as "time" is read."""
+    warnings.simplefilter("ignore")  # The rows are resampled, and so repeat.
+    *_, (name, traces) = load_folder(options.folder, options.sets).items()
+    for title, work, count in work_to_compare(name, traces, options.rows):
+        result = getattr(work(), "time_used", None)
+        print(json.dumps(title), flush=True)
+        while sys.stdin.readline() == "time\n":
+            print(json.dumps([timeit.timeit(work, number=1) / count, result]), flush=True)
+
+
+@contextmanager
+def timer_for(checkout: Path) -> Iterator[subprocess.Popen[str]]:
+    """This script on the package of a checkout, which has a script of its own."""
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "etcstat").symlink_to(checkout.resolve() / "etcstat")
-        path = os.pathsep.join([folder, str(Path(__file__).parents[1])])
-        code = "from validation.benchmark import main; main()"
-        return json.loads(python(code, *sys.argv[1:], "--rival", PYTHONPATH=path))
+        environment = os.environ | searching_first(folder, ROOT)
+        command = [sys.executable, "-P", "-m", "validation.benchmark", *sys.argv[1:], "--timer"]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        with subprocess.Popen(command, env=environment, text=True, bufsize=1, **pipes) as timer:
+            yield timer
+
+
+def compared_with(checkout: Path) -> Iterator[tuple[str, ...]]:
+    """The two take turns, so a busy spell of the machine slows both."""
+
+    def timed(timer: subprocess.Popen[str]) -> list:
+        print("time", file=timer.stdin)
+        return json.loads(timer.stdout.readline())
+
+    with timer_for(ROOT) as ours, timer_for(checkout) as theirs:
+        for title, _ in zip(ours.stdout, theirs.stdout, strict=False):
+            turns, deadline = [], monotonic() + SECONDS_OF_TURNS
+            while len(turns) < FEWEST_TURNS or monotonic() < deadline:
+                turns.append((timed(ours), timed(theirs)))
+            (own, result), (other, their_result) = map(min, zip(*turns, strict=True))
+            used = "" if result is None else f"{result:.4f}, {their_result:.4f}"
+            yield json.loads(title), duration(own), duration(other), f"{other / own:.2f}", used
+            for timer in ours, theirs:
+                print("next", file=timer.stdin)
+    if ours.returncode or theirs.returncode:
+        raise SystemExit("A checkout failed with the error above. Are its dependencies installed?")
 
 
 def main() -> None:
     parser = make_parser(__doc__, folder=True)
     parser.add_argument("--rows", type=int, default=1_000_000, help="to resample the last set to")
     parser.add_argument("--against", type=Path, help="the root of another checkout")
-    parser.add_argument("--rival", action="store_true", help=argparse.SUPPRESS)
+    parser.add_argument("--timer", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
-    sets = load_folder(options.folder, options.sets)
-    shared = [
-        *large_set([*sets.values()][-1], options.rows),
-        *laboratory(),
-        *start_up(),
-        *live_use(),
-    ]
-    if options.rival:
-        print(json.dumps({work: measured for work, measured, _ in shared}))
-        return
-
-    theirs = measured_with(options.against) if options.against else None
-    header = ["Work", "Measured", "Compared"]
-    rows = [*small_sets(sets), *shared, *growth()]
-    if theirs:
-        header, rows = [*header, "The other"], [(*row, theirs.get(row[0], "")) for row in rows]
-    write_table(options.out, "benchmark", markdown_table(header, rows))
+    if options.timer:
+        time_on_request(options)
+    elif options.against:
+        if not (options.against / "etcstat").is_dir():
+            parser.error(f"--against needs the root of a checkout, but got {options.against}")
+        header = ["Work", "This checkout", "The other", "Times as fast", "Time used by each"]
+        table = markdown_table(header, compared_with(options.against))
+        write_table(options.out, "benchmark_against", table)
+    else:
+        sets = load_folder(options.folder, options.sets)
+        large = large_set([*sets.values()][-1], options.rows)
+        rows = [*small_sets(sets), *large, *laboratory(), *start_up(), *live_use(), *growth()]
+        write_table(
+            options.out, "benchmark", markdown_table(["Work", "Measured", "Compared"], rows)
+        )
 
 
 if __name__ == "__main__":
