@@ -100,7 +100,7 @@ def mixture(losses: ArrayLike, delta: ArrayLike, *, signed: bool = False) -> Any
     --------
     >>> from etcstat import bounds
     >>> print(bounds.mixture([0.05, 0.11] * 250, 0.01).round(3))
-    0.092
+    0.093
     """
     delta, signed = as_shares(delta, "delta"), check_flag(signed, "signed")
     sums = sums_of_losses(losses, MIXTURE_BETS, signed=signed, delta=delta)

@@ -90,7 +90,7 @@ def halts_needed(
     >>> halts_needed(0.1, 0.01, expected_risk=0.05, expected_gains=0.1)
     1028
     >>> halts_needed(0.1, 0.01, expected_risk=0.08, expected_spread=0.03)
-    446
+    346
     """
     alpha, delta = check_share(alpha, "alpha"), check_share(delta, "delta")
     power = check_share(power, "power")

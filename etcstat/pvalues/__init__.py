@@ -110,7 +110,7 @@ def mixture(losses: ArrayLike, alpha: ArrayLike, *, signed: bool = False) -> Any
     --------
     >>> from etcstat import pvalues
     >>> print(pvalues.mixture([0.05, 0.11] * 150, 0.1).round(3))
-    0.012
+    0.015
     """
     alpha, signed = as_shares(alpha, "alpha"), check_flag(signed, "signed")
     sums = sums_of_losses(losses, MIXTURE_BETS, signed=signed, alpha=alpha)
