@@ -8,7 +8,7 @@ copyright = author
 extensions = ["myst_parser", "numpydoc", "sphinx.ext.autodoc", "sphinx.ext.autosummary"]
 templates_path = ["_templates"]
 default_role = "py:obj"
-myst_heading_anchors = 3
+myst_heading_anchors, myst_enable_extensions = 3, ["dollarmath"]
 
 # The API pages follow each module's __all__.
 autosummary_ignore_module_all, autosummary_imported_members = False, True
