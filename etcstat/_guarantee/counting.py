@@ -110,9 +110,10 @@ def _count(
     hypothesis: Hypothesis,
 ) -> Sums:
     members, bets = sample.covered_by(hypothesis), hypothesis.test.bets
+    n_candidates, width = shape
 
     def tally_part(part: slice) -> Array:
-        tally = _empty_tally(*shape, bets)
+        tally = _empty_tally(n_candidates, width, bets)
         for block in members.part(part).blocks(hypothesis.risk.name):
             tally_block(*block, *arguments, bets, tally)
         return tally
