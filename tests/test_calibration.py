@@ -163,9 +163,9 @@ def rules_of_every_kind():
     scorer = fitted(synthetic.well_calibrated(size=1000, seed=1)).scorer
     return [
         StoppingRule([INF] * 8 + [0.9], open_ended=True),
-        StoppingRule([INF] * 8 + [-INF] * 2),
-        StoppingRule([INF] * 7 + [-INF] * 3, scorer=scorer),
-        StoppingRule([INF] * 6 + [-INF] * 4, scorer=scorer),
+        StoppingRule([INF] * 7 + [-INF], open_ended=True),
+        StoppingRule([INF] * 7 + [-INF], open_ended=True, scorer=scorer),
+        StoppingRule([INF] * 6 + [-INF] * 2, open_ended=True, scorer=scorer),
         [INF] * 5 + [0.8] * 5,
         [-INF] * 10,
         [INF] * 8 + [0.9] * 2,
@@ -189,7 +189,9 @@ def test_certify_gives_one_result_for_a_list_and_a_generator(kind, data, rules_o
     candidates = {
         "vectors": vectors,
         "array": np.array(vectors),
-        "rules": [StoppingRule(vector, score="margin") for vector in vectors],
+        "rules": [
+            StoppingRule(row, open_ended=data == "lengths", score="margin") for row in vectors
+        ],
         "mixed": rules_of_every_kind,
     }[kind]
     together, in_turn = (
