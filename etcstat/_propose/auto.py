@@ -36,7 +36,7 @@ SINGLE_SHARES = ((2.5, 1.0), (10, 0.6), (1000, 0.3), (math.inf, 0.0))
 # Asking for screening labels: the multiple of alpha to ask at, and the size of a first batch.
 BOLDNESS, BOLDNESS_WITH_GAINS, FIRST_LABELS = 2.0, 1.3, 20
 
-# These two z_scores only save time. A candidate is no use if the next is certain to pass, and is
+# These two z-scores only save time. A candidate is no use if the next is certain to pass, and is
 # seldom reached if it is hopeless.
 CERTAIN, HOPELESS = 8.0, -2.5
 
@@ -73,7 +73,7 @@ def propose(screening: Screening) -> list[CandidateSequence]:
         thresholds[:, -1] = thresholds[:, -2]  # For sequences longer than any screening row.
     is_kept = np.ones(len(thresholds), bool)
     is_kept[1:] = (thresholds[1:] != thresholds[:-1]).any(axis=1)
-    if not are_marginal(screening.hypotheses):  # Their rungs' z_scores are only interpolated.
+    if not are_marginal(screening.hypotheses):  # Marginal z-scores are only interpolated.
         is_kept[1:-1] &= candidates.z_score[2:] < CERTAIN
     n_likely = int(np.count_nonzero(candidates.z_score[is_kept] > HOPELESS)) + 1
     return [CandidateSequence(thresholds[is_kept], n_likely=n_likely)]
@@ -99,9 +99,8 @@ def ask(screening: Screening) -> Array:
     )
     if found := _candidates(replace(screening, record=likely, hypotheses=bold)):
         binned, candidates = found
-        would_pass = candidates.z_score >= candidates.z_score[:1].min(
-            initial=0
-        )  # Or is the safest.
+        # Those with an even chance to pass, or else the safest.
+        would_pass = candidates.z_score >= candidates.z_score[:1].min(initial=0)
         for thresholds in binned.thresholds(candidates.cuts[would_pass]):
             times = Sample.of(record).halt_times(thresholds)
             wanted.append(np.flatnonzero(is_open_at(record, "net", times)))

@@ -12,19 +12,20 @@ from etcstat._guarantee.screening import Screening
 from etcstat._propose import kernels
 from etcstat._propose.forecast import NEVER, RankBins, RiskForecast
 
-MOVES = [4.5 * 0.5**turn for turn in range(6)]  # Of the bisection for each price, in doublings.
-FIRST_PRICE, HIGHEST_PRICE = 1 / 16, 1e15  # For losses of alpha, and for a whole loss.
+# The bisection for each price starts with a loss of alpha at this price, and moves by doublings.
+FIRST_PRICE, MOVES = 1 / 16, [4.5 * 0.5**turn for turn in range(6)]
+HIGHEST_PRICE = 1e15  # Of a whole loss, so that a float32 holds the penalties.
 
 # Which steps earn their probes depends on the rows that the earlier ones stop, so it takes rounds.
 ROUNDS = 3
-_FIRST_WHOLE = np.zeros((1, 2), np.int64)
+_FROM_THE_START = np.zeros((1, 2), np.int64)  # The one suffix of one vector.
 _NO_PRICES, _NO_REACH = np.zeros((0, 0), np.float32), np.zeros(0, np.int64)
 
-# Marginal control: these multiples of the balancing price, and so many rungs between their cuts.
+# Marginal control: the cuts for these multiples of the price, and so many candidates between them.
 MARGINAL_FACTORS = 2 ** np.array([6, 3.5, 1.8, 0.8, 0.3, -0.1, -0.6, -1.5, -3, -6])
-RUNGS = 48
+N_INTERPOLATED = 48
 
-# Conditional control: the cuts of each multiple are raised until they have each of these z_scores.
+# Conditional control: the cuts of each multiple are raised until they have each of these z-scores.
 CONDITIONAL_FACTORS = np.array([0, 0.55, 0.75, 0.95, 1.25, 2.2, 5, 20])
 Z_SCORES = np.array([-np.inf, -1.0, -0.4, 0.2, 0.8, 1.4, 2.2])
 # How many of a vector's first thresholds its suffixes leave out: 0, 1, 2, 4, 6, 9, ...
@@ -39,7 +40,7 @@ class ScoredCuts(NamedTuple):
     """Each array has an entry for each candidate."""
 
     cuts: Array
-    z_score: Array  # A z-score for passing every claim.
+    z_score: Array  # For passing every claim.
     spent: Array  # The share of the cost.
 
     def expected_cost(self) -> float:
@@ -54,12 +55,13 @@ def ordered_cuts(screening: Screening, binned: RankBins) -> ScoredCuts:
 
     smooth = forecasts(1)
     if not any(forecast.conditional for forecast in smooth):
-        rungs = _rungs(_priced_cuts(binned, smooth, MARGINAL_FACTORS, nested=True), binned, smooth)
+        vectors = _priced_cuts(binned, smooth, MARGINAL_FACTORS, nested=True)
+        candidates = _interpolated(_nested(vectors), binned, smooth)
         if binned.prices is None:
-            return rungs
-        # A bolder rung may open a step that costs more than it saves.
-        pool = ScoredCuts(rungs.cuts, *_scores(rungs.cuts, _each_whole(rungs.cuts), binned, smooth))
-        return _ever_cheaper(pool)
+            return candidates
+        # A bolder candidate may open a step whose probes cost more than it saves.
+        cuts = candidates.cuts
+        return _ever_cheaper(ScoredCuts(cuts, *_scores(cuts, _unshortened(cuts), binned, smooth)))
 
     vectors = np.repeat(_priced_cuts(binned, smooth, CONDITIONAL_FACTORS), len(Z_SCORES), axis=0)
     for forecast in smooth:
@@ -72,48 +74,76 @@ def ordered_cuts(screening: Screening, binned: RankBins) -> ScoredCuts:
     return _ever_cheaper(pool)
 
 
-def _rungs(vectors: Array, binned: RankBins, forecasts: Sequence[RiskForecast]) -> ScoredCuts:
-    """Nested cuts from none to the boldest, closest together where the test is likely to end."""
+def _nested(vectors: Array) -> Array:
+    """Cuts that run from stopping no row to the boldest, and never rise at any step."""
     # After a step that stops every row, cuts change nothing. At 0, they let that step come later.
     vectors = vectors * np.logical_and.accumulate(vectors > 0, axis=1)
-    nested = np.sort(np.vstack([vectors, np.full_like(vectors[0], NEVER)]), axis=0)[::-1].copy()
-    z_score, spent = _scores(nested, _each_whole(nested), binned, forecasts)
+    never = np.full_like(vectors[0], NEVER)
+    return np.sort(np.vstack([vectors, never]), axis=0)[::-1].copy()
+
+
+def _interpolated(nested: Array, binned: RankBins, forecasts: Sequence[RiskForecast]) -> ScoredCuts:
+    """Candidates between the nested cuts, closest together where the test is likely to end."""
+    z_score, spent = _scores(nested, _unshortened(nested), binned, forecasts)
+    places, indices = _places(z_score, spent), np.arange(len(nested))
+    before = np.minimum(places.astype(int), len(nested) - 2)
+    return ScoredCuts(
+        cuts=_between(nested[before], nested[before + 1], places - before),
+        z_score=np.interp(places, indices, z_score),
+        spent=np.interp(places, indices, spent),
+    )
+
+
+def _places(z_score: Array, spent: Array) -> Array:
+    """Fractional indices into these arrays, at even distances.
+
+    Distance is the change in the z-score and in the cost. Both count most near a z-score of 0.
+    """
     by_z_score = abs(np.diff(np.arctan(z_score / 3)))
     by_cost = abs(np.diff(np.log(np.maximum(spent, 1e-6)))) / (1 + (z_score[1:] / 3) ** 2)
     distance = np.append(0, np.cumsum(by_z_score + 0.2 * by_cost + 1e-9))
+    even = np.linspace(0, distance[-1], N_INTERPOLATED + 1)[1:]
+    return np.interp(even, distance, np.arange(len(distance)))
 
-    places = np.interp(np.linspace(0, distance[-1], RUNGS + 1)[1:], distance, range(len(nested)))
-    before = np.minimum(places.astype(int), len(nested) - 2)
-    careful, bold = nested[before], nested[before + 1]
-    # Later steps move first. Otherwise, steps whose scores all tie would all give way at one rung.
-    moving = (careful != bold).cumsum(axis=1)
-    head_start = (moving - 0.5) / np.maximum(moving[:, -1:], 1)
-    share = np.clip(2 * (places - before)[:, None] - 1 + head_start, 0, 1)
-    cuts = np.rint(careful * (1 - share) + bold * share).astype(np.uint8)
-    expected = (np.interp(places, range(len(nested)), values) for values in (z_score, spent))
-    return ScoredCuts(cuts, *expected)
+
+def _between(careful: Array, bold: Array, progress: Array) -> Array:
+    """For each row, the cuts that have come this share of the way from `careful` to `bold`.
+
+    Later steps move first. Otherwise, steps whose scores all tie would all give way at once.
+    """
+    n_moving = (careful != bold).cumsum(axis=1)
+    head_start = (n_moving - 0.5) / np.maximum(n_moving[:, -1:], 1)
+    share = np.clip(2 * progress[:, None] - 1 + head_start, 0, 1)
+    return np.rint(careful * (1 - share) + bold * share).astype(np.uint8)
 
 
 def _suffixes(vectors: Array, binned: RankBins, forecasts: Sequence[RiskForecast]) -> ScoredCuts:
-    """A step needs many halts to pass, and a later start gives the first step more of them."""
-    vectors = vectors[list({vector.tobytes(): i for i, vector in enumerate(vectors)}.values())]
-    can_stop, is_offset = vectors < NEVER, np.zeros(vectors.shape[1] + 1, bool)
-    is_offset[SUFFIX_OFFSETS[: np.searchsorted(SUFFIX_OFFSETS, len(is_offset))]] = True
-    suffixes = np.argwhere(can_stop & is_offset[can_stop.cumsum(axis=1) - 1])[::-1].copy()
-    cuts = vectors.take(suffixes[:, 0], axis=0)
-    cuts[np.arange(vectors.shape[1]) < suffixes[:, 1:]] = NEVER
+    """Each vector, with some numbers of its first thresholds left out.
+
+    A step needs many halts to pass, and a later start gives the first step more of them.
+    """
+    distinct = {vector.tobytes(): index for index, vector in enumerate(vectors)}
+    vectors = vectors[list(distinct.values())]
+    can_stop = vectors < NEVER
+    n_left_out = can_stop.cumsum(axis=1) - 1  # By a suffix that starts at this step.
+    next_offset = SUFFIX_OFFSETS.take(SUFFIX_OFFSETS.searchsorted(n_left_out), mode="clip")
+    is_start = can_stop & (n_left_out == next_offset)
+    suffixes = np.argwhere(is_start)[::-1].copy()  # The kernels want the latest start first.
+    indices, starts = suffixes.T
+    cuts = vectors[indices]
+    cuts[np.arange(cuts.shape[1]) < starts[:, None]] = NEVER
     return ScoredCuts(cuts, *_scores(vectors, suffixes, binned, forecasts))
 
 
-def _each_whole(vectors: Array) -> Array:
-    """The suffixes that leave nothing out."""
+def _unshortened(vectors: Array) -> Array:
+    """Each vector as the suffix that starts at the first step."""
     return np.arange(len(vectors))[:, None] * [1, 0]
 
 
 def _scores(
     vectors: Array, suffixes: Array, binned: RankBins, forecasts: Sequence[RiskForecast]
 ) -> tuple[Array, Array]:
-    """The z_score of each suffix for all claims together, and the share that it spends."""
+    """The z-score of each suffix for all claims together, and the share that it spends."""
     scores = [forecast.score(vectors, suffixes) for forecast in forecasts]
     z_scores = [
         np.minimum(by_step, overall) if forecast.conditional else overall
@@ -152,8 +182,8 @@ def _priced_cuts(
     for move in MOVES:
         cuts = _cheapest(binned, _penalties(forecasts, prices), 1.0)[None]
         for index, forecast in enumerate(forecasts):
-            is_safe = forecast.score(cuts, _FIRST_WHOLE)[1, 0] >= 0
-            prices[index] *= 2 ** (-move if is_safe else move)
+            _, overall, _ = forecast.score(cuts, _FROM_THE_START)
+            prices[index] *= 2 ** (-move if overall[0] >= 0 else move)
 
     penalties = _penalties(forecasts, prices)
     if nested and binned.prices is not None:

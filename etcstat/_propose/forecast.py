@@ -145,11 +145,9 @@ class RiskForecast:
 
         # Losses and gains fall with the confidence in different ways, so they are smoothed apart.
         integer_valued, size = hypothesis.risk.integer_valued, abs(seen).sum(dtype=np.float64)
-        typical = (
-            1.0
-            if integer_valued or size == 0
-            else float(np.square(seen).sum(dtype=np.float64) / size)
-        )
+        typical = 1.0  # The size of a loss, where there is one.
+        if size > 0 and not integer_valued:
+            typical = float(np.square(seen).sum(dtype=np.float64) / size)
         losses = squares = _smoothed(np.maximum(seen, 0), bins, smoothing, typical, typical)
         if (seen < 0).any():
             gains = np.maximum(-seen, 0)
@@ -163,7 +161,7 @@ class RiskForecast:
         return cls(rows, bins, losses, squares, savings, planned, is_conditional)
 
     def score(self, vectors: Array, suffixes: Array) -> Array:
-        """For each suffix: its least z_score by step, its overall z_score, and its cost."""
+        """For each suffix: its least z-score by step, its overall z-score, and its cost."""
         arrays = self.bins, self.losses, self.squares
         return kernels.score_suffixes(*arrays, self.planned, self.savings, vectors, suffixes).T
 

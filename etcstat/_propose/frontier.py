@@ -58,7 +58,7 @@ def _few_rows(n: int, hypotheses: Hypotheses, delta: float) -> int:
 
 
 def _propose_points(method: Method, screening: Screening) -> list[CandidateSequence]:
-    """Sequences that hold the candidates. If the method has no proposer, single thresholds."""
+    """The candidates, which are single thresholds if the method has no proposer."""
     record, grid = screening.record, screening.grid
     if len(record) == 0 or record.n_steps == 1:
         return []
@@ -124,13 +124,12 @@ def _as_sequence(proposal: Proposal) -> CandidateSequence:
 
 
 def _merged(pool: Sequence[CandidateSequence]) -> Iterator[CandidateSequence]:
-    """One sequence for each score and number of steps, so that each takes one pass to count."""
+    """One list for each score and number of steps, so that each takes one pass to count."""
     alike: dict[tuple[int, int], list[CandidateSequence]] = {}
     for sequence in pool:
         if len(sequence.thresholds) > 0:
-            alike.setdefault((id(sequence.scorer), sequence.thresholds.shape[1]), []).append(
-                sequence
-            )
+            kind = id(sequence.scorer), sequence.thresholds.shape[1]
+            alike.setdefault(kind, []).append(sequence)
     for sequences in alike.values():
         rows = {row.tobytes(): row for sequence in sequences for row in sequence.thresholds}
         yield CandidateSequence(np.array(list(rows.values())), scorer=sequences[0].scorer)
@@ -159,10 +158,8 @@ def _best_of(
 
 def _forecast(sequence: CandidateSequence, screening: Screening) -> Array:
     """Each candidate's likely alpha, which is 1 if it would likely fail a claim, and its cost."""
-    sample, hypotheses = (
-        Sample.of(screening.record).scored_by(sequence.scorer),
-        screening.hypotheses,
-    )
+    sample = Sample.of(screening.record).scored_by(sequence.scorer)
+    hypotheses = screening.hypotheses
     ratio, alphas, costs = screening.n_test / len(sample), [], []
     for thresholds, all_sums in sequence.counted(sample, hypotheses, screening.open_ended):
         worst = []

@@ -23,18 +23,30 @@ def rival_columns(record: Record) -> Array:
 def guessed(record: Record) -> Record:
     """Each row of a graded record that lacks grades takes those of a like row that has them."""
     assert record.quality is not None
-    rows, rivals = np.arange(len(record)), rival_columns(record)
+    rivals = rival_columns(record)
     can_give = ~unjudged(record) & (rivals >= 0)
     if record.ungraded is None or not can_give.any():
         return replaced(record, ungraded=None)
-    # The more steps disagree with the last, the likelier it is that the last is wrong.
-    order = np.argsort((~is_final(record)).sum(axis=1) / lengths_of(record), kind="stable")
-    donors, nearest = order[can_give[order]], np.empty_like(rows)
-    nearest[order] = np.cumsum(can_give[order])
-    reach = max(math.isqrt(len(donors)), 2)  # Neighbours take turns.
-    donor = donors.take(nearest + rows % (2 * reach) - reach, mode="clip")
-    early = record.quality[donor, rivals[donor]][:, None]
+    donors = _donors(record, can_give)
+    early = record.quality[donors, rivals[donors]][:, None]
     if record.predictions is not None and record.binary:  # One answer at most is right.
-        early = early & (record.predictions == record.predictions[rows, rivals][:, None])
-    last = at_last_step(record.quality, record.lengths)[donor, None]
+        rival_answers = record.predictions[np.arange(len(record)), rivals]
+        early = early & (record.predictions == rival_answers[:, None])
+    last = at_last_step(record.quality, record.lengths)[donors, None]
     return replaced(record, quality=filled(record, early=early, last=last), ungraded=None)
+
+
+def _donors(record: Record, can_give: Array) -> Array:
+    """For each row, one that can give grades, and that disagrees with its last answer as often.
+
+    The more steps disagree, the likelier it is that the last answer is wrong.
+    """
+    disagreement = (~is_final(record)).sum(axis=1) / lengths_of(record)
+    order = np.argsort(disagreement, kind="stable")
+    donors = order[can_give[order]]
+    places = np.empty(len(record), np.intp)  # Where each row would stand among the donors.
+    places[order] = np.cumsum(can_give[order])
+    # The donors around that place take turns, so that no one row's grades are copied to many.
+    reach = max(math.isqrt(len(donors)), 2)
+    turns = np.arange(len(record)) % (2 * reach) - reach
+    return donors.take(places + turns, mode="clip")

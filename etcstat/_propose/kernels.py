@@ -160,7 +160,7 @@ def raise_until_safe(
     never: int,
     vectors: Array,
 ) -> None:
-    """Step by step, raise each of `vectors`, (k, steps), until its halts have its least z_score."""
+    """Step by step, raise each of `vectors`, (k, steps), until its halts have its least z-score."""
     n_rows = bins.shape[1]
     running, above = np.zeros(n_rows, np.uint32), np.zeros(n_rows, np.uint32)
     for index in range(len(vectors)):
@@ -211,7 +211,7 @@ def score_suffixes(
     vectors: Array,
     suffixes: Array,
 ) -> Array:
-    """For each suffix: its least z_score by step, its z_score over all rows, and the share spent.
+    """For each suffix: its least z-score by step, its z-score over all rows, and the share spent.
 
     A row of `suffixes` holds the index of one of `vectors`, and the step from which that applies.
     Those of one vector follow each other, from the latest start to the earliest.
@@ -240,11 +240,9 @@ def score_suffixes(
                 saved += float(savings[halt, row])
         least, halts, lost, squared = np.inf, 0.0, 0.0, 0.0
         for step in range(start, n_steps):
-            halts, lost, squared = (
-                halts + tally[step, 0],
-                lost + tally[step, 1],
-                squared + tally[step, 2],
-            )
+            halts += tally[step, 0]
+            lost += tally[step, 1]
+            squared += tally[step, 2]
             tally[step, 0] = tally[step, 1] = tally[step, 2] = 0.0
             least = min(least, z_score(halts, lost, squared, planned))
         scores[index, 0] = least

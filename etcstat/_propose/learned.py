@@ -24,9 +24,9 @@ class Leaning(NamedTuple):
     most: float
 
 
-# Out-of-fold scores understate the fit, so it has the benefit of the doubt. But a claim about only
-# some rows leaves few losses to learn from and little power to spare, and then the plain list has.
-# So it has if probes have a price, since it alone can skip them.
+# The learned list usually gets the larger share, since out-of-fold scores understate the fit.
+# The plain list gets it if a claim covers only some rows, which leaves few losses to learn from.
+# It also does if probes have a price, since only a plain rule can skip them.
 OVERALL, HANDICAPPED = Leaning(1.5, 0.5, 0.95), Leaning(0.15, 0.05, 0.85)
 
 

@@ -16,7 +16,7 @@ from tests import naive
 from tests.strategies import SCORES, generators, samples
 
 NEVER = 4
-forecasts = st.builds(
+planned_tests = st.builds(
     kernels.PlannedTest,
     *map(st.sampled_from, ([0.1, 0.6], [0.0, 2.3], [0.5, 30.0])),
 )
@@ -24,7 +24,7 @@ forecasts = st.builds(
 
 @st.composite
 def problems(draw):
-    """GridBins, losses, savings and cuts, with values whose sums are exact."""
+    """Bins, losses, savings and cuts, with values whose sums are exact."""
     rng, shape = draw(generators), (draw(st.integers(1, 5)), draw(st.integers(1, 12)))
     bins = rng.integers(NEVER + 1, size=shape, dtype=np.uint8)
     losses = rng.choice(np.float32([-0.5, 0, 0, 0, 0.25, 1]), shape)
@@ -32,10 +32,10 @@ def problems(draw):
     return bins, losses, savings, rng.integers(NEVER + 1, size=shape[0], dtype=np.uint8)
 
 
-@given(st.integers(0, 500), st.floats(-1, 1), st.floats(0, 1), forecasts)
-def test_safety(halts, mean, mean_square, forecast):
+@given(st.integers(0, 500), st.floats(-1, 1), st.floats(0, 1), planned_tests)
+def test_z_score(halts, mean, mean_square, planned):
     sums = float(halts), mean * halts, mean_square * halts
-    assert kernels.z_score(*sums, forecast) == pytest.approx(naive.z_score(*sums, forecast))
+    assert kernels.z_score(*sums, planned) == pytest.approx(naive.z_score(*sums, planned))
 
 
 @given(problems())
@@ -104,27 +104,27 @@ def test_probes_paid(problem, stride):
         assert paid == pytest.approx(naive.probes_paid(bins, prices, suffix, NEVER).mean())
 
 
-@given(problems(), forecasts)
-def test_raise_until_safe(problem, forecast):
+@given(problems(), planned_tests)
+def test_raise_until_safe(problem, planned):
     bins, losses, _, cuts = problem
-    arguments, safeties = (bins, losses, losses**2, forecast), np.array([-np.inf, -0.9, 0.1, 0.7])
-    vectors = np.tile(cuts, (len(safeties), 1))
-    kernels.raise_until_safe(*arguments, safeties, NEVER, vectors)
-    expected = [naive.raise_until_safe(*arguments, least, NEVER, cuts) for least in safeties]
+    arguments, z_scores = (bins, losses, losses**2, planned), np.array([-np.inf, -0.9, 0.1, 0.7])
+    vectors = np.tile(cuts, (len(z_scores), 1))
+    kernels.raise_until_safe(*arguments, z_scores, NEVER, vectors)
+    expected = [naive.raise_until_safe(*arguments, least, NEVER, cuts) for least in z_scores]
     assert_array_equal(vectors, expected)
 
 
-@given(problems(), forecasts, st.integers(1, 2))
-def test_score_suffixes(problem, forecast, stride):
+@given(problems(), planned_tests, st.integers(1, 2))
+def test_score_suffixes(problem, planned, stride):
     bins, losses, savings, cuts = problem
     vectors, (n_steps, n_rows) = np.array([cuts, cuts[::-1]]), bins.shape
     suffixes = np.array([(v, start) for v in (1, 0) for start in range(n_steps - 1, -1, -stride)])
-    scores = kernels.score_suffixes(bins, losses, losses**2, forecast, savings, vectors, suffixes)
+    scores = kernels.score_suffixes(bins, losses, losses**2, planned, savings, vectors, suffixes)
     for (vector, start), (least, overall, spent) in zip(suffixes, scores, strict=True):
         suffix = np.where(np.arange(n_steps) >= start, vectors[vector], NEVER)
         sums = [naive.sums_by(t, bins, losses, losses**2, suffix) for t in range(start, n_steps)]
-        assert least == pytest.approx(min(naive.z_score(*one, forecast) for one in sums))
-        assert overall == pytest.approx(naive.z_score(n_rows, *sums[-1][1:], forecast))
+        assert least == pytest.approx(min(naive.z_score(*one, planned) for one in sums))
+        assert overall == pytest.approx(naive.z_score(n_rows, *sums[-1][1:], planned))
         saved = sum(saved for _, saved in naive.outcomes(bins, suffix, savings))
         assert spent == pytest.approx(1 - saved / n_rows)
 

@@ -42,7 +42,7 @@ def chains_of_reasoning(size=5000):
     return Traces.from_losses(confidence, losses, lengths=lengths[:, 0], cost=steps)
 
 
-def test_steps_that_few_rows_reach_do_not_end_the_walk():
+def test_steps_that_few_rows_reach_do_not_end_the_test():
     study = check_coverage(chains_of_reasoning(), n=3000, alpha=0.05, delta=0.1, trials=20)
     assert np.mean(study.times_used > 0.99) <= 0.1
 
