@@ -22,6 +22,7 @@ from etcstat._data.record import (
 )
 from etcstat._guarantee.losses import losses_of
 from etcstat._guarantee.risks import Hypothesis
+from etcstat._learned.replay import scores_of
 from etcstat._learned.scorer import Scorer, probed_steps
 from etcstat.pvalues._sums import UNITS
 
@@ -78,7 +79,7 @@ class Sample:
         """The same rows, with the score that a rule's thresholds apply to as their confidence."""
         if scorer is None:
             return self
-        scored = replaced(self.record, confidence=scorer.scores(self.record))
+        scored = replaced(self.record, confidence=scores_of(scorer, self.record))
         return replace(self, record=scored, scorer=scorer)
 
     def blocks(self, risk: RiskName) -> Iterator[Block]:

@@ -5,8 +5,8 @@ docs/methods.md explains the model. It starts from the confidence's rank, and sh
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
-from itertools import pairwise
+from functools import cache
+from itertools import islice, pairwise
 from statistics import NormalDist
 from typing import Any, NamedTuple
 
@@ -16,9 +16,11 @@ from etcstat._base.arrays import Array, within
 from etcstat._base.spacing import clear_of_unseen
 from etcstat._data.names import is_text, key
 from etcstat._data.record import Record, lengths_of, select_rows
+from etcstat._learned.replay import features_of, looked_up
 from etcstat._learned.scorer import (
     LARGEST_ENTRY,
     N_LEVELS,
+    Classes,
     Features,
     Scorer,
     Stage,
@@ -75,9 +77,13 @@ def fit_scorer(record: Record, aims: Sequence[Aim]) -> Fit | None:
     if not unsafe.any():
         return None
 
-    blank = _blank_scorer(record, bounds)
-    bases = _bases(len(blank.classes))
-    terms = _terms(record, blank, bases, columns)
+    is_early = within(lengths - 1, record.n_steps)
+    classes = () if record.predictions is None else _classes(record.predictions, is_early)
+    edges = _edges(record.confidence, is_early, bounds)
+    stage_of = np.searchsorted(bounds[:-1], np.arange(record.n_steps), side="right") - 1
+    features = features_of(record, stage_of, edges, Classes(classes, keyed=True))
+    bases = _bases(len(classes))
+    terms = _terms(features[np.arange(n), columns], bases)
     means = (can_stop[:, None] @ terms)[:, 0] / np.maximum(can_stop.sum(axis=1), 1)[:, None]
     terms -= means[:, None]
     terms[..., 0] = 1
@@ -86,14 +92,21 @@ def fit_scorer(record: Record, aims: Sequence[Aim]) -> Fit | None:
     data = [Fold(terms[:, rows], safe[:, rows], unsafe[:, rows]) for rows in folds]
     fits = fit_folds(data, offsets, curves, *_prior(curves.shape[1], terms.shape[2]))
     constants = offsets + fits[..., 0] - (fits * means).sum(axis=-1)
-    scorer, *others = (_filled(blank, bases, *fit) for fit in zip(fits, constants, strict=True))
+    tables, *others = (_tables(bases, *fit) for fit in zip(fits, constants, strict=True))
 
     out_of_fold = np.empty(record.confidence.shape, np.float32)
     for rows, other in zip(folds, others, strict=True):
-        out_of_fold[rows] = other.scores(select_rows(record, rows))
-    return Fit(scorer, out_of_fold)
+        part = select_rows(record, rows)
+        out_of_fold[rows] = looked_up(part, features[rows].copy(), stage_of, other)
+    stages = (
+        Stage(start + 1, edges[i], Features(*(table[i].tolist() for table in tables)))
+        for i, start in enumerate(bounds[:-1].tolist())
+    )
+    spellings = "merged" if _keys_merge(record) else "keyed"
+    return Fit(Scorer(tuple(stages), classes, spellings), out_of_fold)
 
 
+@cache
 def _bases(n_classes: int) -> Features[Array]:
     """For each feature, what each of its values adds to each term of the regression.
 
@@ -118,16 +131,11 @@ def _bases(n_classes: int) -> Features[Array]:
     )
 
 
-def _terms(record: Record, blank: Scorer, bases: Features[Array], columns: Array) -> Array:
-    """The (stages, n, terms) values of the terms at the chosen cells."""
-    terms = np.zeros((*columns.shape, bases.level.shape[1]))
-    first_columns = [stage.first_step - 1 for stage in blank.stages]
-    for (rows, column), features in blank.replay(record, with_answers=True):
-        stage = np.searchsorted(first_columns, column, side="right") - 1
-        chosen = columns[stage, rows] == column
-        terms[stage, rows[chosen]] = sum(
-            basis[values[chosen]] for basis, values in zip(bases, features, strict=True)
-        )
+def _terms(features: Array, bases: Features[Array]) -> Array:
+    """The (stages, n, terms) values of the terms, from the (stages, n, features) of some cells."""
+    terms = np.zeros((*features.shape[:2], bases.level.shape[1]))
+    for index, basis in enumerate(bases):
+        terms += basis.take(features[..., index], axis=0)
     return terms
 
 
@@ -147,21 +155,12 @@ def _prior(n_curves: int, n_terms: int) -> tuple[Array, Array]:
     return centre, penalty
 
 
-def _filled(blank: Scorer, bases: Features[Array], coefficients: Array, constants: Array) -> Scorer:
+def _tables(bases: Features[Array], coefficients: Array, constants: Array) -> Features[Array]:
+    """For each feature, the (stages, values) integers that stand for its share of the log odds."""
     log_odds = [coefficients @ basis.T for basis in bases]
     log_odds[0] += constants[:, None]
-    entries = [
-        np.rint(POINTS_PER_LOG_ODDS * table)
-        .clip(-LARGEST_ENTRY, LARGEST_ENTRY)
-        .astype(int)
-        .tolist()
-        for table in log_odds
-    ]
-    stages = (
-        replace(stage, tables=Features(*tables))
-        for stage, *tables in zip(blank.stages, *entries, strict=True)
-    )
-    return replace(blank, stages=tuple(stages))
+    points = (np.rint(POINTS_PER_LOG_ODDS * table) for table in log_odds)
+    return Features(*(one.clip(-LARGEST_ENTRY, LARGEST_ENTRY).astype(np.int64) for one in points))
 
 
 # The layout of a scorer: its stages, their edges, and the classes to tell apart.
@@ -174,18 +173,6 @@ def _stage_bounds(n_columns: int) -> Array:
     return index + (n_columns - n_stages) * index**2 // n_stages**2
 
 
-def _blank_scorer(record: Record, bounds: Array) -> Scorer:
-    """A scorer that suits these rows, with every entry 0."""
-    can_stop = within(lengths_of(record) - 1, record.n_steps)
-    classes = () if record.predictions is None else _classes(record.predictions, can_stop)
-    zeros = Features(*((0,) * size for size in feature_sizes(len(classes))))
-    stages = (
-        Stage(start + 1, _edges(record.confidence[:, start:end][can_stop[:, start:end]]), zeros)
-        for start, end in pairwise(bounds.tolist())
-    )
-    return Scorer(tuple(stages), classes, "merged" if _keys_merge(record) else "keyed")
-
-
 def _keys_merge(record: Record) -> bool:
     """Whether two of the recorded answers, or one and a missing answer, have one key."""
     if record.predictions is None or not is_text(record.predictions):
@@ -194,13 +181,20 @@ def _keys_merge(record: Record) -> bool:
     return len(set(map(key, answers))) < len(answers)
 
 
-def _edges(confidences: Array) -> tuple[float, ...]:
-    """Each quantile moves to the nearest gap, so a block of ties gets the level of its middle."""
+def _edges(confidence: Array, can_stop: Array, bounds: Array) -> list[tuple[float, ...]]:
+    """For each stage, the edges between its levels."""
+    gaps = [_gaps(confidence[:, a:b][can_stop[:, a:b]]) for a, b in pairwise(bounds.tolist())]
+    edges = iter(clear_of_unseen(*np.hstack(gaps)).tolist())
+    return [tuple(islice(edges, gap.shape[1])) for gap in gaps]
+
+
+def _gaps(confidences: Array) -> Array:
+    """Both sides of the gap nearest each quantile. A block of ties gets the level of its middle."""
     values, counts = np.unique(confidences.astype(np.float64), return_counts=True)
     middles = (counts.cumsum() - counts / 2) / len(confidences)
     above = np.maximum(np.searchsorted(middles, _QUANTILES), int(values[0] == -np.inf))
     above = above[above < len(values)]
-    return tuple(clear_of_unseen(np.append(-np.inf, values)[above], values[above]).tolist())
+    return np.array([np.append(-np.inf, values)[above], values[above]])
 
 
 def _classes(predictions: Array, can_stop: Array) -> tuple[str | float, ...]:

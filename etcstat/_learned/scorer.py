@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import math
 from bisect import bisect_right
-from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
@@ -62,7 +61,7 @@ class Classes:
         self.numbers = {name: number for number, name in enumerate(names, start=1)}
         self._keyed = keyed
         self._by_key = {key(name): name for name in names if key(name) is not None}
-        self._are_text, self._are_numbers = True in kinds, False in kinds
+        self.are_text, self._are_numbers = True in kinds, False in kinds
         self._are_words = len(names) > 1 and all(type(key(name)) is str for name in names)
 
     def read(self, answer: Any) -> Any:
@@ -85,7 +84,7 @@ class Classes:
 
     def read_all(self, answers: Array) -> Array:
         """The same for a flat array."""
-        if answers.dtype.kind in "biu" and not self._are_text and answers.min() >= 0:
+        if answers.dtype.kind in "biu" and not self.are_text and answers.min() >= 0:
             return answers
         distinct = Categories.of(answers)
         if distinct.fault:
@@ -151,21 +150,28 @@ class Stage:
     tables: Features[tuple[int, ...]]  # With an entry for each value of the feature.
 
     def __post_init__(self) -> None:
-        if type(self.first_step) is not int:
-            raise TypeError(f"first_step must be an integer, not {self.first_step!r}.")
-        where, edges = f"the stage from step {self.first_step}", self.edges
+        vars(self).update(edges=tuple(self.edges), tables=Features(*map(tuple, self.tables)))
+
+    @classmethod
+    def from_dict(cls, fields: dict[str, Any]) -> Stage:
+        """Every entry is checked here, since a file may hold anything."""
+        first_step, edges = fields["first_step"], _list_in(fields, "edges")
+        tables = Features(*(_list_in(fields, name) for name in Features._fields))
+        if type(first_step) is not int:
+            raise TypeError(f"first_step must be an integer, not {first_step!r}.")
+        where = f"the stage from step {first_step}"
         are_numbers = all(type(edge) in (int, float) and math.isfinite(edge) for edge in edges)
         if not are_numbers or len(edges) >= N_LEVELS or any(a > b for a, b in pairwise(edges)):
             raise ValueError(
                 f"the edges of {where} must be up to {N_LEVELS - 1} finite numbers that never fall."
             )
-        for name, table in self.tables._asdict().items():
+        for name, table in tables._asdict().items():
             if any(type(entry) is not int or abs(entry) > LARGEST_ENTRY for entry in table):
                 raise ValueError(
                     f"the table {name!r} of {where} must hold integers from {-LARGEST_ENTRY} to "
                     f"{LARGEST_ENTRY}."
                 )
-        vars(self).update(edges=tuple(map(float, edges)), tables=Features(*map(tuple, self.tables)))
+        return cls(first_step, tuple(map(float, edges)), tables)
 
     @cached_property
     def edge_array(self) -> Array:
@@ -219,14 +225,16 @@ class Scorer:
         return [stage.first_step for stage in self.stages]
 
     @cached_property
+    def tables(self) -> Features[Array]:
+        """For each feature, its tables as one (stages, values) array."""
+        by_feature = zip(*(stage.tables for stage in self.stages), strict=True)
+        return Features(*(np.array(tables, np.int64) for tables in by_feature))
+
+    @cached_property
     def uses(self) -> tuple[str, ...]:
         """The names of the features that can change the score."""
-        by_feature = zip(*(stage.tables for stage in self.stages), strict=True)
-        return tuple(
-            name
-            for name, tables in zip(Features._fields, by_feature, strict=True)
-            if any(min(table) < max(table) for table in tables)
-        )
+        tables = self.tables._asdict()
+        return tuple(name for name, table in tables.items() if (table != table[:, :1]).any())
 
     @cached_property
     def needs_predictions(self) -> bool:
@@ -236,23 +244,18 @@ class Scorer:
     def stage_at(self, step: int) -> Stage:
         return self.stages[bisect_right(self._first_steps, step) - 1]
 
-    def scores(self, record: Record) -> Array:
-        """The (n, T) scores: whole numbers as float32, or NaN where the confidence is NaN."""
+    def check_can_read(self, record: Record) -> None:
         if self.needs_predictions and record.predictions is None:
             raise ValueError(
                 "This learned rule also uses the model's predictions, but there are none. "
                 "Pass predictions=, with the answer at each step of each sequence."
             )
-        scores = np.zeros(record.confidence.shape, np.float32)
-        for cells, features in self.replay(record, with_answers=self.needs_predictions):
-            scores[cells] = self.stage_at(cells[1] + 1).scores(features, record.confidence[cells])
-        return scores
 
-    def replay(
-        self, record: Record, *, with_answers: bool
-    ) -> Iterator[tuple[tuple[Array, int], Features[Array]]]:
-        """Feed the rows in as they would come live. Yield (rows, column), and their features."""
-        answers = record.predictions if with_answers else None
+    def scores(self, record: Record) -> Array:
+        """The (n, T) scores: whole numbers as float32, or NaN where the confidence is NaN."""
+        self.check_can_read(record)
+        answers = record.predictions if self.needs_predictions else None
+        scores = np.zeros(record.confidence.shape, np.float32)
         for start in range(0, len(record), ROWS_AT_ONCE):
             rows = np.arange(start, min(start + ROWS_AT_ONCE, len(record)))
             history = History(len(rows), self.numbering)
@@ -262,9 +265,11 @@ class Scorer:
                     history.keep(~ended)
                 if len(rows) == 0:
                     break
-                cells, edges = (rows, column), self.stage_at(column + 1).edge_array
-                given = None if answers is None else answers[cells]
-                yield cells, history.advance(edges, record.confidence[cells], given)
+                stage, confidence = self.stage_at(column + 1), record.confidence[rows, column]
+                given = None if answers is None else answers[rows, column]
+                features = history.advance(stage.edge_array, confidence, given)
+                scores[rows, column] = stage.scores(features, confidence)
+        return scores
 
     def to_dict(self) -> dict[str, Any]:
         """The scorer, ready for `json.dumps`."""
@@ -279,14 +284,7 @@ class Scorer:
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> Scorer:
         """The inverse of `to_dict`."""
-        stages = (
-            Stage(
-                stage["first_step"],
-                _list_in(stage, "edges"),
-                Features(*(_list_in(stage, name) for name in Features._fields)),
-            )
-            for stage in _list_in(fields, "stages")
-        )
+        stages = map(Stage.from_dict, _list_in(fields, "stages"))
         return cls(tuple(stages), _list_in(fields, "classes"), fields.get("spellings", "exact"))
 
     def __repr__(self) -> str:
