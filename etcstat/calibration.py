@@ -301,7 +301,8 @@ def procedure_for(
     claims = tuple(spelt_as_recorded(claim, traces) for claim in as_claims(also))
     marginal = control == "marginal" and all(claim.control == "marginal" for claim in claims)
     name = _as_method_name(method, marginal=marginal, has_grid=grid is not None)
-    chosen = method_named(name, marginal=marginal, probes=traces.probe_cost is not None)
+    probes, grouped = traces.probe_cost is not None, traces.groups is not None
+    chosen = method_named(name, marginal=marginal, probes=probes, grouped=grouped)
     hypotheses = hypotheses_for(traces, alpha, control, risk, claims, pvalue, chosen.pvalues)
     check_worst_case_is_safe(hypotheses, traces, delta)
     check_tests_are_fixed(hypotheses, traces, delta)

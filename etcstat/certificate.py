@@ -119,6 +119,7 @@ class Certificate:
         generator.
     n_sequences, n_screening, n_test : int
         The sequences supplied, those that proposed the rule's list, and those that tested it.
+        With groups, the last two count groups.
     n_unlabelled : int
         The sequences that lack their label, or a grade. Each counts as the worst that it could be.
     n_classes : int or None

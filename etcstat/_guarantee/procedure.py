@@ -39,7 +39,7 @@ from etcstat._guarantee.screening import (
     cropped,
     vetted,
 )
-from etcstat._guarantee.split import independent_rows, split
+from etcstat._guarantee.split import independent_rows, n_independent, split, with_their_groups
 from etcstat._learned.scorer import Scorer
 
 LEAST_ALPHA = 1e-6  # A promise needs a positive alpha, and a net drop's bound can be 0.
@@ -76,7 +76,7 @@ class Calibration:
     open_ended: bool
     others: tuple[FixedSequenceResult, ...] = ()  # The lists that had the rest of delta.
     screening: Screening | None = None  # What the proposer of any of them was given.
-    n_screening: int = 0  # The rows that proposed the chosen list.
+    n_screening: int = 0  # The rows, or groups, that proposed the chosen list.
     alpha_is_found: bool = False  # As the least that passes, and not asked for.
     cost_set_aside: float | None = None  # Of a rule that passed, but costs more than not stopping.
 
@@ -115,7 +115,7 @@ class Procedure:
         screening, proposals = self._propose(screened, tested, level)
         results += [self._test(proposal, screening, tested) for proposal in proposals]
         chosen = _cheapest(results or [FixedSequenceResult(tested, self.hypotheses, level)])
-        n_screening = 0 if single_level > 0 and chosen is results[0] else len(screened)
+        n_screening = 0 if single_level > 0 and chosen is results[0] else n_independent(screened)
         others = tuple(result for result in results if result is not chosen)
         return _if_worth_it(
             Calibration(chosen, screening.open_ended, others, screening, n_screening)
@@ -138,7 +138,8 @@ class Procedure:
             if self.screening_rows is None:
                 shown = self._screening(screened, tested, level, most_rows=len(screened))
                 if len(places := self.method.ask(shown)):
-                    return Wanted(screened.rows[places], tested.rows, are_screening=True)
+                    rows = without_repeats(screened.rows[places])
+                    return Wanted(rows, tested.rows, are_screening=True)
             screening, proposals = self._propose(screened, tested, level)
             results = [self._test(proposal, screening, tested) for proposal in proposals]
         if single_level > 0:
@@ -179,12 +180,14 @@ class Procedure:
             for batch in proposal.counted(scored, self.hypotheses, screening.open_ended):
                 results += self._at_least_alphas(batch, scored, level)
 
+        n_screening = n_independent(screened)
+
         def point(chosen: FixedSequenceResult) -> Calibration:
             others = tuple(result for result in results if result is not chosen)
             is_found = chosen.last_passed is not None
             return _if_worth_it(
                 Calibration(
-                    chosen, screening.open_ended, others, screening, len(screened), is_found
+                    chosen, screening.open_ended, others, screening, n_screening, is_found
                 )
             )
 
@@ -255,10 +258,13 @@ class Procedure:
         return independent_rows(record, rng, self.workers)
 
     def _split(self, sample: Sample, rng: np.random.Generator) -> tuple[Sample, Sample]:
+        """Only the test rows must be independent, so a group that screens may give many rows."""
         if self.screening_rows is not None:
-            return self._independent_rows(self.screening_rows, rng), sample
-        size = self.method.n_screening(len(sample), self.hypotheses, self.delta)
-        return split(sample, size, rng)
+            screened, tested = self._independent_rows(self.screening_rows, rng), sample
+        else:
+            size = self.method.n_screening(len(sample), self.hypotheses, self.delta)
+            screened, tested = split(sample, size, rng)
+        return with_their_groups(screened, self.method.most_rows_of_groups, rng), tested
 
     def _screening(
         self, screened: Sample, tested: Sample, level: float, most_rows: int

@@ -117,6 +117,7 @@ class Method:
     # Of delta, for one threshold at all steps, which all rows test. It has all without `propose`.
     single_share: Callable[[int, Hypotheses, float], float] = nothing
     most_rows: int = 0  # That are copied into `Screening.record`.
+    most_rows_of_groups: int = 0  # That the screening groups give together, if more than one each.
     reads_bins: bool = False
     # The places in `Screening.record` whose labels it wants next. By default, all that can matter.
     ask: Callable[[Screening], Array] = all_that_can_lose
@@ -134,6 +135,9 @@ def copied(screened: Sample, most_rows: int) -> Record:
             own[name] = None  # An empty mask would tell that other rows are marked.
         elif values is not None and FIELDS[name].per == "step":
             own[name] = values.copy()
+    if (groups := screened.record.groups) is not None:  # Each is named by the place of a row.
+        _, firsts, codes = np.unique(groups[rows], return_index=True, return_inverse=True)
+        own["groups"] = firsts[codes]
     return replaced(record, **own)
 
 

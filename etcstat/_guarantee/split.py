@@ -5,11 +5,15 @@ would, and a proposer that fits the one then fits the other. The seed is mixed w
 confidences, which is the same for every order of the rows.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from etcstat._data.identity import digest, mixed_with
 from etcstat._data.record import Groups, Record
 from etcstat._guarantee.sample import Sample
+
+USUAL_SIZE = 0.75  # Each screening group gives as many rows as this quantile of their sizes.
 
 
 def independent_rows(record: Record, rng: np.random.Generator, workers: int) -> Sample:
@@ -29,3 +33,26 @@ def split(sample: Sample, size: int, rng: np.random.Generator) -> tuple[Sample, 
     screens[rng.choice(len(sample), size, replace=False, shuffle=False)] = True
     # How the user sorted the rows may tell of the test rows, so a proposer gets them shuffled.
     return sample.part(rng.permutation(screens.nonzero()[0])), sample.part((~screens).nonzero()[0])
+
+
+def with_their_groups(screened: Sample, most_rows: int, rng: np.random.Generator) -> Sample:
+    """Equally many rows from the group of each screening row, and `most_rows` in all if possible.
+
+    Groups weigh alike in the promise, so they must here too: a small one repeats its rows. The
+    groups take turns, each with its rows shuffled.
+    """
+    if screened.record.groups is None or not 0 < 2 * len(screened) <= most_rows:
+        return screened
+    groups = Groups(screened.record.groups)
+    chosen = groups.codes[screened.rows]
+    sizes, rows = groups.sizes[chosen], groups.rows_of(chosen)
+    shuffled = rows[np.lexsort((rng.random(len(rows)), np.arange(len(sizes)).repeat(sizes)))]
+    n_each = min(int(np.quantile(sizes, USUAL_SIZE)), most_rows // len(screened))
+    places = sizes.cumsum() - sizes + np.arange(n_each)[:, None] % sizes
+    return replace(screened, rows=shuffled[places.ravel()])
+
+
+def n_independent(sample: Sample) -> int:
+    """The number of rows, or of the groups that they are from."""
+    groups = sample.record.groups
+    return len(sample if groups is None else np.unique(groups[sample.rows]))

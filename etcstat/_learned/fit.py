@@ -15,7 +15,7 @@ import numpy as np
 from etcstat._base.arrays import Array, within
 from etcstat._base.spacing import clear_of_unseen
 from etcstat._data.names import is_text, key
-from etcstat._data.record import Record, lengths_of, select_rows
+from etcstat._data.record import Groups, Record, lengths_of, select_rows
 from etcstat._learned.replay import features_of, looked_up
 from etcstat._learned.scorer import (
     LARGEST_ENTRY,
@@ -29,7 +29,7 @@ from etcstat._learned.scorer import (
 )
 
 MOST_STAGES = 16
-MOST_CLASSES, LEAST_ROWS_OF_A_CLASS = 32, 5
+MOST_CLASSES, LEAST_OF_A_CLASS = 32, 5
 
 # Levels are evenly spaced normal scores, which keeps the surest rows well apart.
 LEVELS_PER_SIGMA = 12
@@ -66,7 +66,8 @@ class Fit(NamedTuple):
 def fit_scorer(record: Record, aims: Sequence[Aim]) -> Fit | None:
     """The fit, or None if these rows have no loss to learn from."""
     n, lengths = len(record), lengths_of(record)
-    if n < N_FOLDS or lengths.max() == 1:
+    groups = np.arange(n) if record.groups is None else Groups(record.groups).codes
+    if groups.max(initial=0) < N_FOLDS - 1 or lengths.max() == 1:
         return None
     bounds = _stage_bounds(int(lengths.max()) - 1)
     # A row's neighbouring steps say much the same, so one step of each stage will do.
@@ -78,7 +79,7 @@ def fit_scorer(record: Record, aims: Sequence[Aim]) -> Fit | None:
         return None
 
     is_early = within(lengths - 1, record.n_steps)
-    classes = () if record.predictions is None else _classes(record.predictions, is_early)
+    classes = () if record.predictions is None else _classes(record.predictions, is_early, groups)
     edges = _edges(record.confidence, is_early, bounds)
     stage_of = np.searchsorted(bounds[:-1], np.arange(record.n_steps), side="right") - 1
     features = features_of(record, stage_of, edges, Classes(classes, keyed=True))
@@ -87,9 +88,11 @@ def fit_scorer(record: Record, aims: Sequence[Aim]) -> Fit | None:
     means = (can_stop[:, None] @ terms)[:, 0] / np.maximum(can_stop.sum(axis=1), 1)[:, None]
     terms -= means[:, None]
     terms[..., 0] = 1
-    folds, curves = [slice(first, None, N_FOLDS) for first in range(N_FOLDS)], _curves(bounds)
+    # A group stays in one fold, or its other rows would flatter each row's score.
+    folds = [np.flatnonzero(groups % N_FOLDS == fold) for fold in range(N_FOLDS)]
+    curves = _curves(bounds)
     offsets = np.log((safe.sum(axis=1) + 0.5) / (unsafe.sum(axis=1) + 0.5))
-    data = [Fold(terms[:, rows], safe[:, rows], unsafe[:, rows]) for rows in folds]
+    data = [Fold(*(part.take(rows, axis=1) for part in (terms, safe, unsafe))) for rows in folds]
     fits = fit_folds(data, offsets, curves, *_prior(curves.shape[1], terms.shape[2]))
     constants = offsets + fits[..., 0] - (fits * means).sum(axis=-1)
     tables, *others = (_tables(bases, *fit) for fit in zip(fits, constants, strict=True))
@@ -97,7 +100,7 @@ def fit_scorer(record: Record, aims: Sequence[Aim]) -> Fit | None:
     out_of_fold = np.empty(record.confidence.shape, np.float32)
     for rows, other in zip(folds, others, strict=True):
         part = select_rows(record, rows)
-        out_of_fold[rows] = looked_up(part, features[rows].copy(), stage_of, other)
+        out_of_fold[rows] = looked_up(part, features[rows], stage_of, other)
     stages = (
         Stage(start + 1, edges[i], Features(*(table[i].tolist() for table in tables)))
         for i, start in enumerate(bounds[:-1].tolist())
@@ -197,8 +200,8 @@ def _gaps(confidences: Array) -> Array:
     return np.array([np.append(-np.inf, values)[above], values[above]])
 
 
-def _classes(predictions: Array, can_stop: Array) -> tuple[str | float, ...]:
-    """The answers that the most rows give."""
+def _classes(predictions: Array, can_stop: Array, groups: Array) -> tuple[str | float, ...]:
+    """The answers that the most groups give. A row may be a group of its own."""
     is_new = can_stop.copy()
     is_new[:, 1:] &= predictions[:, 1:] != predictions[:, :-1]
     rows, answers = is_new.nonzero()[0].tolist(), predictions[is_new].tolist()
@@ -209,8 +212,10 @@ def _classes(predictions: Array, can_stop: Array) -> tuple[str | float, ...]:
     given: list[tuple[int, Any]] = [pair for pair in pairs if can_be_class(pair[1])]
     if _are_numbered_by_row(given):
         return ()
-    common = Counter(answer for _, answer in given).most_common(MOST_CLASSES)
-    return tuple(sorted(answer for answer, n_rows in common if n_rows >= LEAST_ROWS_OF_A_CLASS))
+    group_of = groups.tolist()
+    by_group = dict.fromkeys((group_of[row], answer) for row, answer in given)
+    common = Counter(answer for _, answer in by_group).most_common(MOST_CLASSES)
+    return tuple(sorted(answer for answer, count in common if count >= LEAST_OF_A_CLASS))
 
 
 def _are_numbered_by_row(given: list[tuple[int, str | float]]) -> bool:

@@ -7,18 +7,20 @@ from dataclasses import replace
 
 from etcstat._base.checks import MethodName
 from etcstat._guarantee.screening import Method
-from etcstat._propose.auto import AUTO, single_share_with_probes
+from etcstat._propose.auto import AUTO, n_screening_groups, single_share_with_probes
 from etcstat._propose.learned import LEARNED
 from etcstat._propose.paper import PAPER
 
 BY_NAME = {method.name: method for method in (AUTO, LEARNED, PAPER, Method(name="single"))}
 
 
-def method_named(name: MethodName, *, marginal: bool, probes: bool) -> Method:
+def method_named(name: MethodName, *, marginal: bool, probes: bool, grouped: bool) -> Method:
     """`marginal` says that all claims are, and `probes` that those have a price."""
     method = BY_NAME[name]
     if marginal and name == "paper":  # It then needs no proposer, and tests single thresholds.
         return replace(method, propose=None)
+    if grouped and name in ("auto", "learned"):
+        method = replace(method, n_screening=n_screening_groups)
     if probes and name in ("auto", "learned"):
         return replace(method, single_share=single_share_with_probes)
     return method

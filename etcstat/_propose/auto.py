@@ -27,6 +27,7 @@ from etcstat._propose.forecast import RankBins
 from etcstat._propose.guesses import guessed, rival_columns
 
 CONDITIONAL_SHARE, MARGINAL_SHARE = 0.28, 0.22  # Of the rows, for screening.
+GROUPED_SHARE = 0.2  # Of the groups. Fewer will do, since each gives several rows.
 MAX_SCREENING_ROWS = 6_000
 
 # The single threshold's share of delta, by how many times over the rows would suffice to certify
@@ -47,6 +48,10 @@ MORE_ROWS = 4
 def n_screening(n: int, hypotheses: Hypotheses, delta: float) -> int:
     share = MARGINAL_SHARE if are_marginal(hypotheses) else CONDITIONAL_SHARE
     return min(round(share * n), MAX_SCREENING_ROWS)
+
+
+def n_screening_groups(n: int, hypotheses: Hypotheses, delta: float) -> int:
+    return min(round(GROUPED_SHARE * n), MAX_SCREENING_ROWS)
 
 
 def single_share(n: int, hypotheses: Hypotheses, delta: float) -> float:
@@ -118,6 +123,7 @@ AUTO = Method(
     n_screening=n_screening,
     single_share=single_share,
     most_rows=MAX_SCREENING_ROWS,
+    most_rows_of_groups=MAX_SCREENING_ROWS,
 )
 
 

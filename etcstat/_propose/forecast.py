@@ -134,6 +134,8 @@ class RiskForecast:
     ) -> "RiskForecast":
         record, sigmas = screening.record, hypothesis.test.sigmas(screening.level)
         planned = PlannedTest(hypothesis.alpha, sigmas, screening.n_test / len(record))
+        # The rows of a group may all lose together, so a whole group is imagined to.
+        n_imagined = 1 if record.groups is None else int((record.groups == 0).sum())
         rows: Array | slice = slice(None)
         if (members := hypothesis.members(record)) is not None:
             rows = np.flatnonzero(members)
@@ -148,7 +150,7 @@ class RiskForecast:
         typical = 1.0  # The size of a loss, where there is one.
         if size > 0 and not integer_valued:
             typical = float(np.square(seen).sum(dtype=np.float64) / size)
-        losses = squares = _smoothed(np.maximum(seen, 0), bins, smoothing, typical, typical)
+        losses = squares = _smoothed(np.maximum(seen, 0), bins, smoothing, typical, n_imagined)
         if (seen < 0).any():
             gains = np.maximum(-seen, 0)
             n_gains = gains.sum(axis=1, keepdims=True) / typical
@@ -156,7 +158,7 @@ class RiskForecast:
             gains *= n_gains / (n_gains + GAINS_HALF_TRUSTED)
             losses, squares = losses - gains, losses + gains
         if not integer_valued and hypothesis.test.uses_squares:
-            squares = _smoothed(np.square(seen), bins, smoothing, typical**2, typical**2)
+            squares = _smoothed(np.square(seen), bins, smoothing, typical**2, n_imagined)
         is_conditional = hypothesis.control == "conditional"
         return cls(rows, bins, losses, squares, savings, planned, is_conditional)
 
@@ -170,7 +172,7 @@ class RiskForecast:
         kernels.raise_until_safe(*arrays, self.planned, least_z_scores, NEVER, vectors)
 
 
-def _smoothed(amounts: Array, bins: Array, smoothing: float, unit: float, imagined: float) -> Array:
+def _smoothed(amounts: Array, bins: Array, smoothing: float, unit: float, n_imagined: int) -> Array:
     """`amounts`, pulled in place towards their rate nearby. One of them is about `unit` in size."""
     counts, sums = np.zeros((2, len(bins), NEVER + 1))
     kernels.add_by_bin(bins, amounts, counts, sums)
@@ -179,7 +181,7 @@ def _smoothed(amounts: Array, bins: Array, smoothing: float, unit: float, imagin
     levels = (sums.sum(axis=1, keepdims=True) + unit) / n_rows
     rates = levels * _blurred(sums) / np.maximum(_blurred(counts * levels), np.finfo(float).tiny)
     # The few rows that reach a late step are the hard ones, so such a step imagines more losses.
-    rates += imagined / n_rows * np.sqrt((bins.shape[1] + 1) / n_rows) * IMAGINED_LOSS
+    rates += n_imagined * unit / n_rows * np.sqrt((bins.shape[1] + 1) / n_rows) * IMAGINED_LOSS
 
     pull = smoothing * SMOOTHING_ROWS / (SMOOTHING_ROWS + bins.shape[1])
     rates = (pull * np.minimum(rates, 1)).astype(np.float32)

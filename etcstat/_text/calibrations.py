@@ -95,11 +95,14 @@ def data(
     promise: Promise, n_sequences: int, n_screening: int, n_test: int, test: str, seed: int | None
 ) -> str:
     supplied = plural(n_sequences, "sequence")
+    proposing, testing = f"{n_screening:,}", f"{n_test:,}" if n_screening else "all"
     if promise.grouped:
-        supplied += f", of which one from each of {plural(n_screening + n_test, 'group')}"
-    uses = "all to test rules"
+        supplied += f" in {plural(n_screening + n_test, 'group')}"
+        proposing = plural(n_screening, "group")
+        testing = f"one sequence from each{' of the others' if n_screening else ''}"
+    uses = f"{testing} to test rules"
     if n_screening:
-        uses = f"{n_screening:,} to propose rules, {n_test:,} to test them"
+        uses = f"{proposing} to propose rules, {testing} to test them"
     seeded = "" if seed is None else f", seed {seed}"
     return f"{supplied}: {uses} ({test} test{seeded})."
 

@@ -10,6 +10,7 @@ import pytest
 
 from etcstat import Traces, calibrate, frontier
 from etcstat._base import spacing
+from etcstat._guarantee.procedure import Procedure
 from etcstat._guarantee.screening import CandidateSequence
 from etcstat._propose import BY_NAME
 from tests.helpers import propose_with, stop_at
@@ -87,19 +88,31 @@ def arrays_within_reach(start):
 
 @pytest.mark.parametrize("method", ["auto", "learned", "paper"])
 @pytest.mark.parametrize("way", [partial(calibrate, alpha=0.1), frontier])
+@pytest.mark.parametrize("size", [None, 5], ids=["rows", "groups"])
 @pytest.mark.filterwarnings("ignore:No sequence loses anything")
-def test_no_attribute_leads_a_proposer_to_a_test_row(method, way, monkeypatch):
-    marks = np.arange(1000.0)[:, None] + 5000  # Each row has a cost of its own.
+def test_no_attribute_leads_a_proposer_to_a_test_row(method, way, size, monkeypatch):
+    marks = np.arange(1000.0) + 5000  # Each row has a cost of its own.
+    units = marks if size is None else marks // size + 9000
     traces = Traces.from_losses(
-        marks * [1e-4, 1e-4], np.zeros((1000, 2), bool), cost=marks * [1, 1]
+        np.c_[marks, marks] * 1e-4,
+        np.zeros((1000, 2), bool),
+        cost=np.c_[marks, marks],
+        groups=size and units.astype(int),
     )
-    given = []
+    given, tested = [], []
     spy = replace(BY_NAME[method], propose=lambda screening: given.append(screening) or [])
     monkeypatch.setitem(BY_NAME, method, spy)
+    propose = Procedure._propose
+    monkeypatch.setattr(Procedure, "_propose", lambda *a: tested.extend(a[2].rows) or propose(*a))
     result = way(traces, method=method)
     n_screening = (result if way is not frontier else result[0]).n_screening
 
     arrays = list(arrays_within_reach(given))
-    assert max(len(array) for array in arrays if array.ndim) == n_screening < 1000
-    assert len(np.intersect1d(marks, np.concatenate(arrays, axis=None))) <= n_screening
+    values = np.concatenate(arrays, axis=None)
+    n_each = 1 if size is None or method == "paper" else size
+    assert max(len(array) for array in arrays if array.ndim) <= max(n_each * n_screening, 101)
+    assert len(set(units[tested])) == len(tested) == len(set(units)) - n_screening
+    is_reached = np.isin(marks, values) | np.isin(units, values)
+    assert is_reached.sum() == (0 if method == "paper" else n_each * n_screening)
+    assert not np.isin(units[is_reached], units[tested]).any()
     assert not any(np.shares_memory(array, traces.confidence) for array in arrays)

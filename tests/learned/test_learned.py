@@ -12,6 +12,7 @@ from scipy.optimize import minimize
 
 import etcstat
 from etcstat import Claim, StoppingRule, Traces, calibrate, evaluate
+from etcstat._data.record import replaced
 from etcstat._guarantee import procedure
 from etcstat._learned.fit import Aim, Fold, fit_folds, fit_scorer
 from etcstat.cli import main
@@ -149,6 +150,20 @@ def test_out_of_fold_scores_do_not_flatter():
     fit, lost = fitted(traces), traces.losses()[:, 0]
     assert np.corrcoef(fit.scorer.scores(traces)[:, 0], lost)[0, 1] < -0.12
     assert np.corrcoef(fit.out_of_fold[:, 0], lost)[0, 1] > -0.06
+
+
+def test_out_of_fold_scores_do_not_flatter_the_rows_of_a_group():
+    rows = np.tile(np.arange(401), 4)
+    traces = replaced(nothing_to_learn(401)[rows], groups=rows)
+    lost = traces.losses()[:, 0]
+    assert np.corrcoef(fitted(traces).out_of_fold[:, 0], lost)[0, 1] > -0.06
+    assert np.corrcoef(fitted(replaced(traces, groups=None)).out_of_fold[:, 0], lost)[0, 1] < -0.12
+
+
+def test_the_answers_of_one_group_are_no_classes():
+    rng, groups = np.random.default_rng(0), np.arange(400) % 40
+    answers = np.char.add(rng.choice(["a", "b"], (400, 3)), groups.astype(str)[:, None])
+    assert fitted(Traces(rng.random((400, 3)), answers, groups=groups)).scorer.classes == ()
 
 
 def test_the_regression_finds_what_a_general_optimiser_finds():

@@ -1,0 +1,91 @@
+"""A screening group gives the proposer several rows, and a test group gives the test one."""
+
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from etcstat import Claim, Traces, calibrate, evaluate, frontier, rows_to_label
+from etcstat._propose import BY_NAME
+from tests.helpers import words
+
+
+def in_groups(traces, sizes, *, labelled=True):
+    """The first rows, in groups of these sizes. A row's cost at the last step tells its number."""
+    groups = np.arange(len(sizes)).repeat(sizes)
+    part, steps = traces[: len(groups)], np.arange(1, traces.n_steps + 1)
+    cost = steps + (steps == traces.n_steps) * np.arange(len(groups))[:, None] / 2**14
+    labels = part.labels if labelled else None
+    return Traces(part.confidence, part.predictions, labels, groups=groups, cost=cost)
+
+
+@pytest.fixture
+def shown(monkeypatch):
+    """For each call of the default proposer, the numbers of its rows, and what it was given."""
+    calls, auto = [], BY_NAME["auto"]
+
+    def propose(screening):
+        calls.append(((screening.record.cost[:, -1] % 1 * 2**14).astype(int), screening))
+        return auto.propose(screening)
+
+    monkeypatch.setitem(BY_NAME, "auto", replace(auto, propose=propose))
+    return calls
+
+
+def test_groups_weigh_alike_for_the_proposer_whatever_their_size(fashion, shown):
+    sizes = np.resize([1, 2, 6, 6, 6, 6, 6, 6, 6, 90], 500)
+    traces = in_groups(fashion, sizes)
+    certificate = calibrate(traces, alpha=0.1)
+    ((rows, screening),) = shown
+    assert (certificate.n_screening, certificate.n_test, screening.n_test) == (100, 400, 400)
+    assert set(Counter(traces.groups[rows].tolist()).values()) == {6}
+    assert len(set(rows)) == np.minimum(sizes, 6)[np.unique(traces.groups[rows])].sum()
+    assert len(set(zip(traces.groups[rows], screening.record.groups, strict=True))) == 100
+    assert "in 500 groups: 100 groups to propose rules, one sequence from each of the" in words(
+        certificate
+    )
+
+
+def test_given_screening_groups_give_several_rows_up_to_a_limit(fashion, shown):
+    traces = in_groups(fashion, [70] * 100 + [2] * 300)
+    certificate = calibrate(traces[7000:], screening=traces[:7000], alpha=0.1)
+    ((rows, _),) = shown
+    assert (certificate.n_screening, certificate.n_test) == (100, 300)
+    assert len(set(rows)) == len(rows) == 6000
+    assert rows.max() < 7000
+
+
+def test_labels_are_asked_once_and_of_screening_groups_first(fashion, shown):
+    traces, rounds = in_groups(fashion, np.resize([1, 8, 8], 900), labelled=False), []
+    while len(rows := rows_to_label(traces, alpha=0.05)):
+        rounds.append(rows)
+        traces = traces.with_labels(rows, fashion.labels[rows])
+    asked = np.concatenate(rounds)
+    assert len(set(asked)) == len(asked) < 0.1 * len(traces)
+    assert calibrate(traces, alpha=0.05).stops_early
+    assert all(np.array_equal(rows, shown[0][0]) for rows, _ in shown)
+    screens = np.isin(traces.groups[asked], traces.groups[shown[0][0]])
+    assert screens.tolist() == sorted(screens, reverse=True)
+    assert 0 < len(set(traces.groups[asked[~screens]])) == np.count_nonzero(~screens)
+
+
+@pytest.mark.parametrize("method", ["auto", "learned"])
+def test_frontiers_and_claims_count_groups(fashion, method):
+    traces = in_groups(fashion, [3] * 1500)
+    points = frontier(traces, method=method)
+    claimed = calibrate(traces, alpha=0.1, also=[Claim(0.3, label=6)], method=method)
+    for certificate in (*points, claimed):
+        assert (certificate.n_screening, certificate.n_test) == (300, 1200)
+        assert certificate.stops_early
+
+
+def test_the_other_rows_of_a_group_make_the_rule_earlier(fashion, monkeypatch):
+    def time_used():
+        traces = in_groups(fashion, [20] * 200)
+        rules = (calibrate(traces, alpha=0.1, delta=0.05, seed=seed).rule for seed in range(12))
+        return np.mean([evaluate(rule, fashion[8000:]).time_used for rule in rules])
+
+    with_all = time_used()
+    monkeypatch.setitem(BY_NAME, "auto", replace(BY_NAME["auto"], most_rows_of_groups=0))
+    assert with_all < 0.93 * time_used()
