@@ -49,8 +49,10 @@ ABLATIONS: dict[str, dict[str, dict[str, Any]]] = {
         "Flat thresholds are smoothed like others": {f"{CANDIDATES}.FLAT_SMOOTHING": 1.0},
     },
     "learned": {
-        "The lists' shares ignore the forecasts": {f"{LEARNED}.SHARE_PER_GAIN": 0.0},
-        "No bends in the level": {f"{FIT}.KNOTS": np.array([])},
+        "The two lists share delta evenly": {
+            f"{LEARNED}.USUAL_SHARE": 0.5,
+            f"{LEARNED}.SMALL_SHARE": 0.5,
+        },
         "Hardly a penalty": {f"{FIT}.RIDGE": 0.5, f"{FIT}.BEND_RIDGE": 0.5},
     },
 }

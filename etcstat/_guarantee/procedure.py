@@ -186,9 +186,7 @@ class Procedure:
             others = tuple(result for result in results if result is not chosen)
             is_found = chosen.last_passed is not None
             return _if_worth_it(
-                Calibration(
-                    chosen, screening.open_ended, others, screening, n_screening, is_found
-                )
+                Calibration(chosen, screening.open_ended, others, screening, n_screening, is_found)
             )
 
         if kept := _unbeaten([point(result) for result in results]):

@@ -38,9 +38,6 @@ _QUANTILES = [NormalDist(N_LEVELS / 2, LEVELS_PER_SIGMA).cdf(i) for i in range(1
 MOST_PRICE = 100.0  # Of a claim's loss, in losses of the claim that can afford the most.
 
 N_FOLDS, N_HATS = 4, 4
-# The levels, in standard deviations, at which the slope may change. Without such bends, the other
-# terms would stand in for the curve, and add only noise.
-KNOTS = np.array([-1.6, -0.9, -0.3, 0.3, 0.9, 1.6])
 POINTS_PER_LOG_ODDS = 256
 
 # The penalties on a coefficient's mean over the stages, and on each bend away from that mean.
@@ -120,7 +117,6 @@ def _bases(n_classes: int) -> Features[Array]:
     terms: list[dict[str, Array]] = [
         {},
         {"level": sigmas},
-        *({"level": 3 * np.maximum(np.sign(knot) * (sigmas - knot), 0)} for knot in KNOTS),
         {"trend": 0.7 * sigmas, "level": -0.7 * sigmas},
         {"held": np.log1p(held)},
         {"held": 1.5 * (held == 0)},

@@ -2,32 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
-from etcstat._data.record import Record, replaced, whole_cost
+from etcstat._data.record import Record, replaced
 from etcstat._guarantee.losses import losses_of
-from etcstat._guarantee.risks import Hypotheses, Hypothesis
+from etcstat._guarantee.risks import Hypothesis
 from etcstat._guarantee.screening import CandidateSequence, Screening
 from etcstat._learned.fit import Aim, fit_scorer
 from etcstat._propose import auto
 
-SHARE_PER_GAIN = 8.0  # How fast the learned list's share grows as its forecast cost falls.
-
-
-class Leaning(NamedTuple):
-    """The learned list's share of the level if the forecasts are even, and its bounds."""
-
-    even: float
-    least: float
-    most: float
-
-
-# The learned list usually gets the larger share, since out-of-fold scores understate the fit.
-# The plain list gets it if a claim covers only some rows, which leaves few losses to learn from.
-# It also does if probes have a price, since only a plain rule can skip them.
-OVERALL, HANDICAPPED = Leaning(1.5, 0.5, 0.95), Leaning(0.15, 0.05, 0.85)
+# The learned list's share of the level. It is small if a claim covers only some rows, which leaves
+# few losses to learn from, or if probes have a price, since only a plain rule can skip them.
+USUAL_SHARE, SMALL_SHARE = 0.95, 0.15
 
 
 def propose(screening: Screening) -> Sequence[CandidateSequence]:
@@ -40,25 +27,13 @@ def propose(screening: Screening) -> Sequence[CandidateSequence]:
     rescored = replace(
         screening, record=_always_probed(replaced(record, confidence=fit.out_of_fold))
     )
-    share = _learned_share(screening, rescored)
+    has_subsets = any(h.label is not None or h.cohort is not None for h in screening.hypotheses)
+    share = SMALL_SHARE if has_subsets or record.probe_cost is not None else USUAL_SHARE
     learned = [sequence._replace(scorer=fit.scorer) for sequence in _lists(rescored, share)]
     return [*learned, *_lists(screening, 1 - share)]
 
 
 LEARNED = replace(auto.AUTO, name="learned", propose=propose)
-
-
-def _learned_share(plain: Screening, rescored: Screening) -> float:
-    """More for the list that is forecast to be cheaper, but always some for the other."""
-    before, after = (max(auto.expected_cost(rows), 1e-9) for rows in (plain, rescored))
-    is_handicapped = _has_subsets(plain.hypotheses)
-    if plain.record.probe_cost is not None:  # The two forecasts are shares of different wholes.
-        rows, is_handicapped = np.arange(len(plain.record)), True
-        plain_whole, whole = (whole_cost(one.record, rows).sum() for one in (plain, rescored))
-        after *= whole / plain_whole if plain_whole > 0 else 1
-    even, least, most = HANDICAPPED if is_handicapped else OVERALL
-    share = float(np.clip(even + SHARE_PER_GAIN * np.log(before / after), least, most))
-    return round(share * 20) / 20  # Few distinct levels, since each needs its own critical counts.
 
 
 def _always_probed(record: Record) -> Record:
@@ -68,10 +43,6 @@ def _always_probed(record: Record) -> Record:
     with np.errstate(invalid="ignore"):  # Padding may hold anything.
         cost = record.cost + record.probe_cost.cumsum(axis=-1)
     return replaced(record, cost=cost, probe_cost=None)
-
-
-def _has_subsets(hypotheses: Hypotheses) -> bool:
-    return any(one.label is not None or one.cohort is not None for one in hypotheses)
 
 
 def _aim(screening: Screening, hypothesis: Hypothesis) -> Aim:
