@@ -6,7 +6,7 @@ All of this changes a certificate's words, and never its rule.
 import math
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -202,7 +202,8 @@ def notes_on(
     # The forecasts are of the default's rules. The paper's screening holds no rows for them.
     other_options = {}
     if wants_advice and screening is not None and len(screening.record) > 0:
-        other_options = alternatives(screening, result.spent)
+        # A frontier was proposed without an alpha, and its point has one.
+        other_options = alternatives(replace(screening, hypotheses=result.hypotheses), result.spent)
     return CertificateNotes(
         hypotheses=result.hypotheses,
         level=result.level,
