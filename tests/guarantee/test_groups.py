@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from etcstat import Claim, Traces, calibrate, evaluate, frontier, rows_to_label
+from etcstat import Claim, Traces, calibrate, frontier, rows_to_label
 from etcstat._propose import BY_NAME
 from tests.helpers import words
 
@@ -81,11 +81,11 @@ def test_frontiers_and_claims_count_groups(fashion, method):
 
 
 def test_the_other_rows_of_a_group_make_the_rule_earlier(fashion, monkeypatch):
-    def time_used():
+    def mean_step():
         traces = in_groups(fashion, [20] * 200)
         rules = (calibrate(traces, alpha=0.1, delta=0.05, seed=seed).rule for seed in range(12))
-        return np.mean([evaluate(rule, fashion[8000:]).time_used for rule in rules])
+        return np.mean([rule.halt_times(fashion.confidence[8000:]) for rule in rules])
 
-    with_all = time_used()
+    with_all = mean_step()
     monkeypatch.setitem(BY_NAME, "auto", replace(BY_NAME["auto"], most_rows_of_groups=0))
-    assert with_all < 0.93 * time_used()
+    assert with_all < 0.93 * mean_step()

@@ -153,8 +153,8 @@ def test_out_of_fold_scores_do_not_flatter():
 
 
 def test_out_of_fold_scores_do_not_flatter_the_rows_of_a_group():
-    rows = np.tile(np.arange(401), 4)
-    traces = replaced(nothing_to_learn(401)[rows], groups=rows)
+    rows = np.tile(np.arange(801), 4)
+    traces = replaced(nothing_to_learn(801)[rows], groups=rows)
     lost = traces.losses()[:, 0]
     assert np.corrcoef(fitted(traces).out_of_fold[:, 0], lost)[0, 1] > -0.06
     assert np.corrcoef(fitted(replaced(traces, groups=None)).out_of_fold[:, 0], lost)[0, 1] < -0.12
