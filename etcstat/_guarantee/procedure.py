@@ -138,8 +138,7 @@ class Procedure:
             if self.screening_rows is None:
                 shown = self._screening(screened, tested, level, most_rows=len(screened))
                 if len(places := self.method.ask(shown)):
-                    rows = without_repeats(screened.rows[places])
-                    return Wanted(rows, tested.rows, are_screening=True)
+                    return Wanted(screened.rows[places], tested.rows, are_screening=True)
             screening, proposals = self._propose(screened, tested, level)
             results = [self._test(proposal, screening, tested) for proposal in proposals]
         if single_level > 0:

@@ -40,6 +40,12 @@ class Screening:
     open_ended: bool
     grid: Array | None
 
+    @property
+    def rows_per_group(self) -> int:
+        """The groups take turns in `record`, and each gives this many rows."""
+        groups = self.record.groups
+        return 1 if groups is None else max(int(np.count_nonzero(groups == 0)), 1)
+
     def at_most(self, n_rows: int) -> "Screening":
         rows = evenly_spaced(len(self.record), n_rows)
         return replace(self, record=select_rows(self.record, rows))

@@ -12,6 +12,7 @@ import numpy as np
 
 from etcstat._base.arrays import Array, without_repeats
 from etcstat._data.labels import as_graded, unjudged
+from etcstat._data.record import select_rows
 from etcstat._guarantee.losses import is_open_at
 from etcstat._guarantee.risks import Hypotheses, are_marginal, risk_of
 from etcstat._guarantee.sample import Sample
@@ -67,8 +68,10 @@ def single_share_with_probes(n: int, hypotheses: Hypotheses, delta: float) -> fl
 
 
 def propose(screening: Screening) -> list[CandidateSequence]:
-    # Once the asking has moved on to the test rows, the worst case would only hide their gains.
-    if _has_gains(screening) and unjudged(screening.record).any() and not len(ask(screening)):
+    # Once the asking has moved on to the test rows, the worst case would only mislead. It hides
+    # gains, and no row of a group but the first was asked for.
+    misleads = _has_gains(screening) or screening.rows_per_group > 1
+    if misleads and unjudged(screening.record).any() and not len(ask(screening)):
         screening = replace(screening, record=guessed(as_graded(screening.record)))
     if (found := _candidates(screening)) is None:
         return []
@@ -88,8 +91,10 @@ def ask(screening: Screening) -> Array:
     """The rows whose labels decide the losses of the rules that would likely pass a larger alpha.
 
     The worst case hides gains. For a net drop, a first batch shows how common they are, and the
-    other rows are taken to be like those that are known.
+    other rows are taken to be like those that are known. One row of each group will do.
     """
+    firsts = slice(len(screening.record) // screening.rows_per_group)
+    screening = replace(screening, record=select_rows(screening.record, firsts))
     record = as_graded(screening.record)
     if record.predictions is None or record.ungraded is None:
         return all_that_can_lose(screening)

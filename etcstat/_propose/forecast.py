@@ -135,7 +135,7 @@ class RiskForecast:
         record, sigmas = screening.record, hypothesis.test.sigmas(screening.level)
         planned = PlannedTest(hypothesis.alpha, sigmas, screening.n_test / len(record))
         # The rows of a group may all lose together, so a whole group is imagined to.
-        n_imagined = 1 if record.groups is None else int((record.groups == 0).sum())
+        n_imagined = screening.rows_per_group
         rows: Array | slice = slice(None)
         if (members := hypothesis.members(record)) is not None:
             rows = np.flatnonzero(members)

@@ -56,18 +56,20 @@ def test_given_screening_groups_give_several_rows_up_to_a_limit(fashion, shown):
     assert rows.max() < 7000
 
 
-def test_labels_are_asked_once_and_of_screening_groups_first(fashion, shown):
-    traces, rounds = in_groups(fashion, np.resize([1, 8, 8], 900), labelled=False), []
+def test_a_group_is_asked_for_one_label_and_screening_groups_come_first(fashion, shown):
+    sizes = np.resize([1, 8, 8], 900)
+    traces, rounds = in_groups(fashion, sizes, labelled=False), []
     while len(rows := rows_to_label(traces, alpha=0.05)):
         rounds.append(rows)
         traces = traces.with_labels(rows, fashion.labels[rows])
     asked = np.concatenate(rounds)
-    assert len(set(asked)) == len(asked) < 0.1 * len(traces)
-    assert calibrate(traces, alpha=0.05).stops_early
+    assert len(set(traces.groups[asked])) == len(asked)
+    with_all = calibrate(in_groups(fashion, sizes), alpha=0.05)
+    assert calibrate(traces, alpha=0.05).time_used < 1.06 * with_all.time_used
     assert all(np.array_equal(rows, shown[0][0]) for rows, _ in shown)
     screens = np.isin(traces.groups[asked], traces.groups[shown[0][0]])
     assert screens.tolist() == sorted(screens, reverse=True)
-    assert 0 < len(set(traces.groups[asked[~screens]])) == np.count_nonzero(~screens)
+    assert 0 < screens.mean() < 1
 
 
 @pytest.mark.parametrize("method", ["auto", "learned"])
@@ -82,8 +84,8 @@ def test_frontiers_and_claims_count_groups(fashion, method):
 
 def test_the_other_rows_of_a_group_make_the_rule_earlier(fashion, monkeypatch):
     def mean_step():
-        traces = in_groups(fashion, [20] * 200)
-        rules = (calibrate(traces, alpha=0.1, delta=0.05, seed=seed).rule for seed in range(12))
+        traces = in_groups(fashion, [60] * 100)
+        rules = (calibrate(traces, alpha=0.15, delta=0.05, seed=seed).rule for seed in range(25))
         return np.mean([rule.halt_times(fashion.confidence[8000:]) for rule in rules])
 
     with_all = mean_step()
