@@ -34,7 +34,7 @@ from etcstat._guarantee.procedure import LEAST_ALPHA, Procedure
 from etcstat._guarantee.promise import Claim, Promise
 from etcstat._measure.estimates import Interval, clopper_pearson
 from etcstat._measure.trials import Rules, Sampler, Study, spread
-from etcstat._text import measurements as words
+from etcstat._text import studies as words
 from etcstat._text.layout import public_fields, report
 from etcstat._text.promises import claim_in_brief
 from etcstat.calibration import procedure_for, seeded

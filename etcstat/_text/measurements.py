@@ -1,16 +1,15 @@
-"""An evaluation, a study of coverage and a monitor in words."""
+"""An evaluation and a monitor in words."""
 
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from etcstat._base.arrays import Array
 from etcstat._base.checks import RiskName
-from etcstat._guarantee.promise import Claim, Promise
+from etcstat._guarantee.promise import Claim
 from etcstat._guarantee.risks import LABELS
 from etcstat._guarantee.sample import Costs
 from etcstat._measure.e_process import Alarm
-from etcstat._measure.estimates import Estimate, Excess, Interval, RunningShare
+from etcstat._measure.estimates import Estimate, Excess, RunningShare
 from etcstat._measure.watch import Watch
 from etcstat._text.layout import plural, report
 from etcstat._text.promises import (
@@ -22,7 +21,6 @@ from etcstat._text.promises import (
     risk_in_words,
 )
 
-MOST_STEPS_LISTED = 5
 _AGAIN = "Calibrate again on recent sequences."
 BLIND = (
     "NOT CHECKED. The known labels do not refute the promise, but the missing ones likely would. "
@@ -128,84 +126,6 @@ def _among(estimate: Estimate, members: str) -> str:
     if estimate.step is None:
         return f"among the {plural(estimate.n_sequences, 'sequence')}{members}"
     return f"among the {plural(estimate.n_sequences, 'halt')}{members} by step {estimate.step}"
-
-
-def study_title(trials: int, n: int, promise: Promise, sampler: str | None) -> str:
-    samples = f"{plural(n, 'group' if promise.grouped else 'sequence')} each"
-    if sampler is not None:  # It decides how many rows there are.
-        samples = f"the rows from {sampler}, at n = {n:,}"
-    return f"Coverage of {plural(trials, 'calibration')} on {samples}"
-
-
-def studied(promise: Promise, *, own_alphas: bool) -> str:
-    further = f", with {plural(len(promise.also), 'further claim')}" if promise.also else ""
-    return (
-        f"{capitalised(_in_brief(promise, own_alphas)[0])}{further}, broken in at most "
-        f"{100 * promise.delta:.10g}% of calibrations."
-    )
-
-
-def settings(method: str, test: str | None, options: Mapping[str, str], seed: int | None) -> str:
-    named = {"Method": method, "test": test, **options, "seed": seed}
-    return ", ".join(f"{name} {value}" for name, value in named.items() if value is not None) + "."
-
-
-def mean_time(mean: float, error: float, never_stops: float) -> str:
-    spread = "" if np.isnan(error) else f" (standard error {100 * error:.2g} points)"
-    idle = f"; {never_stops:.1%} of the rules never stop early" if never_stops else ""
-    return f"{mean:.1%} of the input{spread}{idle}."
-
-
-def too_few_trials(needed: int) -> str:
-    return f"These trials are too few to refute anything: that takes {needed}, if all are broken."
-
-
-def broken_on_purpose(*, shifted: bool, sampled: bool) -> str | None:
-    causes = ["the risks are those of another population"] if shifted else []
-    causes += (
-        ["your sampler drew the rows, so they need not be independent draws"] if sampled else []
-    )
-    if not causes:
-        return None
-    return f"This study broke an assumption of the promise on purpose: {' and '.join(causes)}."
-
-
-def violations(count: int, rate: float, interval: Interval[float]) -> str:
-    return f"{count:,}, or {rate:.2%} (95% interval {interval.low:.2%} to {interval.high:.2%})."
-
-
-def violations_by_claim(counts: Array, promise: Promise, *, own_alphas: bool) -> dict[str, str]:
-    if not promise.also:
-        return {}
-    pairs = zip(_in_brief(promise, own_alphas), counts, strict=True)
-    return {
-        f"Claim {index}" if index else "Main": f"{count:,} broke {claim}."
-        for index, (claim, count) in enumerate(pairs)
-    }
-
-
-def violations_by_step(counts: Array) -> str | None:
-    steps = np.flatnonzero(counts) + 1
-    commonest = sorted(steps, key=lambda step: -counts[step - 1])[:MOST_STEPS_LISTED]
-    listed = ", ".join(f"{step} ({counts[step - 1]:,})" for step in sorted(commonest))
-    n_hidden = len(steps) - len(commonest)
-    more = f", and {n_hidden} more" if n_hidden else ""
-    return f"{listed}{more}." if listed else None
-
-
-def unlabelled_population(count: int) -> str | None:
-    if not count:
-        return None
-    return (
-        f"{count:,} are missing from the population, so its true risks are unknown. Each counts "
-        "as the worst that it could be, which can overstate the violations."
-    )
-
-
-def _in_brief(promise: Promise, own_alphas: bool) -> list[str]:
-    main, *others = promise.claims
-    own = f"{main.control} control of the {risk_in_words(main)} at each rule's own alpha"
-    return [own if own_alphas else claim_in_brief(main), *map(claim_in_brief, others)]
 
 
 def share_watched(used: RunningShare, noun: str, expected: object) -> str | None:
