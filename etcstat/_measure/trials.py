@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from dataclasses import dataclass
-from itertools import repeat
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -23,7 +22,6 @@ ROUNDING = 1e-12  # A risk of exactly alpha is no violation, however its sum was
 FIRST_BATCHES, MAX_BATCHES = 8, 64  # Each takes a copy of the population to its worker.
 # A started batch cannot be cancelled, so this is what keeps Ctrl-C prompt.
 BATCH_SECONDS = 1.0
-SPELL_SECONDS = 0.01
 
 Sampler: TypeAlias = Callable[[np.random.Generator, int], Any]
 
@@ -65,19 +63,15 @@ class Study:
         population = self.population
         groups = None if population.groups is None else Groups(population.groups)
         truth = Truth(population if self.target is None else self.target, self.hypotheses)
-        # Trials take turns in spells, so that each stage finds its code and data in the cache.
-        done, spell = 0, 1
-        while now := indices[done : done + spell]:
-            started = time.monotonic()
-            generators = [np.random.default_rng([self.entropy, index]) for index in now]
-            samples = [
-                _in_trial(i, self._draw, groups, i, rng)
-                for i, rng in zip(now, generators, strict=True)
-            ]
-            returned = list(map(_in_trial, now, repeat(self.calibrate), samples, generators))
-            yield from list(map(self._judged, now, returned, repeat(truth)))
-            is_quick = time.monotonic() < started + SPELL_SECONDS
-            done, spell = done + spell, 2 * spell if is_quick else max(spell // 2, 1)
+        for index in indices:
+            rng = np.random.default_rng([self.entropy, index])
+            try:
+                returned = self.calibrate(self._draw(groups, index, rng), rng)
+                trial = self._judged(index, returned, truth)
+            except Exception as error:
+                error.add_note(f"This happened in trial {index} of the study, counting from 0.")
+                raise
+            yield trial
 
     def _judged(self, index: int, returned: Rules, truth: "Truth") -> Trial:
         rules, alphas, own_alphas = returned
@@ -110,14 +104,6 @@ class Study:
         return replaced(
             select_rows(self.population, groups.rows_of(chosen), without=["ids"]), groups=names
         )
-
-
-def _in_trial(index: int, function: Callable[..., Any], *arguments: Any) -> Any:
-    try:
-        return function(*arguments)
-    except Exception as error:
-        error.add_note(f"This happened in trial {index} of the study, counting from 0.")
-        raise
 
 
 def _as_sample(drawn: Any, size: int) -> Array:
