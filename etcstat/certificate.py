@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import cached_property, partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -11,17 +13,19 @@ import numpy as np
 from etcstat._base.arrays import Array, read_only
 from etcstat._base.checks import Control, DataWarning, RiskName, warn
 from etcstat._base.version import VERSION
-from etcstat._data.identity import digest
+from etcstat._data.identity import digest, row_digests
 from etcstat._data.labels import n_unjudged
-from etcstat._data.record import sample_rows
+from etcstat._data.record import evenly_spaced, sample_rows
 from etcstat._guarantee.counting import Counted
 from etcstat._guarantee.procedure import Calibration, Procedure, Wanted
 from etcstat._guarantee.promise import Claim, Promise
 from etcstat._guarantee.risks import Hypothesis
+from etcstat._guarantee.screening import Suffixes
 from etcstat._text import calibrations as words
 from etcstat._text.diagnosis import (
     CertificateNotes,
     ClaimSums,
+    claims_tested,
     confidence_range,
     limit_of,
     notes_on,
@@ -39,6 +43,7 @@ from etcstat.traces import Traces
 __all__ = ["Certificate", "Evidence"]
 
 ROWS_THAT_SHOW_A_LOSS = 100  # Fewer may have none by chance, and get only a line in the account.
+ROWS_DIGESTED = 3  # By which a study knows whether a rule is on the score of its sample.
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -65,7 +70,7 @@ class Evidence:
 
     See Also
     --------
-    Certificate : Holds the evidence as `last_passed` and `first_failed`.
+    Certificate : Holds the evidence as `last_passed`, `first_failed` and `candidates`.
     """
 
     thresholds: Array
@@ -98,6 +103,43 @@ class Evidence:
     def __repr__(self) -> str:
         own = words.evidence(self.claim, self.level, self.steps, self._sums, self.pvalues)
         return "\n\n".join([own, *map(repr, self.also)])
+
+
+@dataclass(frozen=True)
+class _TestedList:
+    """The counts of the rule's list. It holds the test rows only where they take less room."""
+
+    batches: Callable[[], Iterator[Counted]]
+    n_tested: int
+    screened: Array | None
+    repeats: int = 1  # A threshold for all steps is held once, or pickling would spell it out.
+
+    @classmethod
+    def of(cls, calibration: Calibration) -> _TestedList:
+        result, proposal = calibration.chosen, calibration.chosen.proposal
+        n_tested = result.n_passed + (result.first_failed is not None)
+        screened = read_only(proposal.thresholds) if isinstance(proposal, Suffixes) else None
+        if proposal is not None and n_tested and not result.counted:
+            count = partial(
+                proposal.counted, result.tested, result.hypotheses, calibration.open_ended
+            )
+            return cls(count, n_tested, screened)
+        # A point of a frontier is a list of one.
+        kept = result.counted or tuple(filter(None, [result.last_passed, result.first_failed]))
+        repeats = 1
+        if kept and kept[0].thresholds.strides[1] == 0:
+            repeats = kept[0].thresholds.shape[1]
+            kept = tuple(batch._replace(thresholds=batch.thresholds[:, :1]) for batch in kept)
+        return cls(partial(iter, kept), n_tested, screened, repeats)
+
+    def __iter__(self) -> Iterator[Counted]:
+        each = (
+            batch.select(slice(index, index + 1))
+            for batch in self.batches()
+            for index in range(len(batch.thresholds))
+        )
+        for thresholds, sums in islice(each, self.n_tested):
+            yield Counted(thresholds.repeat(self.repeats, axis=1), sums)
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -138,6 +180,7 @@ class Certificate:
     --------
     calibrate, certify, frontier : Return certificates.
     evaluate : Measures the rule on other sequences.
+    plot.testing : Draws the p-values of the `candidates`.
     """
 
     rule: StoppingRule
@@ -157,6 +200,27 @@ class Certificate:
     cost_used: float
     mean_cost: float | None
     _notes: CertificateNotes
+    _list: _TestedList
+
+    @cached_property
+    def candidates(self) -> tuple[Evidence, ...]:
+        """The evidence on each candidate of the rule's list, in order, up to the first failure.
+
+        Where the list is every threshold from infinity down, it has those at which a sum changes.
+        """
+        hypotheses, level, last = self._notes.hypotheses, self._notes.level, self.last_passed
+        found = [_evidence(one, claims_tested(hypotheses, level, one)) for one in self._list]
+        if last and not any(np.array_equal(one.thresholds, last.thresholds) for one in found):
+            found[-2 if self.first_failed else -1] = last  # It was moved clear of the scores.
+        return tuple(found)
+
+    @property
+    def screened(self) -> Array | None:
+        """For conditional control by "paper", the thresholds that screening chose. Else None.
+
+        The candidates are its suffixes. No promise covers the whole vector unless it passed.
+        """
+        return self._list.screened
 
     @property
     def stops_early(self) -> bool:
@@ -287,12 +351,14 @@ def certificates_of(
     suspicion = suspicion_of(traces, procedure.hypotheses[0].risk.name)
     if suspicion == "no losses" and len(traces) >= ROWS_THAT_SHOW_A_LOSS:
         warn(words.SUSPICIONS[suspicion], DataWarning)  # The others cost only earliness.
+    digests = row_digests(traces, evenly_spaced(len(traces), ROWS_DIGESTED))
     origin = {
         "version": VERSION,
         "method": procedure.method.name,
         "test": procedure.hypotheses[0].test.name,
         "seed": seed,
         "digest": f"{digest(sample_rows(traces)):016x}",
+        "row_digests": [f"{value:016x}" for value in digests.tolist()],
         "confidence_range": confidence_range(traces),
     }
     steps_from_1 = traces.table_steps is not None and traces.step_names is None
@@ -330,18 +396,17 @@ def certificates_of(
             full_accuracy=full_accuracy,
             n_lists=1 + len(calibration.others),
             n_passed=sum(one.n_passed for one in (result, *rivals_of(calibration))),
-            last_passed=_evidence(result.last_passed, notes.passed),
-            first_failed=_evidence(result.first_failed, notes.failed),
+            last_passed=result.last_passed and _evidence(result.last_passed, notes.passed),
+            first_failed=result.first_failed and _evidence(result.first_failed, notes.failed),
             time_used=time_used,
             cost_used=cost_used,
             mean_cost=None if notes.costs is None else notes.costs.spent,
             _notes=notes,
+            _list=_TestedList.of(calibration),
         )
 
 
-def _evidence(candidate: Counted | None, claims: Sequence[ClaimSums]) -> Evidence | None:
-    if candidate is None:
-        return None
+def _evidence(candidate: Counted, claims: Sequence[ClaimSums]) -> Evidence:
     thresholds = read_only(candidate.thresholds[0].copy())
     main, *others = (
         Evidence(

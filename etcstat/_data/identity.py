@@ -58,6 +58,12 @@ def digest(record: Record) -> int:
     return sum(int(split_hashes(record, rows).sum()) for rows in parts) % 2**64
 
 
+def row_digests(record: Record, rows: Array) -> Array:
+    """A hash of all the confidences of each of these rows, however wide their padding is."""
+    bits = _bits(record.confidence[rows]) * within(lengths_of(record, rows), record.n_steps)
+    return bits @ np.full(record.n_steps, _SCRAMBLER).cumprod()
+
+
 def mixed_with(digest: int, rng: np.random.Generator) -> np.random.Generator:
     """A fixed seed alone would always pick the same positions, even from sorted rows."""
     return np.random.default_rng([int(rng.integers(2**63)), digest])

@@ -26,9 +26,13 @@ from etcstat._guarantee.counting import (
 )
 from etcstat._guarantee.risks import Hypotheses, Hypothesis, are_marginal
 from etcstat._guarantee.sample import Sample
+from etcstat._guarantee.screening import Proposal
 from etcstat._learned.scorer import Scorer
 from etcstat.pvalues._inversion import SMALLEST
 from etcstat.pvalues._sums import Sums
+
+# The counts of a long list of long candidates can outweigh the rows. They are then not kept.
+FREELY_KEPT_CELLS = 2**17
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,8 @@ class FixedSequenceResult:
     n_passed: int = 0
     last_passed: Counted | None = None
     first_failed: Counted | None = None
+    counted: tuple[Counted, ...] = ()  # The batches that were tested, if they are kept.
+    proposal: Proposal | None = None  # From which they can be counted again.
 
     @property
     def alpha(self) -> float:
@@ -78,22 +84,32 @@ class FixedSequenceResult:
 
 
 def fixed_sequence_test(
-    candidates: Iterable[Counted], tested: Sample, hypotheses: Hypotheses, level: float
+    candidates: Iterable[Counted],
+    tested: Sample,
+    hypotheses: Hypotheses,
+    level: float,
+    proposal: Proposal | None = None,
 ) -> FixedSequenceResult:
     """Test the candidates in order, and stop for good at the first that fails any claim."""
     n_passed, last_passed, first_failed = 0, None, None
+    kept, room = [], max(FREELY_KEPT_CELLS, tested.record.confidence.size // 8)
     for batch in candidates:
         fails = np.zeros(len(batch.thresholds), bool)
         for hypothesis, sums in zip(hypotheses, batch.sums, strict=True):
             fails |= fails_claim(hypothesis, batch.thresholds, sums, level)
         stop = int(fails.argmax()) if fails.any() else len(fails)
         n_passed += stop
+        kept.append(batch.select(slice(stop + 1)))
+        if proposal is not None and n_passed * batch.thresholds.shape[1] > room:
+            kept.clear()
         if stop > 0:
             last_passed = batch.select(slice(stop - 1, stop))
         if stop < len(fails):
             first_failed = batch.select(slice(stop, stop + 1))
             break
-    return FixedSequenceResult(tested, hypotheses, level, n_passed, last_passed, first_failed)
+    return FixedSequenceResult(
+        tested, hypotheses, level, n_passed, last_passed, first_failed, tuple(kept), proposal
+    )
 
 
 def fails_claim(hypothesis: Hypothesis, thresholds: Array, sums: Sums, level: float) -> Array:

@@ -294,7 +294,7 @@ class Procedure:
         scored = tested.scored_by(proposal.scorer)
         counted = proposal.counted(scored, self.hypotheses, screening.open_ended)
         return fixed_sequence_test(
-            counted, scored, self.hypotheses, proposal.share * screening.level
+            counted, scored, self.hypotheses, proposal.share * screening.level, proposal
         )
 
     def _levels(self, n: int) -> tuple[float, float]:

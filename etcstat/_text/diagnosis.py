@@ -55,15 +55,17 @@ class ClaimSums(NamedTuple):
         return self.hypothesis.test.pvalues(self.sums, self.hypothesis.alpha, self.level)
 
 
-def claims_tested(result: FixedSequenceResult, candidate: Counted | None) -> list[ClaimSums]:
+def claims_tested(
+    hypotheses: Hypotheses, level: float, candidate: Counted | None
+) -> list[ClaimSums]:
     if candidate is None:
         return []
     thresholds, claims = candidate.thresholds[0], []
-    for hypothesis, sums in zip(result.hypotheses, candidate.sums, strict=True):
+    for hypothesis, sums in zip(hypotheses, candidate.sums, strict=True):
         width = sums.n.shape[1]
         promised = promised_columns(thresholds, hypothesis.control, width)
         steps = np.flatnonzero(promised) + 1 + max(len(thresholds) - width, 0)
-        claims.append(ClaimSums(hypothesis, result.level, steps, sums.at((0, promised))))
+        claims.append(ClaimSums(hypothesis, level, steps, sums.at((0, promised))))
     return claims
 
 
@@ -208,8 +210,8 @@ def notes_on(
         hypotheses=result.hypotheses,
         level=result.level,
         alpha_is_found=calibration.alpha_is_found,
-        passed=claims_tested(result, result.last_passed),
-        failed=claims_tested(result, result.first_failed),
+        passed=claims_tested(result.hypotheses, result.level, result.last_passed),
+        failed=claims_tested(result.hypotheses, result.level, result.first_failed),
         members=tuple(len(tested.covered_by(hypothesis)) for hypothesis in result.hypotheses),
         rows_per_test_row=n_independent / max(len(tested), 1),
         costs=None
