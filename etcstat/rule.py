@@ -25,7 +25,7 @@ from etcstat._base.checks import (
     check_type,
 )
 from etcstat._base.limits import check_steps
-from etcstat._checks.fit import describe_length, thresholds_for
+from etcstat._checks.fit import check_rule_fits, describe_length, thresholds_for
 from etcstat._data.record import Record, set_fields
 from etcstat._data.sequences import as_confidence, as_sequences, as_step_names
 from etcstat._data.steps import AsyncSteps, completed
@@ -280,6 +280,11 @@ class StoppingRule:
 
         Only a learned rule reads `predictions`, which has the shape of `confidence`.
         """
+        if isinstance(confidence, Record):
+            raise TypeError(
+                "confidence must be an array, not traces. For the halt times of traces, use "
+                "etcstat.evaluate(rule, traces).halt_times, or pass traces.confidence."
+            )
         scores, lengths = as_confidence(confidence, lengths, "confidence")
         reachable = unreachable_as_nan(thresholds_for(self, scores.shape[1], lengths, "confidence"))
         if self.scorer is not None:
@@ -368,6 +373,19 @@ class StoppingRule:
 
 
 _SCALARS = (float, np.floating)
+
+
+def as_rule(given: Any, traces: Record, name: str) -> StoppingRule:
+    """A rule that fits the traces, from a rule or a vector of thresholds."""
+    if not isinstance(given, Iterable) or isinstance(given, str | Record):
+        check_type(given, name, StoppingRule)
+    try:
+        if not isinstance(given, StoppingRule):
+            given = StoppingRule(given, open_ended=traces.lengths is not None)
+        check_rule_fits(given, traces)
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"{name}: {error}") from None
+    return given
 
 
 def _seen_range(origin: dict[str, Any] | None) -> list[float] | None:

@@ -143,8 +143,13 @@ def sums_with_squares(
 
 def as_amounts(values: ArrayLike, name: str, *, integer_valued: bool = True) -> Array:
     array = as_floats(values, name).astype(np.float64)
-    if (bad := array[~((array >= 0) & (array <= 2**53))]).size:
+    if (bad := array[~((array >= 0) & (array < np.inf))]).size:
         raise ValueError(f"{name} must be a finite number that is not negative, not {bad[0]:g}.")
+    if (bad := array[array > 2**53]).size:
+        raise ValueError(
+            f"{name} is {bad[0]:g}, but must be at most 2**53, about 9e15, since floats cannot "
+            "count exactly beyond that. Pass the sums over fewer sequences."
+        )
     if integer_valued and (bad := array[array != np.floor(array)]).size:
         hint = "" if name == "n" else " For fractional losses, use mixture or hoeffding_bentkus."
         raise ValueError(f"{name} must be a whole number, not {bad[0]}.{hint}")
