@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import inspect
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Executor
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
+from numbers import Real
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 import numpy as np
@@ -20,6 +21,7 @@ from etcstat._base.checks import (
     RiskName,
     check_count,
     check_executor,
+    check_flag,
     check_share,
     check_type,
     name_of,
@@ -28,19 +30,23 @@ from etcstat._base.checks import (
 from etcstat._base.limits import MAX_CELLS
 from etcstat._base.progress import progress_bar
 from etcstat._base.version import VERSION
-from etcstat._checks.fit import check_rule_fits, check_target
+from etcstat._checks.fit import check_target
+from etcstat._checks.halts import HaltFunction
+from etcstat._data.identity import row_digests
 from etcstat._data.labels import n_unjudged
+from etcstat._data.record import Record
 from etcstat._guarantee.procedure import LEAST_ALPHA, Procedure
 from etcstat._guarantee.promise import Claim, Promise
 from etcstat._measure.estimates import Interval, clopper_pearson
-from etcstat._measure.trials import Rules, Sampler, Study, spread
+from etcstat._measure.populations import Drawn, Finite, Sampler, independent_rows
+from etcstat._measure.trials import Rules, Study, Trial, pvalue_of_mean, spread
 from etcstat._text import studies as words
 from etcstat._text.layout import public_fields, report
 from etcstat._text.promises import claim_in_brief
 from etcstat.calibration import procedure_for, seeded
 from etcstat.certificate import Certificate, rules_of
 from etcstat.pvalues import binomial
-from etcstat.rule import StoppingRule
+from etcstat.rule import StoppingRule, as_rule
 from etcstat.traces import Traces
 from etcstat.tradeoff import for_frontier
 
@@ -48,9 +54,12 @@ if TYPE_CHECKING:
     from etcstat._base.checks import Seed
 
 REFUTATION_LEVEL = 0.001
+REFERENCE_LEVEL = 0.0001  # The chance that a reference sample shows any violation that is none.
+FRONTIER_ALPHA = 0.05  # What a reference sample is sized for, if each rule has its own.
 MAX_TRIALS = 10_000_000
 
-Result = StoppingRule | Certificate
+Draw: TypeAlias = Callable[[np.random.Generator, int], Traces]
+Result: TypeAlias = StoppingRule | Certificate | Callable[[Traces], Any] | Sequence[float] | Array
 
 
 class RandomisedCalibrator(Protocol):
@@ -65,7 +74,7 @@ Calibrator: TypeAlias = Callable[[Traces], Result | Iterable[Result]] | Randomis
 # The keys of `Coverage.to_row` that a study chooses. The others are its outcome.
 SETTINGS = (
     *("n", "alpha", "delta", "control", "risk", "n_claims", "method", "test"),
-    *("shifted", "sampler", "trials", "seed", "version"),
+    *("in_expectation", "shifted", "sampler", "trials", "seed", "version"),
 )
 OPTIONS = ("grid", "screening")  # Further settings, which a row has only if they were given.
 
@@ -80,6 +89,8 @@ class Coverage:
         What was checked. With `own_alphas`, its alpha is only the largest of `alphas`.
     own_alphas : bool
         Whether each rule was held to the alpha that it promised, as the points of a frontier are.
+    in_expectation : bool
+        Whether the promise was that `mean_risk` is at most alpha, with no delta.
     n, trials, violations : int
         The size of a sample, the number of samples, and how many of their rules broke any claim.
     method : str
@@ -102,17 +113,25 @@ class Coverage:
     interval : Interval
         The exact 95% interval for that rate.
     pvalue : float
-        Of the exact one-sided binomial test of "the rate is at most delta".
+        Of the exact one-sided binomial test of "the rate is at most delta". With `in_expectation`,
+        of a betting test of "each claim's mean risk is at most its alpha".
     refuted : bool
         Whether that test rejects at 0.001.
     violations_by_step : ndarray, shape (T,)
         The trials that broke a claim at each step. The last entry is for the overall risks.
+    mean_risk, mean_risk_error : float
+        The mean of `true_risks`, and its standard error over the trials.
+    n_reference : int or None
+        The independent sequences on which the risks are estimated. None if they are exact.
+    unseen_excess : float or None
+        By how much an estimated risk must exceed alpha to count. It is the median over the rules
+        that stop early, each at its least certain step and claim.
     time_used : float
         The mean over trials. A rule that never stops is valid and useless, so read this too.
     time_used_error : float
         The standard error of that mean.
     never_stops : float
-        The share of `rules` that never stop early.
+        The share of the trials whose rule never stops early.
     cost_used : float or None
         The same for the share of the cost, if the population has `cost` or `probe_cost`.
     true_risks, times_used : ndarray, shape (trials,)
@@ -121,7 +140,8 @@ class Coverage:
         The same risk for each claim.
     rules : tuple of StoppingRule
         Each trial's rule. Of several, it is the one whose true risk is the largest share of its
-        alpha. The time used is then their mean, and a further claim's risk their largest.
+        alpha. The time used is then their mean, and a further claim's risk their largest. A
+        function is not kept, and None takes its place.
     alphas : ndarray, shape (trials,)
         The alpha that this rule was held to.
     n_unlabelled : int
@@ -149,7 +169,7 @@ class Coverage:
     true_risks: Array
     times_used: Array
     true_risks_by_claim: Array
-    rules: tuple[StoppingRule, ...]
+    rules: tuple[StoppingRule | None, ...]
     alphas: Array
     n_unlabelled: int
     time_used_error: float
@@ -160,6 +180,11 @@ class Coverage:
     shifted: bool
     sampler: str | None
     seed: int | None
+    in_expectation: bool
+    mean_risk: float
+    mean_risk_error: float
+    n_reference: int | None
+    unseen_excess: float | None
     version: str = VERSION
 
     @property
@@ -184,22 +209,28 @@ class Coverage:
         known |= {"n_claims": len(promise.claims)}
         outcome = ("violations", "violation_rate", "low", "high", "pvalue", "refuted")
         saving = ("time_used", "time_used_error", "cost_used", "never_stops")
-        return {name: known[name] for name in (*SETTINGS, *outcome, *saving)} | self.options
+        risk = ("mean_risk", "mean_risk_error", "n_reference", "unseen_excess")
+        return {name: known[name] for name in (*SETTINGS, *outcome, *risk, *saving)} | self.options
 
     def __repr__(self) -> str:
         promise, own_alphas, cost = self.promise, self.own_alphas, self.cost_used
         needed = math.ceil(math.log(REFUTATION_LEVEL) / math.log(promise.delta) - 1e-9)
+        too_few, exact = self.trials < needed and not self.in_expectation, self.n_reference is None
         verdict = (
             f"{'Refuted' if self.refuted else 'Not refuted'} (p = {self.pvalue:.2g}).",
-            words.too_few_trials(needed) if self.trials < needed else None,
-            words.broken_on_purpose(shifted=self.shifted, sampled=self.sampler is not None),
+            words.too_few_trials(needed) if too_few else None,
+            words.broken_on_purpose(shifted=self.shifted, sampled=bool(self.sampler), exact=exact),
         )
         lines = {
-            "Promise": words.studied(promise, own_alphas=own_alphas),
+            "Promise": words.studied(
+                promise, own_alphas=own_alphas, in_expectation=self.in_expectation
+            ),
             "Settings": words.settings(self.method, self.test, self.options, self.seed),
             "Violations": words.violations(self.violations, self.violation_rate, self.interval),
             **words.violations_by_claim(self.violations_by_claim, promise, own_alphas=own_alphas),
             "At steps": words.violations_by_step(self.violations_by_step),
+            "Mean risk": words.mean_risk(self.mean_risk, self.mean_risk_error, promise),
+            "Reference": words.reference(self.n_reference, self.unseen_excess),
             "Labels": words.unlabelled_population(self.n_unlabelled),
             "Time used": words.mean_time(self.time_used, self.time_used_error, self.never_stops),
             "Cost used": None if cost is None else f"{cost:.1%} of that of never stopping early.",
@@ -209,7 +240,7 @@ class Coverage:
 
 
 def check_coverage(
-    population: Traces,
+    population: Traces | Draw,
     *,
     n: int,
     alpha: float | None = None,
@@ -219,7 +250,8 @@ def check_coverage(
     risk: RiskName | None = None,
     also: Iterable[Claim] = (),
     calibrator: Calibrator | None = None,
-    target: Traces | None = None,
+    in_expectation: bool = False,
+    target: Traces | Draw | None = None,
     sampler: Sampler | None = None,
     seed: Seed = 0,
     executor: Executor | None = None,
@@ -228,13 +260,13 @@ def check_coverage(
 ) -> Coverage:
     """Calibrate on many samples of a population, and count the rules that break the promise.
 
-    The population is finite, so each rule's true risks are computed exactly, not estimated.
-
     Parameters
     ----------
-    population : Traces
-        Any traces, such as those of `etcstat.synthetic`. A missing label counts as the worst that
-        it could be, as in `calibrate`, so the risks are then upper bounds on the true ones.
+    population : Traces or callable
+        Any traces, such as those of `etcstat.synthetic`, on which true risks are then exact. Or a
+        function ``draw(rng, n)`` that returns fresh traces of n independent sequences, or groups.
+        Risks are then estimated on one large draw, and a violation counts only beyond its error.
+        A missing label counts as the worst that it could be, as in `calibrate`.
     n : int
         The rows in each sample, drawn with replacement. With groups, the number of whole groups.
     alpha, delta, control, risk, also
@@ -243,14 +275,20 @@ def check_coverage(
         Without `alpha`, each trial makes a whole `frontier`, and any false point is a violation.
     trials : int, default 1000
     calibrator : callable, optional
-        Your own method, from `Traces` to a `StoppingRule`. By default, `calibrate`. If it returns a
-        `Frontier` or a list of certificates, or if `alpha` is left out, each rule is held to the
-        alpha that it promises.
+        Your own method, in place of `calibrate`. From `Traces`, it returns a `StoppingRule`, a
+        certificate, a vector of thresholds, or a function from traces to their halt times.
+        Thresholds apply to the population's confidence, so for another score return a function.
+        If it returns a `Frontier` or a list of certificates, or if `alpha` is left out, each rule
+        is held to the alpha that it promises.
         A `ValueError` for a sample that lacks a claim's rows counts as never stopping early.
         If it has a parameter `rng`, it gets the trial's generator. Draw from no other: a generator
         of its own would be copied to each worker, and repeat its numbers there.
-    target : Traces, optional
-        The population on which the true risks are taken, to study a shift.
+    in_expectation : bool, default False
+        Check the promise that the mean risk over calibrations is at most `alpha`, as conformal
+        risk control makes it. Under conditional control, a rule's risk is that of its worst step.
+    target : Traces or callable, optional
+        The population on which the true risks are taken, to study a shift. If `population` is a
+        function, traces serve as the reference sample, whose size you can choose in this way.
     sampler : callable, optional
         ``sampler(rng, n)`` returns the row numbers of one sample, to study rows that are dependent,
         sorted or unevenly drawn. Rows keep their groups, so a group drawn twice counts once.
@@ -276,76 +314,76 @@ def check_coverage(
     >>> etcstat.check_coverage(population, n=500, alpha=0.1, trials=100).refuted
     False
     """
-    check_type(population, "population", Traces)
     n, trials = check_count(n, "n"), check_count(trials, "trials")
-    _check_sizes(population, n, trials)
     alpha = None if alpha is None else check_share(alpha, "alpha")
+    if check_flag(in_expectation, "in_expectation") and alpha is None:
+        raise ValueError("in_expectation needs alpha, which bounds the mean risk. Pass alpha=.")
+    _check_trials(trials)
     _check_calibrator(calibrator, options)
+    _check_sampler(sampler, population)
     check_executor(executor)
-    procedure = procedure_for(population, alpha, delta, control, risk, also, **options)
-    judged_on = population if target is None else target
+    recorded_seed, rng = seeded(seed)
+    entropy = int(rng.integers(2**63))
+
+    source, example, judged_on = _sources(population, target, sampler, n, alpha, entropy)
+    procedure = procedure_for(example, alpha, delta, control, risk, also, **options)
     if target is not None:
-        check_type(target, "target", Traces)
-        check_target(target, population, procedure.hypotheses)
-    if sampler is not None and not callable(sampler):
-        raise TypeError(f"sampler must be a function from (rng, n) to rows, not {sampler!r:.60}.")
+        check_target(judged_on, example, procedure.hypotheses)
     if calibrator is not None:
         run = partial(_users_rules, calibrator, _takes_rng(calibrator), procedure, alpha, judged_on)
     elif alpha is None:
         run = partial(_frontier_rules, for_frontier(procedure))
     else:
         run = partial(_calibrated_rule, procedure)
-    recorded_seed, rng = seeded(seed)
-    entropy = int(rng.integers(2**63))
-    study = Study(population, n, procedure.hypotheses, run, entropy, target, sampler)
+    # The reference errs alike in every trial, so its chance of error is divided among them.
+    level = REFERENCE_LEVEL / trials if callable(population) or callable(target) else None
+    study = Study(source, judged_on, level, procedure.hypotheses, run, entropy)
+    done = _run(study, trials, executor, progress=progress, in_expectation=in_expectation)
 
-    n_claims = len(procedure.hypotheses)
-    true_risks, (times_used, costs_used) = np.empty((trials, n_claims)), np.empty((2, trials))
-    alphas, own_alphas = np.empty(trials), alpha is None
-    by_claim = np.zeros(n_claims, np.int64)
-    by_step, violations, rules = np.zeros(judged_on.n_steps, np.int64), 0, {}
-    results = study.trials(range(trials)) if executor is None else spread(study, trials, executor)
-    with (
-        progress_bar(trials, "Calibrating", show=progress, unit=" trials") as bar,
-        closing(results),
-    ):
-        for index, rule, held_to, own_alpha, time_used, cost_used, risks, violated in results:
-            alphas[index], own_alphas = held_to, own_alphas or own_alpha
-            rules[index], true_risks[index], times_used[index] = rule, risks, time_used
-            costs_used[index] = cost_used
-            if violated.any():
-                violations += 1
-                by_claim += violated.any(axis=1)
-                by_step += violated.any(axis=0)
-            bar.update()
+    def each(field: str) -> Array:
+        return read_only(np.array([getattr(trial, field) for trial in done]))
 
-    promise = procedure.promise(alphas.max())
-    # P(at least this many violations), as a lower tail so that it stays accurate.
-    pvalue = float(binomial(trials - violations, trials, min(1 - promise.delta, 1 - 2**-53)))
-    if pvalue <= REFUTATION_LEVEL:
-        _warn_of_larger_delta(rules.values(), promise.delta)
+    true_risks, times_used, violated = each("true_risks"), each("time_used"), each("violated")
+    promise, violations = procedure.promise(each("alpha").max()), int(violated.any(axis=1).sum())
+    if in_expectation:
+        pairs = zip(each("least_risks").T, procedure.hypotheses, strict=True)
+        pvalues = [pvalue_of_mean(risks, one.alpha, one.risk.lowest) for risks, one in pairs]
+        pvalue = min(len(pvalues) * min(pvalues), 1.0)
+    else:
+        # P(at least this many violations), as a lower tail so that it stays accurate.
+        pvalue = float(binomial(trials - violations, trials, min(1 - promise.delta, 1 - 2**-53)))
+        if pvalue <= REFUTATION_LEVEL:
+            _warn_of_larger_delta([trial.rule for trial in done], promise.delta)
+    steps = np.concatenate([trial.violated_at for trial in done])
+    stops = [one.cuts_short if one.rule is None else bool(one.rule.first_step) for one in done]
+    errors = each("error")[stops]
     return Coverage(
         promise=promise,
-        own_alphas=own_alphas,
+        own_alphas=alpha is None or bool(each("own_alpha").any()),
+        in_expectation=in_expectation,
         n=n,
         trials=trials,
         violations=violations,
-        violations_by_claim=read_only(by_claim),
+        violations_by_claim=read_only(violated.sum(axis=0)),
         violation_rate=violations / trials,
         interval=Interval(*map(float, clopper_pearson(violations, trials, 0.95))),
         pvalue=pvalue,
         refuted=pvalue <= REFUTATION_LEVEL,
-        violations_by_step=read_only(by_step),
+        violations_by_step=read_only(np.bincount(steps, minlength=judged_on.n_steps)),
+        mean_risk=float(true_risks[:, 0].mean()),
+        mean_risk_error=_standard_error(true_risks[:, 0]),
+        n_reference=None if level is None else len(judged_on),
+        unseen_excess=float(np.median(errors)) if level is not None and len(errors) else None,
         time_used=float(times_used.mean()),
-        cost_used=None if judged_on.cost is None else float(costs_used.mean()),
-        true_risks=read_only(true_risks[:, 0]),
-        times_used=read_only(times_used),
-        true_risks_by_claim=read_only(true_risks),
-        rules=tuple(rules[index] for index in range(trials)),
-        alphas=read_only(alphas),
+        time_used_error=_standard_error(times_used),
+        cost_used=None if judged_on.cost is None else float(each("cost_used").mean()),
+        never_stops=(trials - len(errors)) / trials,
+        true_risks=true_risks[:, 0],
+        times_used=times_used,
+        true_risks_by_claim=true_risks,
+        rules=tuple(trial.rule for trial in done),
+        alphas=each("alpha"),
         n_unlabelled=_n_unlabelled(judged_on, promise),
-        time_used_error=float(times_used.std(ddof=1) / trials**0.5) if trials > 1 else math.nan,
-        never_stops=sum(rule.first_step is None for rule in rules.values()) / trials,
         method=procedure.method.name if calibrator is None else name_of(calibrator),
         test=procedure.hypotheses[0].test.name if calibrator is None else None,
         options=_described(options),
@@ -353,6 +391,58 @@ def check_coverage(
         sampler=None if sampler is None else name_of(sampler),
         seed=recorded_seed,
     )
+
+
+def _sources(
+    population: Traces | Draw,
+    target: Traces | Draw | None,
+    sampler: Sampler | None,
+    n: int,
+    alpha: float | None,
+    entropy: int,
+) -> tuple[Finite | Drawn, Any, Any]:
+    """What draws the samples, traces that show what they hold, and those that judge the rules."""
+    # Trial i is seeded by [entropy, i], and no trial has this index.
+    rng, alpha = np.random.default_rng([entropy, MAX_TRIALS]), alpha or FRONTIER_ALPHA
+    source: Finite | Drawn
+    if callable(population):
+        source = Drawn(population, "population", n, rng)
+        example = source.reference(alpha, rng)
+    else:
+        check_type(population, "population", Traces)
+        _check_sample_size(population, n)
+        source, example = Finite(population, n, sampler, entropy), population
+    if callable(target):
+        judged_on = Drawn(target, "target", n, rng).reference(alpha, rng)
+    else:
+        judged_on = example if target is None else target
+        check_type(judged_on, "target", Traces)
+    is_sample = callable(population) or callable(target)
+    return source, example, independent_rows(judged_on, rng) if is_sample else judged_on
+
+
+def _run(
+    study: Study, trials: int, executor: Executor | None, *, progress: bool, in_expectation: bool
+) -> list[Trial]:
+    results = study.trials(range(trials)) if executor is None else spread(study, trials, executor)
+    done = []
+    with (
+        progress_bar(trials, "Calibrating", show=progress, unit=" trials") as bar,
+        closing(results),
+    ):
+        for trial in results:
+            if in_expectation and trial.own_alpha:
+                raise ValueError(
+                    "in_expectation needs one rule from each sample, but calibrator returned a "
+                    "list. Return one, and make a study for each alpha."
+                )
+            done.append(trial)
+            bar.update()
+    return sorted(done, key=lambda trial: trial.number)
+
+
+def _standard_error(values: Array) -> float:
+    return float(values.std(ddof=1) / len(values) ** 0.5) if len(values) > 1 else math.nan
 
 
 def _calibrated_rule(procedure: Procedure, traces: Traces, rng: np.random.Generator) -> Rules:
@@ -387,16 +477,47 @@ def _users_rules(
             raise
         never = StoppingRule(np.full(traces.n_steps, np.inf), open_ended=traces.lengths is not None)
         return Rules([never], [alpha or LEAST_ALPHA], own_alphas=False)
-    results = list(result) if isinstance(result, Iterable) else [result]
-    rules = [one.rule if isinstance(one, Certificate) else one for one in results]
-    if not rules:
+    results: list[Any] = [result]
+    if isinstance(result, Iterable) and not isinstance(result, str | Record):
+        results = list(result)
+    if not results:
         raise ValueError("calibrator returned no rule. Return one that never stops early.")
-    for rule in rules:
-        check_type(rule, "The result of calibrator", StoppingRule)
-        check_rule_fits(rule, population)
-    if alpha is not None and not isinstance(result, Iterable):
+    is_vector = all(isinstance(one, Real) for one in results) and results[0] is not result
+    is_one = is_vector or results[0] is result
+    rules = [_as_rule(one, traces, population) for one in ([results] if is_vector else results)]
+    if alpha is not None and is_one:
         return Rules(rules, [alpha], own_alphas=False)
     return Rules(rules, [_own_alpha(rule, procedure, alpha) for rule in rules], own_alphas=True)
+
+
+def _as_rule(result: Any, sample: Traces, population: Traces) -> StoppingRule | HaltFunction:
+    rule = result.rule if isinstance(result, Certificate) else result
+    if callable(rule):
+        return rule
+    if isinstance(rule, StoppingRule):
+        _check_same_score(rule, sample)
+    elif isinstance(rule, list) and len(rule) == len(sample) > population.n_steps:
+        raise ValueError(
+            "calibrator returned a number for each sequence of its sample, but a rule must apply "
+            "to other sequences. Return the function that gives the halt times of any traces."
+        )
+    return as_rule(rule, population, "The result of calibrator")
+
+
+def _check_same_score(rule: StoppingRule, sample: Traces) -> None:
+    """Any part of the sample may have calibrated the rule, in any order, but no other scores."""
+    digests = (rule.origin or {}).get("row_digests", ())
+    if not digests:
+        return
+    known = set(row_digests(sample, np.arange(len(sample))).tolist())
+    if not known.issuperset(int(digest, 16) for digest in digests):
+        raise ValueError(
+            "calibrator returned a rule that was calibrated on other confidences than those of its "
+            "sample, but its thresholds would be applied to the population's. Return a function "
+            "that gives the halt times on the rule's own score, such as "
+            "lambda traces: etcstat.evaluate(rule, rescore(traces)).halt_times. If it is the same "
+            "score on other sequences, leave out rescore."
+        )
 
 
 def _takes_rng(calibrator: Calibrator) -> bool:
@@ -415,8 +536,8 @@ def _described(options: dict[str, Any]) -> dict[str, str]:
     return described
 
 
-def _warn_of_larger_delta(rules: Iterable[StoppingRule], delta: float) -> None:
-    theirs = max((rule.promise.delta for rule in rules if rule.promise), default=0)
+def _warn_of_larger_delta(rules: Iterable[StoppingRule | None], delta: float) -> None:
+    theirs = max((rule.promise.delta for rule in rules if rule and rule.promise), default=0)
     if theirs > delta:
         warn(
             f"calibrator promises delta={theirs:g}, but the study holds it to delta={delta:g}, "
@@ -425,9 +546,11 @@ def _warn_of_larger_delta(rules: Iterable[StoppingRule], delta: float) -> None:
         )
 
 
-def _own_alpha(rule: StoppingRule, procedure: Procedure, alpha: float | None) -> float:
+def _own_alpha(
+    rule: StoppingRule | HaltFunction, procedure: Procedure, alpha: float | None
+) -> float:
     """A rule without a promise is held to the study's. Another may differ only in alpha."""
-    if rule.promise is None:
+    if callable(rule) or rule.promise is None:
         if alpha is None:
             raise ValueError(
                 "alpha is needed, because calibrator returned a rule that carries no promise. "
@@ -449,7 +572,7 @@ def _n_unlabelled(population: Traces, promise: Promise) -> int:
     return n_unjudged(population) if needs_labels else 0
 
 
-def _check_sizes(population: Traces, n: int, trials: int) -> None:
+def _check_sample_size(population: Traces, n: int) -> None:
     n_units = len(population if population.groups is None else np.unique(population.groups))
     cells = n * population.confidence.size // n_units
     if cells >= MAX_CELLS:
@@ -457,10 +580,23 @@ def _check_sizes(population: Traces, n: int, trials: int) -> None:
             f"n={n:,} gives samples of {cells:,} cells, and the limit is below {MAX_CELLS:,}. "
             "Pass the number of sequences, or of groups, that you would really calibrate on."
         )
+
+
+def _check_trials(trials: int) -> None:
     if trials > MAX_TRIALS:
         raise ValueError(
             f"trials={trials:,} is above the limit of {MAX_TRIALS:,}, since each trial's rule is "
             "kept. Run several smaller studies with different seeds, and add up their violations."
+        )
+
+
+def _check_sampler(sampler: Any, population: Any) -> None:
+    if sampler is not None and not callable(sampler):
+        raise TypeError(f"sampler must be a function from (rng, n) to rows, not {sampler!r:.60}.")
+    if sampler is not None and callable(population):
+        raise TypeError(
+            "sampler picks rows of finite traces, but population is a function. Let that function "
+            "draw the rows, and pass independent sequences as target=."
         )
 
 

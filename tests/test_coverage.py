@@ -10,7 +10,7 @@ from scipy import stats
 
 from etcstat import Claim, StoppingRule, Traces, calibrate, check_coverage, evaluate, synthetic
 from etcstat._guarantee.sample import Sample
-from etcstat._measure.trials import add_halts, shorten_by_step
+from etcstat._measure.truth import add_halts, shorten_by_step
 from tests import naive
 from tests.strategies import SCORES, generators, samples
 
@@ -95,12 +95,12 @@ def test_add_halts(sample, rng):
     record, rows = sample.record, sample.rows
     thresholds, weights = rng.choice(SCORES, record.n_steps), np.zeros(len(record))
     weights[rows] = 0.5
-    times, sums = record.lengths.copy(), np.zeros((2, record.n_steps))
+    times, sums = record.lengths.copy(), np.zeros((3, record.n_steps))
     shorten_by_step(record.confidence.T[:-1].copy(), thresholds, times)
     assert_array_equal(times, Sample.of(record).halt_times(thresholds))
-    add_halts(times, record.lengths, record.losses(), weights, *sums)
-    halts, losses, gains, _ = naive.counts(sample, thresholds)
-    assert_array_equal(sums.cumsum(axis=1), [(losses - gains) / 2, halts / 2])
+    add_halts(times, record.lengths, record.losses(), weights, sums)
+    halts, losses, gains, squares = naive.counts(sample, thresholds)
+    assert_array_equal(sums.cumsum(axis=1), [halts / 2, (losses - gains) / 2, squares / 2])
 
 
 def test_a_risk_of_exactly_alpha_is_no_violation():
@@ -207,7 +207,7 @@ def test_progress_shows_only_on_long_runs(capsys, monkeypatch):
         ({"trials": 1.5}, "trials"),
         ({"methd": "paper"}, "methd"),
         ({"executor": 4}, "executor"),
-        ({"calibrator": lambda _: [0.5] * 10}, "result of calibrator"),
+        ({"calibrator": lambda _: 0.5}, "result of calibrator"),
         ({"calibrator": lambda _: StoppingRule([0.5])}, "10 steps"),
         ({"calibrator": print, "method": "paper"}, "one or the other"),
     ],

@@ -20,12 +20,28 @@ def study_title(trials: int, n: int, promise: Promise, sampler: str | None) -> s
     return f"Coverage of {plural(trials, 'calibration')} on {samples}"
 
 
-def studied(promise: Promise, *, own_alphas: bool) -> str:
+def studied(promise: Promise, *, own_alphas: bool, in_expectation: bool) -> str:
     further = f", with {plural(len(promise.also), 'further claim')}" if promise.also else ""
-    return (
-        f"{capitalised(_in_brief(promise, own_alphas)[0])}{further}, broken in at most "
-        f"{100 * promise.delta:.10g}% of calibrations."
+    how = f"broken in at most {100 * promise.delta:.10g}% of calibrations"
+    how = "in expectation over calibrations" if in_expectation else how
+    return f"{capitalised(_in_brief(promise, own_alphas)[0])}{further}, {how}."
+
+
+def mean_risk(mean: float, error: float, promise: Promise) -> str:
+    spread = "" if np.isnan(error) else f" (standard error {error:.2g})"
+    where = (
+        "at each rule's worst step" if promise.control == "conditional" else "over all sequences"
     )
+    return f"{mean:.4f} {where}{spread}."
+
+
+def reference(size: int | None, unseen: float | None) -> str | None:
+    if size is None:
+        return None
+    text = f"The true risks are estimated on {plural(size, 'sequence')}."
+    if unseen is None:
+        return text
+    return f"{text} An excess below {unseen:.2g} could go unseen, for the median rule that stops."
 
 
 def settings(method: str, test: str | None, options: Mapping[str, str], seed: int | None) -> str:
@@ -43,7 +59,9 @@ def too_few_trials(needed: int) -> str:
     return f"These trials are too few to refute anything: that takes {needed}, if all are broken."
 
 
-def broken_on_purpose(*, shifted: bool, sampled: bool) -> str | None:
+def broken_on_purpose(*, shifted: bool, sampled: bool, exact: bool) -> str | None:
+    if shifted and not exact:  # The target may be only a reference sample of the user's.
+        return "The risks are those of target, which the promise covers only if it is drawn alike."
     causes = ["the risks are those of another population"] if shifted else []
     causes += (
         ["your sampler drew the rows, so they need not be independent draws"] if sampled else []
