@@ -12,15 +12,22 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from etcstat._base.checks import check_choice, check_share, check_type
-from etcstat._guarantee.risks import LABELS
+from etcstat._checks.fit import check_rule_fits
+from etcstat._data.record import evenly_spaced
+from etcstat._guarantee.losses import losses_at
+from etcstat._guarantee.risks import LABELS, risk_of
+from etcstat._guarantee.sample import Sample
 from etcstat._text.promises import members_in_words, risk_in_words
+from etcstat.certificate import Certificate
 from etcstat.coverage import OPTIONS, SETTINGS, Coverage
 from etcstat.evaluation import Evaluation
-from etcstat.rule import StoppingRule
+from etcstat.rule import StoppingRule, as_rule
+from etcstat.traces import Traces
 from etcstat.tradeoff import Frontier
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from numpy.typing import ArrayLike
 
 __all__ = [
     "accumulated_risk",
@@ -28,11 +35,25 @@ __all__ = [
     "coverage",
     "frontier",
     "halt_times",
+    "halts",
+    "testing",
     "thresholds",
     "true_risks",
 ]
 
 _MOST_UNCLAIMED = 25
+_MOST_SEQUENCES = 30
+_LEAST_PVALUE = 1e-12  # Smaller ones would leave no room on the axis for those near the level.
+_DASHED: Any = {"color": "black", "linestyle": "--", "linewidth": 1}
+_COLUMN_LABELS = {
+    "alpha": "α",
+    "delta": "δ",
+    "violation_rate": "Share of calibrations that are false",
+    "mean_risk": "Mean true risk",
+    "time_used": "Share of the input read",
+    "cost_used": "Share of the cost",
+    "never_stops": "Share of rules that never stop early",
+}
 _UNSEEN = "\u200b"
 
 Evaluations: TypeAlias = Evaluation | Iterable[Evaluation]
@@ -67,7 +88,7 @@ def accumulated_risk(
         (line,) = ax.plot(steps + 1, np.nanmean(risks[:, steps], axis=0), marker=".", label=label)
         ax.fill_between(steps + 1, low, high, color=line.get_color(), alpha=0.2, linewidth=0)
     for value in sorted(alphas):
-        ax.axhline(value, color="black", linestyle="--", linewidth=1, label=f"α = {value:g}")
+        ax.axhline(value, label=f"α = {value:g}", **_DASHED)
     return _finish(ax, "Step", f"Accumulated {_risk_label(r.risk_name for r in everything)}")
 
 
@@ -207,6 +228,62 @@ def halt_times(
     return _finish(ax, "Halt time", "Share of sequences")
 
 
+def halts(rule: StoppingRule | ArrayLike, traces: Traces, *, ax: Axes | None = None) -> Axes:
+    """The scores of some sequences, each on its way to the threshold at which it stops.
+
+    A cross marks a halt with a loss, of the kind that the rule promises. Of more than 30 sequences,
+    30 are drawn. To choose them, pass ``traces[rows]``.
+    """
+    check_type(traces, "traces", Traces)
+    rule, traces = (
+        as_rule(rule, traces, "rule"),
+        traces[evenly_spaced(len(traces), _MOST_SEQUENCES)],
+    )
+    bars, sample = check_rule_fits(rule, traces), Sample.of(traces).scored_by(rule.scorer)
+    scores, times = sample.record.confidence, sample.halt_times(bars)
+    risk = risk_of(traces, rule.promise.risk if rule.promise else None).name
+    is_lost, steps = losses_at(traces, risk, times) > 0, np.arange(1, traces.n_steps + 1)
+    ax = _axes(ax, steps_on_x=True)
+    for chosen, color, marker, label in (
+        (~is_lost, "C0", "o", "no loss"),
+        (is_lost, "C3", "X", "loss"),
+    ):
+        rows = np.flatnonzero(chosen)
+        for row in rows:
+            ax.plot(steps[: times[row]], scores[row, : times[row]], color=color, alpha=0.4, lw=1)
+        if len(rows):
+            ends = scores[rows, times[rows] - 1]
+            ax.plot(times[rows], ends, marker, color=color, label=f"Halt, {label}")
+    bars = np.where(np.isfinite(bars), bars, np.nan)[: None if rule.open_ended else -1]
+    ax.stairs(bars, np.arange(len(bars) + 1) + 0.5, baseline=None, color="black", label="Threshold")
+    return _finish(ax, "Step", "Confidence" if rule.scorer is None else "Learned score")
+
+
+def testing(certificate: Certificate, *, ax: Axes | None = None) -> Axes:  # noqa: PT028
+    """The p-value of each of `certificate.candidates`, in the order of testing, and their level.
+
+    Testing ends at the first above the level. P-values below 1e-12 are drawn at that.
+    """
+    if not isinstance(certificate, Certificate):
+        raise TypeError(
+            f"certificate must be a result of etcstat.calibrate, not {type(certificate).__name__}."
+        )
+    if not (candidates := certificate.candidates):
+        raise ValueError("certificate has no candidate to draw. Print it to see why.")
+    pvalues, level = np.array([one.pvalue for one in candidates]), candidates[0].level
+    places, shown = np.arange(1, len(pvalues) + 1), np.maximum(pvalues, _LEAST_PVALUE)
+    ax = _axes(ax, steps_on_x=True)
+    ax.semilogy(places, shown, color="gray", linewidth=1)
+    for chosen, style, label in (
+        (pvalues <= level, "C0o", "Passed"),
+        (pvalues > level, "C3X", "Failed"),
+    ):
+        if chosen.any():
+            ax.plot(places[chosen], shown[chosen], style, label=label)
+    ax.axhline(level, label=f"Level {level:.3g}", **_DASHED)
+    return _finish(ax, "Candidate, in the order of testing", "Largest p-value")
+
+
 def true_risks(coverages: Coverage | Mapping[str, Coverage], *, ax: Axes | None = None) -> Axes:
     """A histogram of each trial's true risk. Those to the right of alpha are violations.
 
@@ -229,7 +306,7 @@ def true_risks(coverages: Coverage | Mapping[str, Coverage], *, ax: Axes | None 
         ax.hist(values, edges, histtype="stepfilled", alpha=0.5, label=name)
     for value in sorted(set(alphas)):
         name = "α" if relative else f"α = {value:g}"
-        ax.axvline(value, color="black", linestyle="--", linewidth=1, label=name)
+        ax.axvline(value, label=name, **_DASHED)
     promises = [result.promise for _, result in labelled]
     worst = " at the worst step" if any(p.control == "conditional" for p in promises) else ""
     unit = ", as a multiple of α" if relative else ""
@@ -237,22 +314,27 @@ def true_risks(coverages: Coverage | Mapping[str, Coverage], *, ax: Axes | None 
 
 
 def coverage(
-    results: Coverages | Mapping[str, Coverages], *, x: str, ax: Axes | None = None
+    results: Coverages | Mapping[str, Coverages],
+    *,
+    x: str,
+    y: str = "violation_rate",
+    ax: Axes | None = None,
 ) -> Axes:
-    """The violation rates of many studies with their 95% intervals, beside delta.
+    """One outcome of many studies against one setting, with 95% intervals where it has them.
 
-    `x` is a key of `Coverage.to_row`, such as "n". Studies that differ in another setting, such as
-    the method, get a line each. A study does not record its populations, or what a function does,
-    so pass a dict of names to tell those apart.
+    By default it is the violation rate, beside delta. "mean_risk" is drawn beside alpha, and
+    "time_used" shows the power.
+
+    `x` and `y` are keys of `Coverage.to_row`. Studies that differ in another setting, such as the
+    method, get a line each. A study does not record its populations, or what a function does, so
+    pass a dict of names to tell those apart.
     """
     series = _series(results, "results", Coverage)
     rows = {label: [result.to_row() for result in members] for label, members in series.items()}
     everything = [row for members in rows.values() for row in members]
-    check_choice(
-        x,
-        "x",
-        [key for key in everything[0] if all(row.get(key) is not None for row in everything)],
-    )
+    columns = [key for key in everything[0] if all(row.get(key) is not None for row in everything)]
+    check_choice(x, "x", columns)
+    check_choice(y, "y", columns)
     ax, lines = _axes(ax, steps_on_x=False), defaultdict(list)
     for label, members in rows.items():
         others = [key for key in (*SETTINGS, *OPTIONS) if key not in (x, "seed", "trials")]
@@ -270,23 +352,26 @@ def coverage(
                 "one line. If their populations or functions differ, pass a dict that names each "
                 "list of studies."
             )
-        places, rates, lows, highs = _columns(members, x, "violation_rate", "low", "high")
-        errors = np.array([rates - lows, highs - rates])
+        places, values = _columns(members, x, y)
+        errors = None
+        if y == "violation_rate":
+            errors = np.abs(np.array(_columns(members, x, "low", "high")[1:]) - values)
+        elif f"{y}_error" in columns:
+            errors = 1.96 * _columns(members, x, f"{y}_error")[1]
         style = "o-" if places.dtype.kind in "iuf" else "o"
-        ax.errorbar(places, rates, errors, fmt=style, capsize=3, label=label or None)
-    dashed: Any = {"color": "black", "linestyle": "--", "linewidth": 1}
-    if x == "delta":
-        ax.plot(*_columns(everything, x, x), label="δ", **dashed)
-    else:
-        for delta in sorted({row["delta"] for row in everything}):
-            ax.axhline(delta, label=f"δ = {delta:g}", **dashed)
+        ax.errorbar(places, values, errors, fmt=style, capsize=3, label=label or None)
+    bound = {"violation_rate": "delta", "mean_risk": "alpha"}.get(y, "")
+    if bound == x:
+        ax.plot(*_columns(everything, x, x), label=_COLUMN_LABELS[x], **_DASHED)
+    elif bound in columns:
+        for value in sorted({row[bound] for row in everything}):
+            ax.axhline(value, label=f"{_COLUMN_LABELS[bound]} = {value:g}", **_DASHED)
     if x == "n" and (sizes := _columns(everything, x)[0])[-1] >= 10 * sizes[0]:
         ax.set_xscale("log")
         ax.xaxis.set_major_formatter("{x:,.0f}")
-    ax.set_ylim(bottom=0)
-    return _finish(
-        ax, {"alpha": "α", "delta": "δ"}.get(x, x), "Share of calibrations that are false"
-    )
+    if y == "violation_rate":
+        ax.set_ylim(bottom=0)
+    return _finish(ax, _COLUMN_LABELS.get(x, x), _COLUMN_LABELS.get(y, y))
 
 
 def _columns(rows: list[dict[str, Any]], *keys: str) -> list[Any]:
