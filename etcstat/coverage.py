@@ -495,7 +495,7 @@ def _as_rule(result: Any, sample: Traces, population: Traces) -> StoppingRule | 
     if callable(rule):
         return rule
     if isinstance(rule, StoppingRule):
-        _check_same_score(rule, sample)
+        _check_same_score(rule, sample, population)
     elif isinstance(rule, list) and len(rule) == len(sample) > population.n_steps:
         raise ValueError(
             "calibrator returned a number for each sequence of its sample, but a rule must apply "
@@ -504,13 +504,13 @@ def _as_rule(result: Any, sample: Traces, population: Traces) -> StoppingRule | 
     return as_rule(rule, population, "The result of calibrator")
 
 
-def _check_same_score(rule: StoppingRule, sample: Traces) -> None:
-    """Any part of the sample may have calibrated the rule, in any order, but no other scores."""
-    digests = (rule.origin or {}).get("row_digests", ())
-    if not digests:
-        return
-    known = set(row_digests(sample, np.arange(len(sample))).tolist())
-    if not known.issuperset(int(digest, 16) for digest in digests):
+def _check_same_score(rule: StoppingRule, sample: Traces, population: Traces) -> None:
+    """Any rows of these two may have calibrated the rule, in any order, but no other scores."""
+    unknown = np.array([int(one, 16) for one in (rule.origin or {}).get("row_digests", ())], "u8")
+    for traces in sample, population:
+        if len(unknown):
+            unknown = unknown[~np.isin(unknown, row_digests(traces, np.arange(len(traces))))]
+    if len(unknown):
         raise ValueError(
             "calibrator returned a rule that was calibrated on other confidences than those of its "
             "sample, but its thresholds would be applied to the population's. Return a function "

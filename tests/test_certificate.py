@@ -149,3 +149,60 @@ def test_a_rule_keeps_its_origin_but_is_equal_without_it(fashion, tmp_path):
     assert origin["time_used"] == made.time_used
     assert origin["digest"] != calibrate(fashion[1:501], alpha=0.1).rule.origin["digest"]
     assert made.rule == dataclasses.replace(made.rule, origin=None)
+
+
+WAYS = {
+    "auto": lambda traces: calibrate(traces, alpha=0.1),
+    "claims": lambda traces: calibrate(traces, alpha=0.1, also=[Claim(0.15, label=1)]),
+    "paper": lambda traces: calibrate(traces, alpha=0.1, method="paper"),
+    "single": lambda traces: calibrate(traces, alpha=0.1, control="marginal", method="single"),
+    "certify": lambda traces: certify([[bar] * 10 for bar in (0.9, 0.89, 0, 1)], traces, alpha=0.1),
+}
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_candidates_are_the_rules_list_up_to_its_first_failure(way):
+    certificate = WAYS[way](synthetic.well_calibrated(size=3000))
+    assert "candidates" not in vars(certificate)
+    *passed, failed = pickle.loads(pickle.dumps(certificate)).candidates
+    assert all(one.pvalue <= one.level for one in passed)
+    assert failed.pvalue > failed.level
+    assert passed[-1].to_dict() == certificate.last_passed.to_dict()
+    assert failed.to_dict() == certificate.first_failed.to_dict()
+    assert certificate.n_lists > 1 or len(passed) == certificate.n_passed > 1
+    assert (certificate.screened is None) == (way != "paper")
+
+
+def test_the_papers_candidates_are_suffixes_of_what_screening_chose():
+    screening, tested = synthetic.well_calibrated(size=3000).split(0.5)
+    certificate = calibrate(tested, alpha=0.1, method="paper", screening=screening)
+    on_screening = evaluate(StoppingRule(certificate.screened), screening).accumulated_risk
+    assert 0.09 < np.nanmax(on_screening) <= 0.1
+    assert len(certificate.candidates) > 2
+    for first, one in zip(range(8, -1, -1), certificate.candidates, strict=False):
+        assert_array_equal(one.thresholds, np.r_[[np.inf] * first, certificate.screened[first:]])
+        result = evaluate(StoppingRule(one.thresholds), tested)
+        assert_array_equal(one.halts, result.accumulated_halts[one.steps - 1])
+        assert one.losses / one.halts == pytest.approx(result.accumulated_risk[one.steps - 1])
+
+
+@pytest.mark.parametrize("method", ["auto", "paper", "learned"])
+def test_counts_that_are_too_large_to_keep_are_made_again(method, monkeypatch):
+    traces = synthetic.well_calibrated(size=3000)
+    kept = calibrate(traces, alpha=0.1, method=method).candidates
+    monkeypatch.setattr("etcstat._guarantee.fixed_sequence.FREELY_KEPT_CELLS", 0)
+    monkeypatch.setattr("etcstat._guarantee.fixed_sequence.KEPT_SHARE", 0)
+    again = calibrate(traces, alpha=0.1, method=method).candidates
+    assert [one.to_dict() for one in again] == [one.to_dict() for one in kept]
+    assert len(kept) > 1
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_certificate_is_far_smaller_than_its_traces(way):
+    traces = synthetic.well_calibrated()
+    assert len(pickle.dumps(WAYS[way](traces))) < traces.confidence.nbytes / 4
+
+
+def test_a_point_of_a_frontier_is_a_list_of_one():
+    point = frontier(synthetic.well_calibrated(size=1000))[0]
+    assert [one.to_dict() for one in point.candidates] == [point.last_passed.to_dict()]

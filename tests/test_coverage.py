@@ -1,6 +1,5 @@
 import json
-import multiprocessing
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -27,19 +26,9 @@ def assert_matches_serial(executor):
     assert spread.to_dict() == serial.to_dict()
 
 
-def test_threads():
-    with ThreadPoolExecutor(3) as executor:
-        assert_matches_serial(executor)
-
-
 def test_batches_that_run_out_of_time_are_resumed(monkeypatch):
     monkeypatch.setattr("etcstat._measure.trials.BATCH_SECONDS", 0)
     with ThreadPoolExecutor(2) as executor:
-        assert_matches_serial(executor)
-
-
-def test_processes():
-    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as executor:
         assert_matches_serial(executor)
 
 

@@ -9,7 +9,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from etcstat import (
     Claim,
     StoppingRule,
+    Traces,
     calibrate,
+    certify,
     check_coverage,
     evaluate,
     frontier,
@@ -122,3 +124,52 @@ def test_no_band_is_drawn_at_a_step_that_few_splits_reach():
     results = [evaluate(rule, traces) for rule in (early, late, late)]
     ax = plot.accumulated_risk(results)
     assert ax.lines[0].get_xdata()[0] == ax.collections[0].get_paths()[0].vertices[:, 0].min() == 5
+
+
+def test_halts_follow_each_sequence_to_its_stop():
+    scores = [[0.9, 0.1, 0.1], [0.2, 0.8, 0.9], [0.1, 0.2, 0.3]]
+    traces = Traces.from_losses(scores, [[1, 0, 0], [1, 0, 0], [1, 1, 0]])
+    ax = plot.halts([0.85, 0.7, 0], traces)
+    *kept, kept_ends, lost, lost_end = (line.get_xydata().tolist() for line in ax.lines)
+    assert kept == [[[1, 0.2], [2, 0.8]], [[1, 0.1], [2, 0.2], [3, 0.3]]]
+    assert kept_ends == [[2, 0.8], [3, 0.3]]
+    assert lost == lost_end == [[1, 0.9]]
+    assert_array_equal(ax.patches[0].get_data().values, [0.85, 0.7])
+    assert legend(ax) == ["Halt, no loss", "Halt, loss", "Threshold"]
+
+
+@pytest.mark.parametrize("name", ["well_calibrated", "long_tailed_lengths", "no_slack"])
+@pytest.mark.parametrize("method", ["auto", "learned"])
+def test_halts_of_any_rule_are_those_that_evaluate_finds(name, method):
+    traces = synthetic.by_name(name, size=2000)
+    rule = calibrate(traces, alpha=0.1, method=method).rule
+    ends = [line for line in plot.halts(rule, traces[:30]).lines if line.get_marker() != "None"]
+    drawn = np.concatenate([line.get_xdata() for line in ends])
+    assert sorted(drawn) == sorted(evaluate(rule, traces[:30]).halt_times)
+    assert len(plot.halts(rule, traces).lines) <= 32
+
+
+def test_testing_ends_at_the_first_failure():
+    traces = synthetic.well_calibrated(size=1000)
+    certificate = certify([[bar] * 10 for bar in (0.9, 0.85, 0.7, 1)], traces, alpha=0.2)
+    ax = plot.testing(certificate)
+    _, passed, failed, level = ax.lines
+    assert_allclose(passed.get_ydata(), [max(c.pvalue, 1e-12) for c in certificate.candidates[:2]])
+    assert failed.get_xydata().tolist() == [[3, certificate.first_failed.pvalue]]
+    assert (level.get_ydata()[0], legend(ax)) == (0.01, ["Passed", "Failed", "Level 0.01"])
+    with pytest.raises(TypeError, match="not StoppingRule"):
+        plot.testing(certificate.rule)
+
+
+@pytest.mark.parametrize(("y", "bounds"), [("mean_risk", ["α = 0.2"]), ("time_used", [])])
+def test_coverage_draws_any_outcome_with_its_error(y, bounds):
+    traces = synthetic.well_calibrated(size=1000)
+    results = [check_coverage(traces, n=n, alpha=0.2, trials=5) for n in (100, 300)]
+    ax = plot.coverage({"ours": results}, x="n", y=y)
+    line, _, (bars,) = ax.containers[0].lines
+    assert list(line.get_ydata()) == [getattr(result, y) for result in results]
+    heights = [np.ptp(segment[:, 1]) for segment in bars.get_segments()]
+    assert_allclose(heights, [2 * 1.96 * getattr(result, f"{y}_error") for result in results])
+    assert legend(ax) == [*bounds, "ours"]
+    with pytest.raises(ValueError, match="y must be one of"):
+        plot.coverage(results, x="n", y="power")

@@ -31,8 +31,9 @@ from etcstat._learned.scorer import Scorer
 from etcstat.pvalues._inversion import SMALLEST
 from etcstat.pvalues._sums import Sums
 
-# The counts of a long list of long candidates can outweigh the rows. They are then not kept.
-FREELY_KEPT_CELLS = 2**17
+# The counts of a long list of long candidates can outweigh the rows. So they are kept only up to
+# this many cells, or this share of the rows' cells.
+FREELY_KEPT_CELLS, KEPT_SHARE = 2**17, 1 / 8
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,7 @@ def fixed_sequence_test(
 ) -> FixedSequenceResult:
     """Test the candidates in order, and stop for good at the first that fails any claim."""
     n_passed, last_passed, first_failed = 0, None, None
-    kept, room = [], max(FREELY_KEPT_CELLS, tested.record.confidence.size // 8)
+    kept, room = [], max(FREELY_KEPT_CELLS, KEPT_SHARE * tested.record.confidence.size)
     for batch in candidates:
         fails = np.zeros(len(batch.thresholds), bool)
         for hypothesis, sums in zip(hypotheses, batch.sums, strict=True):
