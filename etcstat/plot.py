@@ -235,10 +235,8 @@ def halts(rule: StoppingRule | ArrayLike, traces: Traces, *, ax: Axes | None = N
     30 are drawn. To choose them, pass ``traces[rows]``.
     """
     check_type(traces, "traces", Traces)
-    rule, traces = (
-        as_rule(rule, traces, "rule"),
-        traces[evenly_spaced(len(traces), _MOST_SEQUENCES)],
-    )
+    rule = as_rule(rule, traces, "rule")
+    traces = traces[evenly_spaced(len(traces), _MOST_SEQUENCES)]
     bars, sample = check_rule_fits(rule, traces), Sample.of(traces).scored_by(rule.scorer)
     scores, times = sample.record.confidence, sample.halt_times(bars)
     risk = risk_of(traces, rule.promise.risk if rule.promise else None).name
@@ -307,6 +305,7 @@ def true_risks(coverages: Coverage | Mapping[str, Coverage], *, ax: Axes | None 
     for value in sorted(set(alphas)):
         name = "α" if relative else f"α = {value:g}"
         ax.axvline(value, label=name, **_DASHED)
+    ax.locator_params(axis="y", integer=True)
     promises = [result.promise for _, result in labelled]
     worst = " at the worst step" if any(p.control == "conditional" for p in promises) else ""
     unit = ", as a multiple of α" if relative else ""
@@ -368,7 +367,8 @@ def coverage(
             ax.axhline(value, label=f"{_COLUMN_LABELS[bound]} = {value:g}", **_DASHED)
     if x == "n" and (sizes := _columns(everything, x)[0])[-1] >= 10 * sizes[0]:
         ax.set_xscale("log")
-        ax.xaxis.set_major_formatter("{x:,.0f}")
+        ax.set_xticks(np.unique(sizes), [f"{size:,}" for size in np.unique(sizes)])
+        ax.minorticks_off()
     if y == "violation_rate":
         ax.set_ylim(bottom=0)
     return _finish(ax, _COLUMN_LABELS.get(x, x), _COLUMN_LABELS.get(y, y))

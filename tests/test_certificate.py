@@ -156,7 +156,7 @@ WAYS = {
     "claims": lambda traces: calibrate(traces, alpha=0.1, also=[Claim(0.15, label=1)]),
     "paper": lambda traces: calibrate(traces, alpha=0.1, method="paper"),
     "single": lambda traces: calibrate(traces, alpha=0.1, control="marginal", method="single"),
-    "certify": lambda traces: certify([[bar] * 10 for bar in (0.9, 0.89, 0, 1)], traces, alpha=0.1),
+    "certify": lambda traces: certify([[bar] * 10 for bar in (0.9, 0.85, 0, 1)], traces, alpha=0.2),
 }
 
 

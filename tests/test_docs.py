@@ -8,7 +8,7 @@ from matplotlib import pyplot
 from tests.helpers import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-LESSONS = ROOT / "docs" / "teaching.md"  # Its studies run with the slow tests.
+LESSONS = [ROOT / "docs" / name for name in ("teaching.md", "simulation.md")]  # In tests/slow.
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
@@ -38,7 +38,7 @@ def check_examples(page, capsys):
 
 
 @pytest.mark.parametrize(
-    "page", [p for p in PAGES if "```python" in read(p) and p != LESSONS], ids=lambda p: p.name
+    "page", [p for p in PAGES if "```python" in read(p) and p not in LESSONS], ids=lambda p: p.name
 )
 def test_examples(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
