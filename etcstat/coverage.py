@@ -221,6 +221,7 @@ class Coverage:
             words.too_few_trials(needed) if too_few else None,
             words.broken_on_purpose(shifted=self.shifted, sampled=bool(self.sampler), exact=exact),
         )
+        mean_risk = words.mean_risk(self.mean_risk, self.mean_risk_error, promise)
         lines = {
             "Promise": words.studied(
                 promise, own_alphas=own_alphas, in_expectation=self.in_expectation
@@ -229,7 +230,7 @@ class Coverage:
             "Violations": words.violations(self.violations, self.violation_rate, self.interval),
             **words.violations_by_claim(self.violations_by_claim, promise, own_alphas=own_alphas),
             "At steps": words.violations_by_step(self.violations_by_step),
-            "Mean risk": words.mean_risk(self.mean_risk, self.mean_risk_error, promise),
+            "Mean risk": None if own_alphas else mean_risk,
             "Reference": words.reference(self.n_reference, self.unseen_excess),
             "Labels": words.unlabelled_population(self.n_unlabelled),
             "Time used": words.mean_time(self.time_used, self.time_used_error, self.never_stops),
@@ -278,6 +279,7 @@ def check_coverage(
         Your own method, in place of `calibrate`. From `Traces`, it returns a `StoppingRule`, a
         certificate, a vector of thresholds, or a function from traces to their halt times.
         Thresholds apply to the population's confidence, so for another score return a function.
+        That function sees whole rows, and must not look ahead.
         If it returns a `Frontier` or a list of certificates, or if `alpha` is left out, each rule
         is held to the alpha that it promises.
         A `ValueError` for a sample that lacks a claim's rows counts as never stopping early.
@@ -496,6 +498,11 @@ def _as_rule(result: Any, sample: Traces, population: Traces) -> StoppingRule | 
         return rule
     if isinstance(rule, StoppingRule):
         _check_same_score(rule, sample, population)
+    elif isinstance(rule, str) or not isinstance(rule, Iterable):
+        raise TypeError(
+            "The result of calibrator must be a certificate, a StoppingRule, a vector of "
+            f"thresholds, or a function from traces to halt times, but it held {rule!r:.60}."
+        )
     elif isinstance(rule, list) and len(rule) == len(sample) > population.n_steps:
         raise ValueError(
             "calibrator returned a number for each sequence of its sample, but a rule must apply "

@@ -156,6 +156,8 @@ def by_size(rng, n):
         (lambda rng, n: cascade(rng, 200), {}, "200 sequences for n=100,000"),
         (lambda _, n: cascade(np.random.default_rng(0), n), {}, "Draw them all from rng"),
         (by_size, {}, "with 2 steps .* and then with 3 steps"),
+        (synthetic.no_slack, {}, r"called population\(rng, 200\)"),
+        (cascade, {"calibrator": lambda _: None}, "a vector of thresholds, or a function"),
         (cascade, {"sampler": lambda rng, n: [0]}, "population is a function"),
         (POPULATION, {"sampler": cascade}, r"returned traces.*check_coverage\(draw"),
         (POPULATION, {"in_expectation": True, "alpha": None}, "in_expectation needs alpha"),

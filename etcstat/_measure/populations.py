@@ -76,7 +76,11 @@ class Drawn:
         return self._like_first(self._call(rng, size))
 
     def _call(self, rng: np.random.Generator, n: int) -> Record:
-        drawn = self._function(rng, n)
+        try:
+            drawn = self._function(rng, n)
+        except Exception as error:
+            error.add_note(f"The study called {self._name}(rng, {n}), for {n:,} fresh sequences.")
+            raise
         if not isinstance(drawn, Record):
             raise TypeError(
                 f"{self._name} returned {type(drawn).__name__}, but must return an etcstat.Traces. "
