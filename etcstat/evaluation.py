@@ -1,6 +1,6 @@
 """Measure a rule on recorded traces."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,6 +10,7 @@ import numpy as np
 from etcstat._base.arrays import Array, at_last_step, read_only
 from etcstat._base.checks import RiskName, check_share, check_type
 from etcstat._checks.fit import check_can_audit, check_rule_fits
+from etcstat._checks.halts import halt_times_of
 from etcstat._data.labels import are_selected, n_unjudged, representative
 from etcstat._data.record import whole_cost
 from etcstat._guarantee.promise import Claim, classes_of
@@ -29,7 +30,7 @@ from etcstat._measure.estimates import (
 from etcstat._measure.watch import Watch
 from etcstat._text import measurements as words
 from etcstat._text.layout import jsonable, public_fields, report
-from etcstat.rule import StoppingRule
+from etcstat.rule import StoppingRule, as_rule
 from etcstat.traces import Traces
 
 REPORTED_SHARES = (0.2, 0.5)
@@ -39,6 +40,7 @@ REPORTED_SHARES = (0.2, 0.5)
 class _EvaluationNotes:
     """What an evaluation's sentences and breakdowns need beside its public fields."""
 
+    rule: StoppingRule  # For a function, one that probes each step and promises nothing.
     totals: Totals
     claims: tuple[Totals | str, ...]  # For each claim, or why it could not be measured.
     breakdowns: Mapping[str, Breakdown]  # By "label" and by "cohort", where the traces have them.
@@ -58,7 +60,8 @@ class Evaluation:
 
     Attributes
     ----------
-    rule : StoppingRule
+    rule : StoppingRule or None
+        None for a function.
     time_used : float
         The mean share of its own steps that a sequence reads.
     cost_used : float
@@ -101,7 +104,7 @@ class Evaluation:
     plot.accumulated_risk, plot.claims, plot.halt_times : Draw it.
     """
 
-    rule: StoppingRule
+    rule: StoppingRule | None
     time_used: float
     cost_used: float
     mean_cost: float | None
@@ -135,7 +138,7 @@ class Evaluation:
             NO_ESTIMATE
             if isinstance(totals, str)
             else (totals.overall if claim.control == "marginal" else totals.largest)(self.level)
-            for claim, totals in zip(_claims_of(self.rule), self._notes.claims, strict=True)
+            for claim, totals in zip(_claims_of(self._notes.rule), self._notes.claims, strict=True)
         )
 
     @cached_property
@@ -204,21 +207,21 @@ class Evaluation:
 
     def _verdict(self) -> str | None:
         if all(isinstance(totals, str) for totals in self._notes.claims):
-            return "Not measured by these traces." if self.rule.promise else None
+            return "Not measured by these traces." if self._notes.rule.promise else None
         if self._notes.is_blind:
             return words.BLIND
         claim, step = self._notes.breach or (None, None)
-        return words.verdict(claim, step, self.level, open_ended=self.rule.open_ended)
+        return words.verdict(claim, step, self.level, open_ended=self._notes.rule.open_ended)
 
     def _claim(self, number: int) -> str:
         if isinstance(reason := self._notes.claims[number], str):
             return f"Not measured. {reason}"
-        claim = _claims_of(self.rule)[number]
+        claim = _claims_of(self._notes.rule)[number]
         return words.measured_claim(claim, self.by_claim[number], self.level)
 
     def _worst(self, field: str) -> str | None:
         """The class or cohort that is furthest above alpha, of those without a claim."""
-        promise, breakdown = self.rule.promise, self._notes.breakdowns.get(field)
+        promise, breakdown = self._notes.rule.promise, self._notes.breakdowns.get(field)
         if promise is None or promise.risk != self.risk_name or breakdown is None:
             return None
         alone = [claim for claim in promise.also if None in (claim.label, claim.cohort)]
@@ -228,13 +231,19 @@ class Evaluation:
 
 
 def evaluate(
-    rule: StoppingRule, traces: Traces, *, risk: RiskName | None = None, level: float = 0.95
+    rule: StoppingRule | Callable[[Traces], Any] | Sequence[float] | Array,
+    traces: Traces,
+    *,
+    risk: RiskName | None = None,
+    level: float = 0.95,
 ) -> Evaluation:
     """Apply a rule to traces, and measure what it saves and what it loses.
 
     Parameters
     ----------
-    rule : StoppingRule
+    rule : StoppingRule, array_like or callable
+        A rule, its thresholds, or a function from traces to their halt times, counted from 1. A
+        function sees whole rows, so it must not look ahead. It pays for a probe at each step.
     traces : Traces
         For unbiased figures, sequences that played no part in the calibration. Each must have run
         to its end. If the rule was calibrated with groups, these need groups too.
@@ -258,8 +267,10 @@ def evaluate(
     >>> result.time_used, result.gap
     (0.75, 0.5)
     """
-    check_type(rule, "rule", StoppingRule)
+    function = rule if callable(rule) else None
     check_type(traces, "traces", Traces)
+    if not isinstance(rule, StoppingRule):
+        rule = as_rule(rule if function is None else np.zeros(traces.n_steps), traces, "rule")
     thresholds, level = check_rule_fits(rule, traces), check_share(level, "level")
     if level < 0.5:
         raise ValueError(
@@ -267,7 +278,8 @@ def evaluate(
             f"For a {100 * level:g}% chance of error, pass level={1 - level:g}."
         )
     kind = risk_of(traces, rule.promise.risk if risk is None and rule.promise else risk)
-    outcomes = Outcomes.of(traces, thresholds, rule.scorer)
+    times = None if function is None else halt_times_of(function, traces, "rule")
+    outcomes = Outcomes.of(traces, thresholds, rule.scorer, times)
     totals = outcomes.totals(kind)
     risks = read_only(mean_loss(totals.sums))
     gaps = totals if kind.name == "gap" else _gaps(outcomes)
@@ -294,6 +306,7 @@ def evaluate(
     cases = outcomes.both_cases(kind.name)
     classes = None if traces.labels is not None and are_selected(traces) else classes_of(traces)
     notes = _EvaluationNotes(
+        rule=rule,
         totals=totals,
         claims=by_claim,
         breach=breach,
@@ -314,7 +327,7 @@ def evaluate(
     by_step = Interval(*map(read_only, totals.intervals(level)))
     overall = Interval(*(float(ends[-1]) for ends in by_step))
     return Evaluation(
-        rule=rule,
+        rule=rule if function is None else None,
         time_used=time_used,
         cost_used=cost_used,
         mean_cost=None if costs is None else costs.spent,

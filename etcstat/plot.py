@@ -75,7 +75,7 @@ def accumulated_risk(
     """
     series = _series(evaluations, "evaluations", Evaluation)
     everything = [result for results in series.values() for result in results]
-    promised = {result.rule.promise.alpha for result in everything if result.rule.promise}
+    promised = {one.rule.promise.alpha for one in everything if one.rule and one.rule.promise}
     alphas = promised if alpha is None else {check_share(alpha, "alpha")}
     ax = _axes(ax, steps_on_x=True)
     for label, results in series.items():
@@ -99,7 +99,7 @@ def claims(evaluation: Evaluation, *, ax: Axes | None = None) -> Axes:
     classes and cohorts without a claim, the 25 whose intervals start highest are drawn.
     """
     check_type(evaluation, "evaluation", Evaluation)
-    promise, kind = evaluation.rule.promise, evaluation.risk_name
+    promise, kind = evaluation.rule.promise if evaluation.rule else None, evaluation.risk_name
     promised = () if promise is None else promise.claims
     claimed = []
     for claim, estimate in zip(promised, evaluation.by_claim, strict=True):

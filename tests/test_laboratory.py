@@ -2,6 +2,7 @@
 
 import json
 import multiprocessing
+import pickle
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from functools import partial
 
@@ -191,12 +192,24 @@ def test_a_function_or_a_vector_is_judged_as_the_rule_that_it_stands_for(name):
     assert [other.rules[0] for other in others] == [rule, rule, None]
 
 
+@pytest.mark.parametrize("name", ["overconfident_early", "grouped", "long_tailed_lengths"])
+def test_evaluate_takes_a_function_or_a_vector(name):
+    traces, thresholds = synthetic.by_name(name, size=400), np.linspace(0.9, 0.4, 10)
+    own = evaluate(StoppingRule(thresholds, open_ended=traces.lengths is not None), traces)
+    for given, kept in (thresholds, own.rule), (lambda _: own.halt_times, None):
+        result = pickle.loads(pickle.dumps(evaluate(given, traces)))
+        assert (result.to_dict(), str(result), result.rule) == (own.to_dict(), str(own), kept)
+    with pytest.raises(ValueError, match="rule gave the halt time 0"):
+        evaluate(lambda t: np.zeros(len(t), int), traces)
+
+
 def test_a_function_pays_for_a_probe_at_each_step_and_stops_at_a_sequences_end():
     options = {"lengths": [3, 1], "cost": [1, 2, 3], "probe_cost": 10}
     population = Traces.from_losses(np.ones((2, 3)), np.zeros((2, 3)), **options)
     result = check_coverage(population, **STUDY, calibrator=lambda _: lambda t: [2] * len(t))
     assert result.time_used == pytest.approx((2 / 3 + 1) / 2)
     assert result.cost_used == pytest.approx((22 + 11) / (13 + 11))
+    assert evaluate(lambda t: [2] * len(t), population).cost_used == result.cost_used
 
 
 @pytest.mark.parametrize("population", [POPULATION, cascade, of_any_length])

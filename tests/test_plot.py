@@ -149,6 +149,12 @@ def test_halts_of_any_rule_are_those_that_evaluate_finds(name, method):
     assert len(plot.halts(rule, traces).lines) <= 32
 
 
+def test_a_function_is_drawn_without_a_promise():
+    result = evaluate(lambda traces: [3] * len(traces), synthetic.well_calibrated(size=200))
+    assert plot.accumulated_risk(result).lines[0].get_xydata()[0].tolist() == [3, result.gap]
+    assert legend(plot.claims(result)) == ["No claim"]
+
+
 def test_testing_ends_at_the_first_failure():
     traces = synthetic.well_calibrated(size=1000)
     certificate = certify([[bar] * 10 for bar in (0.9, 0.85, 0.7, 1)], traces, alpha=0.2)

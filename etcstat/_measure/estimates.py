@@ -152,9 +152,11 @@ class Outcomes:
     groups: Groups | None
 
     @classmethod
-    def of(cls, record: Record, thresholds: Array, scorer: Scorer | None) -> "Outcomes":
+    def of(
+        cls, record: Record, thresholds: Array, scorer: Scorer | None, times: Array | None = None
+    ) -> "Outcomes":
         sample = Sample.of(record).scored_by(scorer)
-        times = sample.halt_times(thresholds)
+        times = sample.halt_times(thresholds) if times is None else times
         columns = np.where(times < lengths_of(record), times, record.n_steps) - 1
         groups = None if record.groups is None else Groups(record.groups)
         return cls(record, sample, times, columns, groups)
