@@ -337,7 +337,7 @@ def coverage(
     ax, lines = _axes(ax, steps_on_x=False), defaultdict(list)
     for label, members in rows.items():
         others = [key for key in (*SETTINGS, *OPTIONS) if key not in (x, "seed", "trials")]
-        varied = [key for key in others if len({row.get(key) for row in members}) > 1]
+        varied = _telling_apart(members, others)
         for row in members:
             names = [label, *(f"{key} = {row.get(key)}" for key in varied)]
             lines[", ".join(str(name) for name in names if name is not None)].append(row)
@@ -372,6 +372,15 @@ def coverage(
     if y == "violation_rate":
         ax.set_ylim(bottom=0)
     return _finish(ax, _COLUMN_LABELS.get(x, x), _COLUMN_LABELS.get(y, y))
+
+
+def _telling_apart(rows: list[dict[str, Any]], keys: list[str]) -> list[str]:
+    """The keys that split the rows further than those before them do."""
+    kept, n_kinds = list[str](), 1
+    for key in keys:
+        if (found := len({tuple(map(row.get, [*kept, key])) for row in rows})) > n_kinds:
+            kept, n_kinds = [*kept, key], found
+    return kept
 
 
 def _columns(rows: list[dict[str, Any]], *keys: str) -> list[Any]:

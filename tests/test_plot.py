@@ -149,6 +149,15 @@ def test_halts_of_any_rule_are_those_that_evaluate_finds(name, method):
     assert len(plot.halts(rule, traces).lines) <= 32
 
 
+def test_a_line_is_named_only_by_what_tells_it_apart():
+    def never(traces):
+        return [np.inf] * 10
+
+    study = {"n": 50, "alpha": 0.1, "trials": 1}
+    results = [check_coverage(synthetic.no_slack(), calibrator=c, **study) for c in (never, None)]
+    assert legend(plot.coverage(results, x="n"))[1:] == ["method = never", "method = auto"]
+
+
 def test_a_function_is_drawn_without_a_promise():
     result = evaluate(lambda traces: [3] * len(traces), synthetic.well_calibrated(size=200))
     assert plot.accumulated_risk(result).lines[0].get_xydata()[0].tolist() == [3, result.gap]
