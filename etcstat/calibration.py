@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import secrets
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -31,7 +30,7 @@ from etcstat._checks.asked import (
     warn_if_asked_otherwise,
     warn_of_another_split,
 )
-from etcstat._checks.fit import check_rule_fits, check_screening, check_whole_rows
+from etcstat._checks.fit import check_screening, check_whole_rows
 from etcstat._checks.order import check_order
 from etcstat._checks.repeats import check_no_repeats
 from etcstat._data.labels import n_unjudged
@@ -44,7 +43,7 @@ from etcstat._propose import method_named
 from etcstat._text.diagnosis import warn_if_off_the_papers_grid
 from etcstat.certificate import Certificate, certificates_of
 from etcstat.pvalues._significance import TestChoice
-from etcstat.rule import StoppingRule
+from etcstat.rule import StoppingRule, as_rule
 from etcstat.traces import Traces
 
 if TYPE_CHECKING:
@@ -155,7 +154,7 @@ def calibrate(
     if n_unjudged(traces):
         wanted = procedure.labels_wanted(traces, deepcopy(rng), rows_in_the_way)
         if isinstance(seed, Integral):
-            warn_if_asked_otherwise(traces, wanted)
+            warn_if_asked_otherwise(traces, procedure, int(seed), wanted)
     calibration = procedure.calibrate(traces, rng)
     return next(certificates_of([calibration], procedure, traces, recorded_seed, wanted))
 
@@ -275,8 +274,6 @@ def least_alpha(
     0.019
     """
     procedure = procedure_for(traces, None, delta, control, risk, pvalue=pvalue)
-    if isinstance(rule, Certificate | str | os.PathLike):
-        check_type(rule, "rule", StoppingRule)
     check_rows(traces, replace(procedure, method=Method(name="given")), seed)
     return procedure.least_alpha(_as_rule(rule, traces, "rule"), traces, seeded(seed)[1])
 
@@ -402,11 +399,5 @@ def _as_vectors(candidates: Any, traces: Traces) -> list[_Vector]:
 
 
 def _as_rule(candidate: Any, traces: Traces, name: str) -> StoppingRule:
-    try:
-        if not isinstance(candidate, StoppingRule):
-            candidate = StoppingRule(candidate, open_ended=traces.lengths is not None)
-        check_rule_fits(candidate, traces)
-        check_whole_rows(candidate, traces)
-    except (TypeError, ValueError) as error:
-        raise type(error)(f"{name}: {error}") from None
-    return candidate
+    check_whole_rows(rule := as_rule(candidate, traces, name), traces)
+    return rule

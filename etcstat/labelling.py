@@ -109,7 +109,7 @@ def rows_to_label(
     if by_class:
         return np.flatnonzero(unjudged(traces))
     wanted = procedure.labels_wanted(traces, make_rng(seed), rows_in_the_way)
-    warn_if_asked_otherwise(traces, wanted)
+    warn_if_asked_otherwise(traces, procedure, int(seed), wanted)
     if has_no_labels and len(wanted.rows) == 0 and procedure.needs_labels:
         return wanted.test_rows[:1]  # Without any label, `calibrate` would not know this risk.
     return wanted.rows

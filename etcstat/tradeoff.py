@@ -251,7 +251,8 @@ def check_budget(budget: Any) -> float:
     if isinstance(budget, Real) and not isinstance(budget, bool) and float(budget) >= 1:
         if budget == 1:
             return 1.0
-        raise ValueError(f"budget is {budget}, but must be at most 1. {_A_SHARE}")
+        hint = f" For {budget:g}%, pass {float(budget) / 100:g}." if float(budget) < 100 else ""
+        raise ValueError(f"budget is {budget:g}, but must be at most 1. {_A_SHARE}{hint}")
     return check_share(budget, "budget")
 
 

@@ -215,14 +215,14 @@ def test_the_monitor_keeps_its_state_and_counts_each_file_once(run):
     assert (status, "500 audited" in out, "expected" in out) == (0, True, True)
     status, out, err = run("monitor rule.json good.npz bad.npz --state state.json --json")
     assert (status, json.loads(out)["n_sequences"]) == (3, 2500)
-    assert "good.npz has been counted before" in err
+    assert "good.npz: skipped 500 that had been counted before" in err
+    assert run("monitor rule.json bad.npz --state state.json")[0] == 3
 
     state = Path("state.json").read_bytes()
-    assert run("monitor rule.json bad.npz --state state.json")[0] == 3
     run("calibrate log.npz --alpha 0.2 --out other.json")
     assert "another rule" in run("monitor other.json log.npz --state state.json")[2]
     assert "level 0.01" in run("monitor rule.json log.npz --state state.json --level 0.1")[2]
-    assert run("monitor rule.json log.npz missing.npz --state state.json")[0] == 1
+    assert run("monitor rule.json missing.npz --state state.json")[0] == 3
     assert run("monitor rule.json log.npz --state rule.json")[0] == 1
     assert Path("state.json").read_bytes() == state
 

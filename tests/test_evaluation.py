@@ -158,8 +158,8 @@ def test_with_groups_the_halts_are_counted_whole():
 
 
 def test_a_grouped_rule_on_traces_without_groups():
-    with pytest.warns(UserWarning, match="traces has no groups"):
-        assert evaluate(promising(grouped=True), Traces(*ARRAYS)).risk == 0.25
+    with pytest.raises(ValueError, match="traces has no groups"):
+        evaluate(promising(grouped=True), Traces(*ARRAYS))
     assert evaluate(promising(grouped=True), Traces(*ARRAYS, groups=range(4))).risk == 0.25
 
 

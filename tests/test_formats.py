@@ -45,3 +45,18 @@ def test_monitor_version_1():
     assert monitor.e_value == pytest.approx(2.8079291248074942)
     monitor.update(Traces.load(V1 / "traces.npz"))
     assert monitor.e_value == pytest.approx(3.929137358871355)
+
+
+def test_traces_version_5():
+    traces = Traces.load(SAMPLES / "v5" / "traces.npz")
+    assert (traces.ids.tolist(), traces.model, traces.n_failed) == (["a", "b", "c"], "net-1", 2)
+    assert (traces.asked.tolist(), traces.grades_differ) == ([False, False, True], True)
+    assert traces.ungraded.tolist() == [[False, False], [False, False], [True, False]]
+    assert traces.first_hashes.shape == (3,)
+
+
+def test_monitor_version_3():
+    monitor = Monitor.load(SAMPLES / "v3" / "monitor.json")
+    assert (monitor.n_sequences, monitor.n_skipped, monitor.cost_used) == (3, 3, 0.25)
+    monitor.update(Traces.load(SAMPLES / "v5" / "traces.npz"))
+    assert (monitor.n_sequences, monitor.n_skipped) == (3, 6)

@@ -170,7 +170,7 @@ def test_missing_grades_bracket_every_truth(rng, binary, has_answers, is_ragged)
         assert (partly.losses(risk) >= full.losses(risk)).all()
         if has_answers:
             assert not partly.losses(risk)[partly.losses("disagreement") == 0].any()
-        monitors = [Monitor(rule, alpha=0.1, risk=risk) for _ in range(2)]
+        monitors = [Monitor(rule, alpha=0.1, risk=risk, level=1e-30) for _ in range(2)]
         for monitor, traces in zip(monitors, (partly, full), strict=True):
             monitor.update(traces)
         assert monitors[0].e_value <= monitors[1].e_value * (1 + 1e-12)

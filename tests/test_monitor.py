@@ -80,7 +80,7 @@ def test_a_grouped_rule_notices_audits_without_groups():
     promise = Promise(alpha=0.1, delta=0.01, control="marginal", risk="gap", grouped=True)
     monitor = Monitor(StoppingRule([0.5] * 4, promise=promise))
     monitor.update(audit([1], [0], groups=[7]))
-    with pytest.warns(UserWarning, match="traces has no groups"):
+    with pytest.raises(ValueError, match="traces has no groups"):
         monitor.update(audit([1], [0]))
 
 
@@ -106,11 +106,9 @@ def test_every_step_of_an_open_ended_rule_is_watched(tmp_path):
     monitor, path = Monitor(OPEN_ENDED, alpha=0.1), tmp_path / "monitor.json"
     assert not monitor.update(audit([1] * 5000, [0] * 5000))
     monitor.save(path)
-    assert json.loads(path.read_text())["version"] == 1
     monitor = Monitor.load(path)
     assert monitor.update(audit([1] * 50 + [2] * 50 + [3] * 900, [0] * 50 + [1] * 50 + [0] * 900))
     monitor.save(path)
-    assert json.loads(path.read_text())["version"] == 2
     assert Monitor.load(path).alarm_step == 2
     assert "cut short by step 2" in str(monitor)
 
@@ -234,12 +232,12 @@ def test_the_promise_supplies_the_options(fashion):
     assert Monitor(rule, alpha=0.01).update(fashion[5000:])
 
 
-def test_a_restart_changes_nothing_and_the_state_does_not_grow(tmp_path):
+def test_a_restart_changes_nothing_and_the_accounts_do_not_grow(tmp_path):
     path, rng = tmp_path / "monitor.json", np.random.default_rng(0)
     steady, restarted = Monitor(RULE, alpha=0.1), Monitor(RULE, alpha=0.1)
     for _ in range(20):
         restarted.save(path)
-        assert len(json.loads(path.read_text())["log_wealth"]) == 16 * 4
+        assert len(json.loads(path.read_text())["accounts"][0]["log_wealth"]) == 16 * 4
         restarted = Monitor.load(path)
         batch = audit(rng.integers(1, 4, 50), rng.random(50) < 0.2)
         assert restarted.update(batch) == steady.update(batch)
@@ -261,11 +259,15 @@ def test_a_refused_update_changes_nothing():
 @pytest.mark.parametrize(
     "damage",
     [
-        {"version": 3},
+        {"version": 4},
         {"format": "etcstat-rule"},
-        {"log_wealth": [0]},
-        {"log_wealth": ["inf"] * 64},
-        {"alarm_column": 9},
+        {"accounts": [{"n_members": 0, "n_later": 0, "log_wealth": [0]}]},
+        {"accounts": [{"n_members": 0, "n_later": 0, "log_wealth": ["inf"] * 64}]},
+        {"alarm": {"claim": 0, "step": 9}},
+        {"seen": {"sizes": [2], "keys": "AAAAAAAAAAA="}},
+        {"seen": {"sizes": [], "keys": "?"}},
+        {"twin": {}},
+        {"cost_used": {"mean": 1}},
         {"n_sequences": -1},
         {"census": {"rows": 1}},
         {"level": 2},
@@ -358,7 +360,7 @@ def test_copies_and_missing_labels_refute_nothing():
         promising(), audit([2] * 100, np.arange(100) < 50, groups=np.arange(100) // 50)
     ).refuted
     partly = Traces(traces.confidence, traces.predictions, [None] * 50 + [False] * 50)
-    assert not evaluate(promising(), partly).refuted
+    assert not evaluate(promising(), partly, risk="disagreement").refuted
 
 
 def test_an_evaluation_seldom_refutes_a_promise_without_slack():

@@ -2,15 +2,16 @@
 
 import numpy as np
 
-from etcstat._base.checks import GuaranteeWarning, warn
-from etcstat._data.labels import change_more, is_final, n_unjudged, unjudged
+from etcstat._base.checks import GuaranteeWarning, make_rng, warn
+from etcstat._data.labels import change_more, is_final, n_unjudged, unjudged, without_labels
 from etcstat._data.record import Record, select_rows
-from etcstat._guarantee.procedure import Wanted
+from etcstat._guarantee.procedure import Procedure, Wanted
 from etcstat._guarantee.risks import Hypotheses
 from etcstat.pvalues._significance import UsersTest
 from etcstat.pvalues._sums import Sums
 
 FEWEST_TO_TELL = 2
+OF_FIRST_ROUND = 0.8  # So many of its rows have a label by then, unless the split has changed.
 
 
 def warn_of_another_split(traces: Record, cause: str) -> None:
@@ -18,20 +19,24 @@ def warn_of_another_split(traces: Record, cause: str) -> None:
         _warn(cause)
 
 
-def warn_if_asked_otherwise(traces: Record, wanted: Wanted) -> None:
+def warn_if_asked_otherwise(traces: Record, procedure: Procedure, seed: int, now: Wanted) -> None:
     """Test rows are asked for only once the screening rows have their labels.
 
     Labels on ordinary rows, or on rows whose answer never changes, were chosen in some other way.
     """
     asked = ~unjudged(traces) if traces.asked is None else traces.asked
-    if not wanted.are_screening or asked[wanted.test_rows].sum() < FEWEST_TO_TELL:
+    if procedure.screening_rows is not None or asked[now.test_rows].sum() < FEWEST_TO_TELL:
         return
     if traces.predictions is None:
         were_asked = traces.asked is not None
     else:
         n_needless = is_final(select_rows(traces, asked)).all(axis=1).sum()
         were_asked = n_needless < FEWEST_TO_TELL and change_more(traces, asked)
-    if were_asked:
+    if not were_asked:
+        return
+    unasked = without_labels(traces, asked)
+    first = procedure.labels_wanted(unasked, make_rng(seed), lambda *_: now.rows[:0])
+    if now.are_screening or (first.are_screening and asked[first.rows].mean() < OF_FIRST_ROUND):
         _warn("a change of the seed, the options or the sequences since then")
 
 

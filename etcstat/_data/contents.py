@@ -20,6 +20,7 @@ from etcstat._data.names import TWIN_MARK, as_column, as_name
 from etcstat._data.votes import as_cells
 
 SCALARS = str | int | float | None | date | time | timedelta | UUID  # Their text says it all.
+CONTENT_ID = "input-"  # What such an id starts with.
 PLAIN_DATA = "text, a number, or a list, dict or dataclass of those"
 
 
@@ -31,7 +32,7 @@ def content_ids(inputs: Iterable[Any]) -> list[str] | None:
         if (name := _digest_of(item)) is None:
             return None
         seen[name] += 1
-        ids.append(name if seen[name] == 1 else f"{name}-{seen[name]}")
+        ids.append(CONTENT_ID + (name if seen[name] == 1 else f"{name}-{seen[name]}"))
     return ids
 
 

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from etcstat._base.arrays import Array, row_chunks, within
+from etcstat._data.contents import CONTENT_ID
 from etcstat._data.names import is_missing
 from etcstat._data.record import Record, lengths_of
 
@@ -27,6 +28,9 @@ ODDS_OF_A_COPY = 1000  # What an overlap must show, times the squared number of 
 CHANCE_IF_FINE = 1e-5  # That scores with many digits match, if no third sequence has them.
 CHANCE_OF_A_CHANGE = 0.01  # That a copy's scores differ, as when its row was still being written.
 NEARLY_ALL = 0.9
+# Equal inputs get one id from `record`, and come again by nature. Among such ids, a copy must have
+# this many matches, and this share of the rows of the update or of the log.
+FEWEST_BY_CONTENT, SHARE_BY_CONTENT = 3, 0.5
 
 
 def fingerprints(scores: Array) -> Array:
@@ -78,7 +82,7 @@ class Seen:
     """
 
     runs: tuple[tuple[Array, Array], ...] = ()  # The keys, and the log of each.
-    n_logs: int = 0
+    sizes: tuple[int, ...] = ()  # Of the logs.
 
     def after(self, record: Record) -> tuple[Seen, Array]:
         """What is seen once these rows are, and the mask of those that are new."""
@@ -86,21 +90,23 @@ class Seen:
         order = np.argsort(keys >> np.uint64(32), kind="stable")
         ids, turns = keys[order] >> np.uint64(32), np.empty(len(keys), np.intp)
         turns[order] = np.arange(len(keys)) - np.searchsorted(ids, ids)
+        by_content = record.ids is not None and str(record.ids[0]).startswith(CONTENT_ID)
         seen, is_new = self, np.ones(len(keys), bool)
         # Where an id recurs in these rows, its second row is met after all first rows, and so on.
         for rows in np.split(np.argsort(turns, kind="stable"), np.bincount(turns).cumsum()[:-1]):
-            is_repeat, log = seen._repeats(keys[rows], is_fine[rows])
+            is_repeat, log = seen._repeats(keys[rows], is_fine[rows], by_content)
             seen, is_new[rows] = seen._with(keys[rows[~is_repeat]], log), ~is_repeat
         return seen, is_new
 
-    def _repeats(self, keys: Array, is_fine: Array) -> tuple[Array, int]:
+    def _repeats(self, keys: Array, is_fine: Array, by_content: bool) -> tuple[Array, int]:
         """For keys with distinct ids: the mask of the repeats, and the log for the others."""
-        none, needed = np.zeros(len(keys), bool), np.log(ODDS_OF_A_COPY * max(self.n_logs, 1) ** 2)
+        n_logs = len(self.sizes)
+        none, needed = np.zeros(len(keys), bool), np.log(ODDS_OF_A_COPY * max(n_logs, 1) ** 2)
         same_id = keys & ~_LOW_HALF, keys | _LOW_HALF
         if not self._count(*same_id):
-            return none, max(self.n_logs - 1, 0)
+            return none, n_logs if by_content else max(n_logs - 1, 0)
         if self._count(keys, keys) * -np.log(CHANCE_IF_FINE) <= needed:
-            return none, self.n_logs
+            return none, n_logs
 
         rows, old, logs = self._between(*same_id)
         is_match, scores = old == keys[rows], keys & _LOW_HALF
@@ -112,9 +118,13 @@ class Seen:
         chance[1:][scores[1:] == scores[:-1]] = 1  # Sorted rows match in runs, which count once.
         log_odds = np.where(is_match, -np.log(chance)[rows], np.log(CHANCE_OF_A_CHANGE))
         is_copy = np.bincount(logs, log_odds) > needed
-        is_whole = is_copy & (np.bincount(logs, is_match) >= NEARLY_ALL * np.bincount(logs))
+        n_matches = np.bincount(logs, is_match)
+        if by_content:
+            sizes = np.minimum(self.sizes[: len(n_matches)], len(keys))
+            is_copy &= n_matches >= np.maximum(FEWEST_BY_CONTENT, SHARE_BY_CONTENT * sizes)
+        is_whole = is_copy & (n_matches >= NEARLY_ALL * np.bincount(logs))
         is_repeat = np.bincount(rows, is_whole[logs] | (is_copy[logs] & is_match), len(keys)) > 0
-        return is_repeat, int(is_whole.argmax()) if is_whole.any() else self.n_logs
+        return is_repeat, int(is_whole.argmax()) if is_whole.any() else n_logs
 
     def _count(self, lows: Array, highs: Array) -> int:
         spans = (
@@ -136,17 +146,19 @@ class Seen:
         if len(keys) == 0:
             return self
         runs, logs = list(self.runs), np.full(len(keys), log, np.int32)
+        sizes = np.bincount(logs, None, len(self.sizes))
+        sizes[: len(self.sizes)] += np.array(self.sizes, np.intp)
         while runs and len(runs[-1][0]) < 2 * len(keys):
             keys, logs = map(np.concatenate, zip(runs.pop(), (keys, logs), strict=True))
         order = np.argsort(keys, kind="stable")
-        return Seen((*runs, (keys[order], logs[order])), max(self.n_logs, int(np.max(log)) + 1))
+        return Seen((*runs, (keys[order], logs[order])), tuple(sizes.tolist()))
 
     def to_dict(self) -> dict[str, Any]:
         """The keys in base64, log after log, and the size of each log."""
         empty = np.empty(0, np.uint64), np.empty(0, np.int32)
         keys, logs = map(np.concatenate, zip(empty, *self.runs, strict=True))
         content = keys[np.argsort(logs, kind="stable")].astype("<u8").tobytes()
-        return {"sizes": np.bincount(logs).tolist(), "keys": base64.b64encode(content).decode()}
+        return {"sizes": list(self.sizes), "keys": base64.b64encode(content).decode()}
 
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> Seen:

@@ -36,6 +36,14 @@ def with_blank_labels(record: SomeRecord) -> SomeRecord:
     return replaced(record, labels=blanks, unlabelled=np.ones(len(record), bool))
 
 
+def without_labels(record: Record, rows: Array) -> Record:
+    """As if the rows of this mask had never been judged."""
+    if record.labels is None:
+        grades = np.where(rows[:, None], np.nan, given_grades(record))
+        return with_grades(record, grades, binary=record.binary)
+    return replaced(record, unlabelled=unjudged(record) | rows)
+
+
 def without_marks(labels: Array, predictions: Array) -> Array:
     """Blanks for labels such as "Skip" that no answer gives. As a class, they could never lose."""
     if is_text(labels):

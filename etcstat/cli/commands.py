@@ -46,8 +46,10 @@ class Output(NamedTuple):
 
 
 def demo(options: Namespace) -> Output:
-    certificate, images = _compare_controls(etcstat.datasets.fashion_mnist(), "images", options)
-    _, documents = _compare_controls(etcstat.synthetic.long_document(), "texts", options)
+    recorded = etcstat.datasets.fashion_mnist().split(2 / 3, seed=options.seed)
+    simulated = etcstat.synthetic.long_document(size=60_000).split(0.1, seed=options.seed)
+    certificate, images = _compare_controls(*recorded, "images", options)
+    _, documents = _compare_controls(*simulated, "texts", options)
     text = "\n\n".join(
         [
             "A small network reads Fashion-MNIST images from the top, one row of pixels a step.",
@@ -65,10 +67,9 @@ def demo(options: Namespace) -> Output:
 
 
 def _compare_controls(
-    traces: etcstat.Traces, noun: str, options: Namespace
+    calibration: etcstat.Traces, held_out: etcstat.Traces, noun: str, options: Namespace
 ) -> tuple[etcstat.Certificate, str]:
     """The conditional certificate, and a table of both rules on held-out rows."""
-    calibration, held_out = traces.split(2 / 3, seed=options.seed)
     controls: tuple[Control, ...] = ("marginal", "conditional")
     certificates = [
         etcstat.calibrate(calibration, alpha=options.alpha, control=control, seed=options.seed)

@@ -1,0 +1,276 @@
+"""No sequence counts twice, no check passes without having looked, and no day blocks another."""
+
+import gzip
+import threading
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from etcstat import Claim, Monitor, Promise, StoppingRule, Traces, calibrate, evaluate, record
+from etcstat.cli import audits, main
+from tests.helpers import words
+
+COARSE = [0.7, 0.8, 0.9, 1.0]
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def rule_with(n_steps=3, open_ended=False, **changes):
+    """It stops every sequence of `day` at the first step."""
+    promise = Promise(alpha=0.1, delta=0.01, control="conditional", risk="gap", **changes)
+    rule = StoppingRule([0.5] * n_steps, open_ended=open_ended, promise=promise)
+    rule.save("rule.json")
+    return rule
+
+
+def day(n, gap, seed=0, *, values=None, n_steps=3, labelled=1.0, **columns):
+    rng = np.random.default_rng(seed)
+    shape, labels = (n, n_steps), rng.integers(4, size=n)
+    scores = rng.uniform(0.6, 1, shape) if values is None else rng.choice(values, shape)
+    answers = np.tile(labels[:, None], n_steps)
+    answers[rng.random(n) < gap, 0] += 1
+    known = np.where(np.arange(n) < labelled * n, labels, None)
+    return Traces(scores, answers % 4, known, **columns)
+
+
+def table(traces):
+    rows, steps = np.indices(traces.confidence.shape).reshape(2, -1)
+    cells = {"confidence": traces.confidence.ravel(), "prediction": traces.predictions.ravel()}
+    ids = rows if traces.ids is None else traces.ids[rows]
+    return pd.DataFrame({"id": ids, "step": steps + 1, **cells, "label": traces.labels[rows]})
+
+
+def watch(*paths):
+    return main(["monitor", "rule.json", *paths, "--state", "state.json"])
+
+
+def n_counted():
+    return Monitor.load("state.json").n_sequences
+
+
+@pytest.mark.parametrize("values", [None, COARSE])
+def test_a_growing_log_counts_each_sequence_once_in_any_file(values, capsys):
+    rule, whole = rule_with(), day(300, 0.05, values=values, ids=range(300))
+    table(whole[:100]).to_csv("log.csv", index=False)
+    watch("log.csv")
+    table(whole).to_csv("log.csv", index=False, float_format="%.8g")
+    Path("log.gz").write_bytes(gzip.compress(Path("log.csv").read_bytes()))
+    whole[::-1].save("log.npz")
+    assert watch("log.csv", "log.gz", "log.npz") == 0
+    assert "log.csv: skipped 100 that" in capsys.readouterr().err
+
+    once, saved = Monitor(rule), Monitor.load("state.json")
+    once.update(whole[:100])
+    once.update(whole[100:])
+    assert (saved.n_sequences, saved.n_skipped) == (300, 700)
+    assert saved.e_value == pytest.approx(once.e_value)
+
+
+@pytest.mark.parametrize("values", [None, COARSE, [1.0]])
+@pytest.mark.parametrize("ids", ["none", "daily", "running"])
+def test_months_of_new_audits_is_counted_whole(values, ids):
+    monitor, total = Monitor(rule_with()), 0
+    for number, n in enumerate(np.random.default_rng(0).integers(1, 30, 90).tolist()):
+        names = None if ids == "none" else np.arange(n) + total * (ids == "running")
+        monitor.update(day(n, 0.03, number, values=values, ids=names))
+        total += n
+    assert (monitor.n_sequences, monitor.n_skipped) == (total, 0)
+
+
+def test_an_input_that_comes_again_is_a_new_sequence_but_a_recording_that_does_is_not():
+    def recorded(inputs):
+        return record(lambda x: [(0.6 + x / 997, 0), (1.0, 0), (1.0, 0)], inputs, [0] * len(inputs))
+
+    monday, tuesday = recorded(range(100)), recorded(range(90, 190))
+    assert len(Traces.concatenate([monday, tuesday])) == 200
+    monitor = Monitor(rule_with())
+    for traces in monday, tuesday, monday[:60]:
+        monitor.update(traces)
+    assert (monitor.n_sequences, monitor.n_skipped) == (200, 60)
+
+
+def test_a_group_that_grows_gets_no_second_bet():
+    monitor, log = Monitor(rule_with()), day(40, 0.05, ids=range(40), groups=np.arange(40) // 4)
+    monitor.update(log[:18])
+    monitor.update(log)
+    assert (monitor.n_sequences, monitor.n_skipped) == (38, 20)
+
+
+def test_calibration_refuses_repeats():
+    traces = day(400, 0.05, values=COARSE, ids=range(400))
+    with pytest.raises(ValueError, match="repeats sequences"):
+        Traces.concatenate([traces, traces[::-1]])
+    with pytest.raises(ValueError, match="share rows"):
+        calibrate(traces, alpha=0.1, screening=traces[np.arange(100)])
+    with pytest.raises(ValueError, match="repeat another's id and scores"):
+        calibrate(traces[np.arange(600) % 400], alpha=0.1)
+    other_day = day(400, 0.05, seed=1, values=COARSE, ids=range(400))
+    assert calibrate(Traces.concatenate([traces, other_day]), alpha=0.1).n_sequences == 800
+
+
+def test_a_monitor_of_version_2_skips_its_files_and_then_knows_their_sequences():
+    rule_with()
+    table(day(200, 0.05)[:100]).to_csv("log.csv", index=False)
+    watch("log.csv")
+    Path("state.json").write_text(
+        Path("state.json").read_text().replace('"version": 3', '"version": 2', 1)
+    )
+    watch("log.csv")
+    table(day(200, 0.05)).to_csv("log.csv", index=False)
+    watch("log.csv")
+    assert n_counted() == 200
+
+
+def test_two_jobs_on_one_state_lose_nothing(monkeypatch):
+    rule_with()
+    day(200, 0.6).save("bad.npz")
+    day(300, 0.05, seed=1).save("good.npz")
+    both_have_loaded, count = threading.Barrier(2), audits._count
+
+    def meet_and_count(*arguments):
+        with pytest.raises(threading.BrokenBarrierError):  # The lock keeps the other job out.
+            both_have_loaded.wait(0.3)
+        count(*arguments)
+
+    monkeypatch.setattr(audits, "_count", meet_and_count)
+    monkeypatch.setattr("warnings.showwarning", None)  # Restored, whichever job ends last.
+    jobs = [threading.Thread(target=watch, args=[name]) for name in ("bad.npz", "good.npz")]
+    for act in threading.Thread.start, threading.Thread.join:
+        list(map(act, jobs))
+    assert (n_counted(), Monitor.load("state.json").alarm) == (500, True)
+
+
+def test_odd_days_block_no_other(capsys):
+    rule_with(open_ended=True)
+    Path("empty.csv").write_text("id,step,confidence,prediction,label\n")
+    Path("broken.csv").write_text("id,step,confidence,prediction,label\n1,1,high,0,0\n")
+    quiet = table(day(30, 0, seed=1)).assign(quality=True).drop(columns="label")
+    quiet.to_csv("quiet.csv", index=False)
+    table(day(2, 0, n_steps=2, seed=2)).to_csv("short.csv", index=False)
+    table(day(300, 0.6, seed=3)).to_csv("bad.csv", index=False)
+    assert (watch("empty.csv", "quiet.csv", "short.csv"), n_counted()) == (0, 32)
+    assert watch("broken.csv") == 1
+    assert (watch("broken.csv", "missing.csv", "bad.csv"), n_counted()) == (3, 332)
+    assert capsys.readouterr().err.count("error: ") == 3
+
+
+def assert_no_check_passes(rule, traces, cause):
+    monitor = Monitor(rule)
+    for check in monitor.update, lambda traces: evaluate(rule, traces):
+        with pytest.raises(ValueError, match=cause):
+            check(traces)
+    assert (monitor.n_sequences, monitor.e_value) == (0, pytest.approx(1))
+    rule.save("rule.json")
+    traces.save("log.npz")
+    assert (watch("log.npz"), main(["evaluate", "rule.json", "log.npz", "--check"])) == (1, 1)
+
+
+@pytest.mark.parametrize("lengths", [None, 20 + np.arange(2000) % 9])
+def test_a_log_that_ends_at_the_halt_is_refused(fashion, lengths):
+    def part(start, lengths):
+        rows = fashion[start : start + 2000]
+        return Traces(rows.confidence, rows.predictions, rows.labels, lengths=lengths)
+
+    rule, whole = calibrate(part(0, lengths), alpha=0.05).rule, part(2000, lengths)
+    halts = evaluate(rule, whole).halt_times
+    ends = np.where(np.arange(2000) % 20, halts, 28 if lengths is None else lengths)
+    assert_no_check_passes(rule, part(2000, ends), "run to its end")
+
+
+def test_a_model_that_is_sure_only_at_its_end_is_no_such_log():
+    def chains(seed, scale):
+        lengths = np.random.default_rng(seed).integers(4, 9, 1000)
+        traces = day(1000, 0.02, seed, n_steps=8, lengths=lengths)
+        is_last = np.arange(1, 9) == lengths[:, None]
+        return traces.with_confidence(np.where(is_last, 1, scale * traces.confidence))
+
+    rule = calibrate(chains(0, 1), alpha=0.1).rule
+    rule = StoppingRule([0.7], open_ended=True, promise=rule.promise, origin=rule.origin)
+    assert evaluate(rule, chains(1, 0.1)).time_used == 1
+
+
+@pytest.mark.parametrize("labelled", [0.0005, 0.1])
+def test_too_few_labels_are_refused(labelled):
+    assert_no_check_passes(rule_with(), day(2000, 0.6, labelled=labelled), "lacks .* labels")
+
+
+def test_missing_labels_add_up_over_small_days():
+    monitor = Monitor(rule_with())
+    days = (monitor.update(day(2, 0.6, seed, labelled=0)) for seed in range(100))
+    with pytest.raises(ValueError, match="lacks"):
+        list(days)
+
+
+def test_a_breach_that_a_few_missing_labels_hide_passes_no_check(capsys):
+    rule, traces = rule_with(), day(4000, 0.15, labelled=0.6)
+    assert "NOT CHECKED" in words(evaluate(rule, traces))
+    traces.save("log.npz")
+    assert (watch("log.npz"), main(["evaluate", "rule.json", "log.npz", "--check"])) == (1, 1)
+    assert "NOT CHECKED" in words(Monitor.load("state.json"))
+
+
+def test_labels_that_cannot_matter_may_be_missing():
+    assert not Monitor(rule_with()).update(day(2000, 0.05, labelled=0.001))
+
+
+def test_a_claim_about_a_class_needs_the_labels_of_all():
+    rule, traces = rule_with(also=(Claim(0.05, label=0, risk="gap"),)), day(4000, 0)
+    answers = traces.predictions.copy()
+    is_changed = (traces.labels == 0) & (np.arange(4000) % 5 == 0)
+    answers[is_changed, 0] = 1
+    partly = Traces(traces.confidence, answers, np.where(is_changed, traces.labels, None))
+    with pytest.raises(ValueError, match="Label all the sequences"):
+        Monitor(rule).update(partly)
+
+
+def test_a_claimed_cohort_may_be_absent_but_not_spelt_otherwise():
+    rule = rule_with(also=(Claim(0.05, cohort="north", risk="gap"),))
+    sites = np.where(np.arange(500) < 50, "North", "South")
+    assert_no_check_passes(rule, day(500, 0.05, cohorts=sites), "'north', but traces has 'North'")
+    assert not Monitor(rule).update(day(500, 0.05, cohorts=["south"] * 500))
+
+
+def test_low_ends_of_intervals_are_from_the_best_case():
+    known = day(3000, 0.15, cohorts=np.arange(3000) % 2)
+    early_is_right = np.arange(3000) % 5 < 3
+    labels = np.where(early_is_right, known.predictions[:, 0], known.labels)
+    full, partly = (
+        evaluate(
+            rule_with(), Traces(known.confidence, known.predictions, one, cohorts=known.cohorts)
+        )
+        for one in (labels, np.where(np.arange(3000) < 600, labels, None))
+    )
+    assert partly.risk_interval.low < full.risk_interval.low < full.risk < 0.1 < partly.risk
+    assert partly.by_cohort[0].interval.low < full.by_cohort[0].risk
+    assert "clearly above" not in words(partly)
+
+
+def test_the_cost_is_watched_beside_the_time():
+    rule = calibrate(day(1000, 0.02, probe_cost=[1, 4, 20]), alpha=0.1).rule
+    monitor, later = Monitor(rule), day(100, 0.02, 1, probe_cost=[1, 4, 20])
+    drifted = day(300, 0.02, 2, values=[0.1, 0.2], probe_cost=[1, 4, 20])
+    monitor.update(later)
+    monitor.update(drifted)
+    used = [evaluate(rule, traces).cost_used for traces in (later, drifted)]
+    assert monitor.cost_used == pytest.approx(np.average(used, weights=[1, 3]))
+    assert f"against {rule.origin['cost_used']:.0%} expected" in words(monitor).split("Cost")[1]
+
+
+def test_the_tail_of_the_bill():
+    scores = np.c_[np.arange(100) < 60, np.arange(100) < 90, np.ones(100)]
+    traces = Traces(scores, np.zeros((100, 3), int), probe_cost=[150, 300, 1200])
+    result = evaluate(StoppingRule([0.5] * 3), traces)
+    assert result.costs.tolist() == [150] * 60 + [450] * 30 + [1650] * 10
+    assert "is 150 and the 95th percentile 1,650, against 1,200 and 1,200" in words(result)
+
+
+def test_the_two_meanings_of_level_are_not_mixed_up():
+    with pytest.raises(ValueError, match=r"level=0\.99"):
+        evaluate(rule_with(), day(10, 0), level=0.01)
+    with pytest.raises(ValueError, match=r"level=0\.05"):
+        Monitor(rule_with(), level=0.95)
