@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 
 import etcstat
 from etcstat import Claim, Monitor, StoppingRule, Traces, calibrate, evaluate, rows_to_label
@@ -127,7 +128,9 @@ def test_labels_that_were_asked_for_show_no_accuracy(suffix, tmp_path):
     certificate = calibrate(traces, alpha=0.05)
     result = evaluate(certificate.rule, traces)
     assert (certificate.full_accuracy, result.full_accuracy, result.by_class) == (None, None, {})
-    assert not result.refuted
+    assert evaluate(certificate.rule, KNOWN).risk <= result.risk
+    evidence = certificate.last_passed
+    assert stats.binom.cdf(evidence.losses, evidence.halts, 0.05).max() <= 0.01
 
 
 def test_a_random_sample_of_labels_still_does():

@@ -8,7 +8,7 @@ import pytest
 from matplotlib import pyplot
 from numpy.testing import assert_allclose, assert_array_equal
 
-from etcstat import Monitor, StoppingRule, Traces, calibrate, check_coverage, evaluate, plot
+from etcstat import Monitor, StoppingRule, Traces, bounds, calibrate, check_coverage, evaluate, plot
 from etcstat.cli import main
 from etcstat.scores import vote_lead
 from tests.helpers import words
@@ -98,6 +98,11 @@ def test_the_laboratory_measures_the_signed_loss():
     options = {"n": 2000, "alpha": ALPHA, "risk": "net", "control": "marginal", "progress": False}
     study = check_coverage(population, trials=30, **options)
     assert not study.refuted
+    # Such a population leaves too much slack to show a wrong level, but a bound of its own does.
+    sample = scored(2000, seed=1)
+    rule = calibrate(sample, alpha=ALPHA, risk="net", control="marginal", method="single").rule
+    bound = bounds.mixture(drops(rule, sample)[1], 0.01, signed=True)
+    assert 0.95 * ALPHA < bound <= ALPHA
     assert study.time_used < 0.9
     assert study.true_risks[0] == pytest.approx(
         drops(study.rules[0], population)[1].mean(), abs=1e-6
