@@ -299,8 +299,8 @@ def evaluate(
     if measured:  # The verdict is that of a new monitor, with these sequences as its one update.
         check_can_audit(rule, measured, sample.record, outcomes.halt_times)
         watch = Watch.opened(measured, rule).after(outcomes, measured, 1 - level)
-        if kind.name != "disagreement":
-            watch.check_has_looked(outcomes, measured, 1 - level)
+        if kind.name != "disagreement" and (lack := watch.lack(outcomes, measured, 1 - level)):
+            raise ValueError(lack)
         alarm, blind = watch.process.alarm, watch.is_blind(1 - level)
         breach = None if alarm is None else (measured[alarm.claim], alarm.step)
     cases = outcomes.both_cases(kind.name)

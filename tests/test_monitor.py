@@ -6,7 +6,17 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from etcstat import Claim, Monitor, Promise, StoppingRule, Traces, calibrate, evaluate, synthetic
+from etcstat import (
+    Claim,
+    GuaranteeWarning,
+    Monitor,
+    Promise,
+    StoppingRule,
+    Traces,
+    calibrate,
+    evaluate,
+    synthetic,
+)
 from tests.helpers import SAMPLES, words
 
 RULE = StoppingRule([0.5] * 4)
@@ -372,3 +382,20 @@ def test_an_evaluation_seldom_refutes_a_promise_without_slack():
 
     assert n_refuted(0.1) <= 5
     assert n_refuted(0.22) >= 95
+
+
+def test_labelling_only_the_losses_raises_no_false_alarm():
+    """The days that lack most labels have the fewest losses, so they must count too."""
+    rng, monitor = np.random.default_rng(0), Monitor(StoppingRule([0, 0]), alpha=0.1)
+
+    def day():
+        lot, final = rng.random(50), rng.integers(3, size=50)
+        answers = np.c_[(final + (lot < 0.21)) % 3, final]
+        is_harmless = (lot >= 0.1) & (lot < 0.21)
+        return Traces(rng.random((50, 2)), answers, np.where(is_harmless, None, final))
+
+    with pytest.warns(GuaranteeWarning, match="lacks .* counted"):
+        alarms = [monitor.update(day()) for _ in range(150)]
+    assert not any(alarms)
+    assert monitor.n_sequences == 150 * 50
+    assert "NOT CHECKED" in words(monitor)

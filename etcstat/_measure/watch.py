@@ -39,23 +39,24 @@ class Watch(NamedTuple):
         """Whether there is no alarm, although the missing labels would likely raise one."""
         return self.process.alarm is None and self.twin.total >= 1 / level
 
-    def check_has_looked(self, outcomes: Outcomes, claims: Sequence[Claim], level: float) -> None:
-        """Refuse the latest sequences if this is blind, and they lack most labels that matter."""
+    def lack(self, outcomes: Outcomes, claims: Sequence[Claim], level: float) -> str | None:
+        """The cure, if this is blind and the latest sequences lack most labels that matter."""
         if not self.is_blind(level):
-            return
+            return None
         claim = claims[self.twin.strongest().claim]
         assert claim.risk is not None
         members, unsure = membership(outcomes.record, claim)
         best, worst = outcomes.both_cases(claim.risk)
         lacking = unsure | (members & (best != worst))
         needed = lacking | (members & (_is_changed(outcomes) | unsure.any()))
-        if 2 * lacking.sum() > needed.sum():
-            which = "all the sequences" if unsure.any() else "those whose answer stopping changes"
-            raise ValueError(
-                f"traces lacks {lacking.sum():,} of the {needed.sum():,} labels that could show "
-                f"whether the promise holds, and it may well not. Label {which}. If those are too "
-                "many, take a random sample of the sequences first, and pass only that."
-            )
+        if 2 * lacking.sum() <= needed.sum():
+            return None
+        which = "all the sequences" if unsure.any() else "those whose answer stopping changes"
+        return (
+            f"traces lacks {lacking.sum():,} of the {needed.sum():,} labels that could show "
+            f"whether the promise holds, and it may well not. Label {which}. If those are too "
+            "many, take a random sample of the sequences first, and pass only that."
+        )
 
 
 def _as_likely(outcomes: Outcomes, claim: Claim, risk: RiskName) -> tuple[Array, Array, Array]:
