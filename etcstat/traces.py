@@ -57,7 +57,7 @@ class Traces(Record):
     labels : array_like, shape (n,), optional
         The true classes. Without them, the risk is disagreement with the full-input answer.
         A missing label counts as the worst that it could be. That is None, NaN, a null, or a mark
-        such as "Skip" or -1 that no answer gives.
+        such as "Skip" or -1 that no full-input answer gives.
     lengths : array_like of int, shape (n,), optional
         Each sequence's own number of steps; the cells past it are never read. Ragged lists imply
         it. Rules calibrated on such traces are open-ended.

@@ -179,7 +179,7 @@ def _with_answers(record: Record, predictions: Any, labels: Any) -> Record:
     labels = as_column(labels, "labels", len(record))
     if labels.dtype.kind == "O" and not is_text(predictions):
         labels[[isinstance(label, str) and is_mark(label) for label in labels]] = None
-    labels = without_marks(as_classes(labels, "labels"), predictions)
+    labels = without_marks(as_classes(labels, "labels"), at_last_step(predictions, record.lengths))
     missing = is_missing(labels)
     if is_text(labels) != is_text(predictions):  # Blanks alone have no type of their own.
         if missing.all():

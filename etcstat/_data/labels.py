@@ -45,7 +45,7 @@ def without_labels(record: Record, rows: Array) -> Record:
 
 
 def without_marks(labels: Array, predictions: Array) -> Array:
-    """Blanks for labels such as "Skip" that no answer gives. As a class, they could never lose."""
+    """Blanks for labels such as "Skip" that no final answer gives: as a class, they cannot lose."""
     if is_text(labels):
         marks = [label for label in set(labels.tolist()) if label and is_mark(label)]
     else:

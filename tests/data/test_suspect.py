@@ -71,6 +71,14 @@ def test_a_mark_is_a_missing_label(make, classes, mark):
     assert_array_equal(marked.losses(), Traces(C, P, np.where(SOME, None, Y)).losses())
 
 
+@pytest.mark.parametrize(("classes", "mark"), [(np.arange(10), -1), (NAMES, "unknown")])
+def test_an_early_answer_does_not_make_a_mark_a_class(classes, mark):
+    answers = classes[P].astype(object)
+    answers[:5, 0] = mark
+    marked = Traces(C, answers, np.where(SOME, mark, classes[Y].astype(object)))
+    assert_array_equal(marked.unlabelled, SOME)
+
+
 @pytest.mark.parametrize("classes", [["unknown", "yes"], [-1, 1], [-1, -2], [99, 98]])
 def test_a_mark_that_the_model_gives_or_that_fits_the_classes_is_a_class(classes):
     classes = np.array(classes)
