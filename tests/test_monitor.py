@@ -399,3 +399,10 @@ def test_labelling_only_the_losses_raises_no_false_alarm():
     assert not any(alarms)
     assert monitor.n_sequences == 150 * 50
     assert "NOT CHECKED" in words(monitor)
+
+
+def test_a_sure_model_with_one_audit_a_day_has_none_skipped():
+    rng, monitor = np.random.default_rng(0), Monitor(RULE, alpha=0.1)
+    for scores in rng.uniform(0.9998, 1, (20, 1, 4)):
+        monitor.update(Traces(scores, [[0] * 4], [0], ids=[0]))
+    assert (monitor.n_sequences, monitor.n_skipped) == (20, 0)

@@ -189,8 +189,10 @@ def _keys(record: Record) -> tuple[Array, Array]:
         cells = rounded + (np.arange(1, record.n_steps + 1, dtype=np.uint64) << np.uint64(32))
         hashes[rows] = _scramble(_scramble(cells)).sum(axis=1, where=inside)
         with np.errstate(all="ignore"):
-            scaled = bits.view(np.float32) * 10_000.0
-            is_fine[rows] &= (abs(scaled - scaled.round()) > 0.01).any(axis=1)
+            # Scores next to a whole number, as a sure model's are, lose their digits in the hash.
+            plain, scaled = bits.view(np.float32) * np.array([1, 10_000], "f4")[:, None, None]
+            has_digits = (abs(plain - plain.round()) > 0.01) & (abs(scaled - scaled.round()) > 0.01)
+            is_fine[rows] &= has_digits.any(axis=1)
     return ids << np.uint64(32) | hashes >> np.uint64(32), is_fine
 
 
