@@ -94,6 +94,15 @@ def test_an_input_that_comes_again_is_a_new_sequence_but_a_recording_that_does_i
     assert (monitor.n_sequences, monitor.n_skipped) == (200, 60)
 
 
+def test_popular_inputs_are_counted_every_day():
+    """To skip them would leave only the rare inputs, which may well lose more."""
+    rng, monitor = np.random.default_rng(0), Monitor(rule_with())
+    for _ in range(5):
+        inputs = [*rng.integers(20, size=140), *rng.uniform(20, 300, 60)]
+        monitor.update(record(lambda x: [(0.6 + x / 997, 0), (1, 0), (1, 0)], inputs, [0] * 200))
+    assert (monitor.n_sequences, monitor.n_skipped) == (1000, 0)
+
+
 def test_a_group_that_grows_gets_no_second_bet():
     monitor, log = Monitor(rule_with()), day(40, 0.05, ids=range(40), groups=np.arange(40) // 4)
     monitor.update(log[:18])
@@ -202,8 +211,9 @@ def test_too_few_labels_are_refused(labelled):
 def test_missing_labels_add_up_over_small_days():
     monitor = Monitor(rule_with())
     days = (monitor.update(day(2, 0.6, seed, labelled=0)) for seed in range(100))
-    with pytest.raises(ValueError, match="lacks"):
+    with pytest.warns(UserWarning, match="lacks"):
         list(days)
+    assert monitor.n_sequences == 200
 
 
 def test_a_breach_that_a_few_missing_labels_hide_passes_no_check(capsys):

@@ -29,8 +29,8 @@ CHANCE_IF_FINE = 1e-5  # That scores with many digits match, if no third sequenc
 CHANCE_OF_A_CHANGE = 0.01  # That a copy's scores differ, as when its row was still being written.
 NEARLY_ALL = 0.9
 # Equal inputs get one id from `record`, and come again by nature. Among such ids, a copy must have
-# this many matches, and this share of the rows of the update or of the log.
-FEWEST_BY_CONTENT, SHARE_BY_CONTENT = 3, 0.5
+# this many matches, and nearly all the rows of the update or of the log.
+FEWEST_BY_CONTENT = 3
 
 
 def fingerprints(scores: Array) -> Array:
@@ -121,7 +121,7 @@ class Seen:
         n_matches = np.bincount(logs, is_match)
         if by_content:
             sizes = np.minimum(self.sizes[: len(n_matches)], len(keys))
-            is_copy &= n_matches >= np.maximum(FEWEST_BY_CONTENT, SHARE_BY_CONTENT * sizes)
+            is_copy &= n_matches >= np.maximum(FEWEST_BY_CONTENT, NEARLY_ALL * sizes)
         is_whole = is_copy & (n_matches >= NEARLY_ALL * np.bincount(logs))
         is_repeat = np.bincount(rows, is_whole[logs] | (is_copy[logs] & is_match), len(keys)) > 0
         return is_repeat, int(is_whole.argmax()) if is_whole.any() else n_logs
