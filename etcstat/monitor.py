@@ -13,13 +13,11 @@ from etcstat._base.checks import (
     CONTROLS,
     RISK_NAMES,
     Control,
-    GuaranteeWarning,
     RiskName,
     check_choice,
     check_count,
     check_share,
     check_type,
-    warn,
 )
 from etcstat._checks.census import ClassCensus
 from etcstat._checks.fit import check_can_audit, check_rule_fits
@@ -169,7 +167,7 @@ class Monitor:
         They must be a random sample of the stream, each run to its end. Those that were passed
         before are skipped. If the rule was calibrated with groups, sample groups, and pass each in
         one update. A missing label counts as the best that it could be. If too many are missing to
-        tell, a first update is refused and a later one warns. A refused update changes nothing.
+        tell, the update is refused. Label it and pass it again: it has not been counted.
         """
         check_type(traces, "traces", Traces)
         thresholds = check_rule_fits(self.rule, traces)
@@ -192,10 +190,9 @@ class Monitor:
             raise ValueError(f"traces cannot show one of the claims. {error} {cure}") from None
         check_can_audit(self.rule, claims, outcomes.sample.record, outcomes.halt_times)
         if lack := watch.lack(outcomes, claims, self.level):
-            if self.n_sequences == 0:
-                raise ValueError(lack)
-            # To drop the updates with few known losses would overstate the risk in the rest.
-            warn(f"{lack} These are counted as they are, so do that from now on.", GuaranteeWarning)
+            if self.n_sequences > 0:  # A monitor begins with the first update that it accepts.
+                self._watch = self._watch.charged(outcomes, claims)
+            raise ValueError(lack)
         self._census.update(traces)
         self._watch, self.risk = watch, risk
         halting = self.rule.thresholds, outcomes.halt_times, outcomes.weights

@@ -211,9 +211,24 @@ def test_too_few_labels_are_refused(labelled):
 def test_missing_labels_add_up_over_small_days():
     monitor = Monitor(rule_with())
     days = (monitor.update(day(2, 0.6, seed, labelled=0)) for seed in range(100))
-    with pytest.warns(UserWarning, match="lacks"):
+    with pytest.raises(ValueError, match="lacks"):
         list(days)
-    assert monitor.n_sequences == 200
+
+
+def test_a_day_that_is_refused_for_its_labels_counts_once_it_has_them():
+    monitor = Monitor(rule_with())
+    monitor.update(day(500, 0.05))
+    with pytest.raises(ValueError, match="lacks"):
+        monitor.update(day(2000, 0.6, 1, labelled=0.0005))
+    assert monitor.update(day(2000, 0.6, 1))
+    assert (monitor.n_sequences, monitor.n_skipped) == (2500, 0)
+
+
+def test_single_audits_of_a_model_with_few_scores_are_counted():
+    leaves, monitor = np.random.default_rng(0).uniform(0.6, 0.98, (4, 3)), Monitor(rule_with())
+    for leaf in np.arange(40) % 4:
+        monitor.update(Traces(leaves[[leaf]], [[0, 0, 0]], [0], ids=[0]))
+    assert monitor.n_sequences == 40
 
 
 def test_a_breach_that_a_few_missing_labels_hide_passes_no_check(capsys):

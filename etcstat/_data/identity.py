@@ -30,7 +30,7 @@ CHANCE_OF_A_CHANGE = 0.01  # That a copy's scores differ, as when its row was st
 NEARLY_ALL = 0.9
 # Equal inputs get one id from `record`, and come again by nature. Among such ids, a copy must have
 # this many matches, and nearly all the rows of the update or of the log.
-FEWEST_BY_CONTENT = 3
+FEWEST_MATCHES = 3
 
 
 def fingerprints(scores: Array) -> Array:
@@ -108,6 +108,8 @@ class Seen:
         if self._count(keys, keys) * -np.log(CHANCE_IF_FINE) <= needed:
             return none, n_logs
 
+        # Where ids recur, one match may be of a model that has few scores, however fine they look.
+        is_fine = is_fine & (n_logs == 1 or len(keys) >= FEWEST_MATCHES)
         rows, old, logs = self._between(*same_id)
         is_match, scores = old == keys[rows], keys & _LOW_HALF
         _, codes, copies = np.unique(scores, return_inverse=True, return_counts=True)
@@ -121,7 +123,7 @@ class Seen:
         n_matches = np.bincount(logs, is_match)
         if by_content:
             sizes = np.minimum(self.sizes[: len(n_matches)], len(keys))
-            is_copy &= n_matches >= np.maximum(FEWEST_BY_CONTENT, NEARLY_ALL * sizes)
+            is_copy &= n_matches >= np.maximum(FEWEST_MATCHES, NEARLY_ALL * sizes)
         is_whole = is_copy & (n_matches >= NEARLY_ALL * np.bincount(logs))
         is_repeat = np.bincount(rows, is_whole[logs] | (is_copy[logs] & is_match), len(keys)) > 0
         return is_repeat, int(is_whole.argmax()) if is_whole.any() else n_logs

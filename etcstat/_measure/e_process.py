@@ -111,7 +111,7 @@ class Accounts:
         settled = accounts.log_wealth + _log_growth(
             outcomes.groups, payoffs, first_columns, len(steps) + 1
         )
-        with np.errstate(under="ignore"):
+        with np.errstate(under="ignore", divide="ignore"):  # The stake may be 0.
             log_wealth = np.logaddexp(settled, accounts.log_stakes(stake))
         return replace(accounts, log_wealth=log_wealth, n_members=self.n_members + n_members)
 

@@ -8,6 +8,7 @@ tells a check that passed from one that could not look.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from etcstat._base.checks import RiskName
 from etcstat._data.labels import is_final, n_unjudged
 from etcstat._data.record import replaced
 from etcstat._guarantee.promise import Claim
-from etcstat._measure.e_process import EProcess, Watched
+from etcstat._measure.e_process import EProcess, Watched, at_best
 from etcstat._measure.estimates import Outcomes, membership
 
 
@@ -34,6 +35,16 @@ class Watch(NamedTuple):
         is_same = self.twin is self.process and not n_unjudged(outcomes.record)
         twin = process if is_same else self.twin.after(outcomes, claims, level, _as_likely)
         return Watch(process, twin)
+
+    def charged(self, outcomes: Outcomes, claims: Sequence[Claim]) -> Watch:
+        """With only the lost bets on a refused update, which may then be passed again or dropped.
+
+        Updates with few labels may be those with few losses. To drop them for free would overstate
+        the risk in the rest.
+        """
+        pairs = zip(self.process.accounts, claims, strict=True)
+        accounts = tuple(one.after(outcomes, claim, 0.0, _without_wins) for one, claim in pairs)
+        return Watch(replace(self.process, accounts=accounts), self.twin)
 
     def is_blind(self, level: float) -> bool:
         """Whether there is no alarm, although the missing labels would likely raise one."""
@@ -69,6 +80,11 @@ def _as_likely(outcomes: Outcomes, claim: Claim, risk: RiskName) -> tuple[Array,
         members = members | (unsure & membership(unlabelled, claim)[0])
     likely = (known.sum() + 1) / (len(known) + 1)  # With no label to go by, the worst.
     return np.clip(likely, best, worst), members, np.zeros_like(unsure)
+
+
+def _without_wins(outcomes: Outcomes, claim: Claim, risk: RiskName) -> tuple[Array, Array, Array]:
+    losses, members, unsure = at_best(outcomes, claim, risk)
+    return losses, np.zeros_like(members), members | unsure
 
 
 def _is_changed(outcomes: Outcomes) -> Array:

@@ -30,7 +30,7 @@ def audit(rule: StoppingRule, options: Namespace) -> tuple[Monitor, list[str], l
                 refusals.append(error if path in str(error) else ValueError(f"{path}: {error}"))
             if n_skipped := monitor.n_skipped - before:
                 remarks.append(f"{path}: skipped {n_skipped:,} that had been counted before.")
-        if len(refusals) < len(options.files):
+        if monitor.n_sequences > 0 or len(refusals) < len(options.files):
             monitor.save(options.state)
     return monitor, remarks, refusals
 
