@@ -29,7 +29,7 @@ from etcstat._measure.estimates import (
 )
 from etcstat._measure.watch import Watch
 from etcstat._text import measurements as words
-from etcstat._text.layout import jsonable, public_fields, report
+from etcstat._text.layout import jsonable, percent, public_fields, report
 from etcstat.rule import StoppingRule, as_rule
 from etcstat.traces import Traces
 
@@ -275,7 +275,7 @@ def evaluate(
     if level < 0.5:
         raise ValueError(
             f"level is the confidence, such as 0.95, and {level:g} would refute nearly any rule. "
-            f"For a {100 * level:g}% chance of error, pass level={1 - level:g}."
+            f"For a {percent(level)} chance of error, pass level={1 - level:g}."
         )
     kind = risk_of(traces, rule.promise.risk if risk is None and rule.promise else risk)
     times = None if function is None else halt_times_of(function, traces, "rule")

@@ -17,6 +17,7 @@ from etcstat._data.record import evenly_spaced
 from etcstat._guarantee.losses import losses_at
 from etcstat._guarantee.risks import LABELS, risk_of
 from etcstat._guarantee.sample import Sample
+from etcstat._text.layout import percent
 from etcstat._text.promises import members_in_words, risk_in_words
 from etcstat.certificate import Certificate
 from etcstat.coverage import OPTIONS, SETTINGS, Coverage
@@ -143,7 +144,8 @@ def claims(evaluation: Evaluation, *, ax: Axes | None = None) -> Axes:
     ax.set_ylim(len(rows) - 0.4, -0.6)
     label = _risk_label([kind, *(claim.risk for claim in promised)]).capitalize()
     ax.set(
-        xlabel=f"{label}, with {100 * evaluation.level:g}% intervals", ylabel="Sequences (number)"
+        xlabel=f"{label}, with {percent(evaluation.level, down=True)} intervals",
+        ylabel="Sequences (number)",
     )
     ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False)  # Clear of the rows.
     return ax

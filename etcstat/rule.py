@@ -31,6 +31,7 @@ from etcstat._data.sequences import as_confidence, as_sequences, as_step_names
 from etcstat._data.steps import AsyncSteps, completed
 from etcstat._guarantee.promise import Promise
 from etcstat._learned.scorer import Scorer, probed_steps
+from etcstat._text.layout import rounded
 from etcstat.streams import Batch, Halt, Scale, Step, Stream, follow
 
 if TYPE_CHECKING:
@@ -357,7 +358,7 @@ class StoppingRule:
         if self.scorer is not None or self.score is not None:
             parts.append(f"on {self.score if self.scorer is None else 'a learned score'}")
         if (promise := self.promise) is not None:
-            parts.append(f"{promise.control} {promise.risk} at most {promise.alpha:g}")
+            parts.append(f"{promise.control} {promise.risk} at most {rounded(promise.alpha)}")
         return f"<{'; '.join(parts)}>"
 
     def __eq__(self, other: object) -> bool:

@@ -9,7 +9,7 @@ from etcstat._guarantee.promise import Claim, Promise
 from etcstat._guarantee.risks import LABELS, Hypotheses, Hypothesis
 from etcstat._learned.scorer import Scorer
 from etcstat._text.diagnosis import CertificateNotes, Limit, Shortfall
-from etcstat._text.layout import plural, report, table
+from etcstat._text.layout import percent, plural, report, rounded, table
 from etcstat._text.promises import (
     capitalised,
     claim_in_brief,
@@ -72,7 +72,7 @@ def one_of_several(promise: Promise) -> str | None:
         return None
     return (
         f"This rule is one of {n_points} on a frontier. That probability (delta = "
-        f"{promise.delta:g}) is for all of them at once, so any may be picked after looking."
+        f"{rounded(promise.delta)}) is for all of them at once, so any may be picked after looking."
     )
 
 
@@ -234,9 +234,12 @@ def all_passed(nearest: Limit | None) -> str:
 
 
 def failure(limit: Limit, promise: Promise, notes: CertificateNotes) -> str:
-    which = f" {_claim_name(limit)}" if promise.also else ""
-    order = "next" if notes.passed or notes.cost_set_aside else "first"
-    return f"The {order} candidate failed{which} {_place(limit)}: {_counts(limit)}."
+    which = f" of {_claim_name(limit)}" if promise.also else ""
+    how = f"fell short{which} {_place(limit)}: {_counts(limit)}."
+    if not notes.passed and notes.cost_set_aside is None:
+        return f"Even the first candidate {how}"
+    passed = "This rule passed. " if notes.cost_set_aside is None else ""
+    return f"{passed}The search ended at the next candidate, which {how}"
 
 
 def rows_wanted(more: float, claim: Claim, promise: Promise) -> str:
@@ -272,8 +275,8 @@ def advice(
 def second_look(promise: Promise) -> str:
     return (
         f"To calibrate again on fresh {_unit(promise)}s, or at a size fixed beforehand, makes "
-        f"delta {min(2 * promise.delta, 1):g} in all. To add to these rows because of this result "
-        "is a second look that can cost more. To keep one delta, give the k-th look "
+        f"delta {rounded(min(2 * promise.delta, 1)):g} in all. To add to these rows because of "
+        "this result is a second look that can cost more. To keep one delta, give the k-th look "
         "delta / (k (k + 1)), from the first on."
     )
 
@@ -318,7 +321,7 @@ def frontier(promise: Promise, hypothesis: Hypothesis, n_points: int, n_test: in
 
 
 def _probability(delta: float) -> str:
-    return f"{100 * (1 - delta):.12g}%" if delta > 1e-9 else f"1 - {delta:g}"
+    return percent(1 - delta, down=True) if delta > 1e-9 else f"1 - {rounded(delta)}"
 
 
 def _learned_score(scorer: Scorer) -> str:

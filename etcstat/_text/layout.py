@@ -4,6 +4,7 @@ import math
 import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, is_dataclass
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,20 @@ def printable(text: str) -> str:
 def plural(count: float, noun: str) -> str:
     suffix = "" if count == 1 else "es" if noun.endswith("s") else "s"
     return f"{count:,.0f} {noun}{suffix}"
+
+
+def rounded(share: float, *, down: bool = False) -> float:
+    """A share to three digits of its distance from 0 or 1, so that it never becomes either.
+
+    A bound on a risk is rounded up and a confidence down, so that neither claims too much.
+    """
+    exact = Fraction(f"{share:.15g}")  # Without the noise of floats: 0.1 * 3 is 0.3.
+    scale = 10 ** (2 - math.floor(math.log10(min(exact, 1 - exact) or 1)))
+    return (math.floor if down else math.ceil)(exact * scale) / scale
+
+
+def percent(share: float, *, down: bool = False) -> str:
+    return f"{100 * rounded(share, down=down):.15g}%"
 
 
 def public_fields(result: Any, *, without: tuple[str, ...] = ()) -> dict[str, Any]:

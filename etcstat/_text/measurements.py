@@ -11,7 +11,7 @@ from etcstat._guarantee.sample import Costs
 from etcstat._measure.e_process import Alarm
 from etcstat._measure.estimates import Estimate, Excess, RunningShare
 from etcstat._measure.watch import Watch
-from etcstat._text.layout import plural, report
+from etcstat._text.layout import percent, plural, report, rounded
 from etcstat._text.promises import (
     amount,
     capitalised,
@@ -82,7 +82,7 @@ def measured_claim(claim: Claim, estimate: Estimate, level: float) -> str:
     figure = _figure(estimate, level, "pointwise " if claim.control == "conditional" else "")
     return (
         f"{risk_in_words(claim).capitalize()} {figure} {_among(estimate, members)}, against "
-        f"a promised {claim.alpha:g}."
+        f"a promised {rounded(claim.alpha)}."
     )
 
 
@@ -119,7 +119,9 @@ def unlabelled(count: int, risk: RiskName, best_case: float | None, worst: float
 
 def _figure(estimate: Estimate, level: float, kind: str = "") -> str:
     low, high = estimate.interval
-    return f"{estimate.risk:.3f} ({kind}{100 * level:g}% interval {low:.3f} to {high:.3f})"
+    return (
+        f"{estimate.risk:.3f} ({kind}{percent(level, down=True)} interval {low:.3f} to {high:.3f})"
+    )
 
 
 def _among(estimate: Estimate, members: str) -> str:
@@ -147,7 +149,7 @@ def monitor(
     main, *others = (capitalised(claim_in_brief(claim)) for claim in claims)
     further = f", and {plural(len(others), 'further claim')}" if others else ""
     lines = {
-        "Watches": f"{main}{further}, with a {100 * level:.3g}% chance of ever raising a false "
+        "Watches": f"{main}{further}, with a {percent(level)} chance of ever raising a false "
         "alarm.",
         **{
             f"Claim {number}": f"{text}: {process.accounts[number].n_members:,} audited."
@@ -183,7 +185,7 @@ def verdict(claim: Claim | None, step: int | None, level: float, *, open_ended: 
         return "Not refuted by these sequences, allowing for a search of every step and claim."
     return (
         f"BROKEN. These sequences refute it: {_excess(claim, step, open_ended)} Allowing for every "
-        f"step and claim, chance would explain that at most {100 * (1 - level):.3g}% of the time. "
+        f"step and claim, chance would explain that at most {percent(1 - level)} of the time. "
         f"{_AGAIN}"
     )
 

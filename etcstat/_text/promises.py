@@ -3,6 +3,7 @@
 from etcstat._guarantee.promise import Claim
 from etcstat._guarantee.risks import LABELS, Risk
 from etcstat._guarantee.sample import Costs
+from etcstat._text.layout import percent, rounded
 
 # A last step that costs this share of the whole is most likely a cascade's largest model.
 RIVAL_SHARE = 0.25
@@ -33,7 +34,7 @@ def risk_in_words(claim: Claim) -> str:
 def claim_in_brief(claim: Claim) -> str:
     """Such as "marginal control of the gap at 0.1 for sequences of class 3"."""
     members = members_in_words(claim)
-    text = f"{claim.control} control of the {risk_in_words(claim)} at {claim.alpha:g}"
+    text = f"{claim.control} control of the {risk_in_words(claim)} at {rounded(claim.alpha)}"
     return f"{text} for sequences{members}" if members else text
 
 
@@ -44,7 +45,7 @@ def capitalised(text: str) -> str:
 
 def claim_in_words(claim: Claim, risk: Risk, *, open_ended: bool) -> str:
     template = (_BOUNDS if risk.integer_valued else _FRACTIONAL_BOUNDS)[risk.name]
-    bound = template.format(alpha=f"{claim.alpha:.10g}", percent=f"{100 * claim.alpha:.10g}")
+    bound = template.format(alpha=rounded(claim.alpha), percent=percent(claim.alpha).rstrip("%"))
     if claim.control == "marginal":
         return f"Among all sequences{members_in_words(claim)}, {bound}."
     stopped = "cut short" if open_ended else "stopped"

@@ -7,7 +7,7 @@ import numpy as np
 from etcstat._base.arrays import Array
 from etcstat._guarantee.promise import Promise
 from etcstat._measure.estimates import Interval
-from etcstat._text.layout import plural
+from etcstat._text.layout import percent, plural
 from etcstat._text.promises import capitalised, claim_in_brief, risk_in_words
 
 MOST_STEPS_LISTED = 5
@@ -22,7 +22,7 @@ def study_title(trials: int, n: int, promise: Promise, sampler: str | None) -> s
 
 def studied(promise: Promise, *, own_alphas: bool, in_expectation: bool) -> str:
     further = f", with {plural(len(promise.also), 'further claim')}" if promise.also else ""
-    how = f"broken in at most {100 * promise.delta:.3g}% of calibrations"
+    how = f"broken in at most {percent(promise.delta)} of calibrations"
     how = "in expectation over calibrations" if in_expectation else how
     return f"{capitalised(_in_brief(promise, own_alphas)[0])}{further}, {how}."
 

@@ -83,7 +83,7 @@ def test_the_certificate_states_each_claim_and_names_the_limit():
     assert "Claim 1 Among all sequences in cohort 'common', the net drop" in text
     assert "Claim 2 Among all sequences in cohort 'rare', at most 12% lose" in text
     assert "all together, with probability 99%" in text
-    assert "failed claim 2 (sequences in cohort 'rare')" in text
+    assert "fell short of claim 2 (sequences in cohort 'rare')" in text
     assert "101 losses in 1,000 sequences" in text
 
     more = int(text.split(" more sequences in cohort 'rare'")[0].split()[-1].replace(",", ""))
