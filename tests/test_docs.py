@@ -20,19 +20,13 @@ def lines(text):
     return [line.rstrip() for line in text.splitlines()]
 
 
-def without_numbers(text):
-    return re.sub(r"\d[\d,.]*", "#", text).split()
-
-
 def check_examples(page, capsys):
     namespace = {}
     for language, text in BLOCK.findall(read(page)):
         if language == "python":
             exec(compile(text, page.name, "exec"), namespace)
-        elif language == "text":
+        elif language in ("text", "output"):
             assert lines(capsys.readouterr().out) == lines(text)
-        elif language == "output":  # Its numbers move with any change to the proposer.
-            assert without_numbers(capsys.readouterr().out) == without_numbers(text)
     pyplot.close("all")
     assert capsys.readouterr().out == ""
 
@@ -43,6 +37,17 @@ def check_examples(page, capsys):
 def test_examples(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     check_examples(page, capsys)
+
+
+@pytest.mark.parametrize(
+    ("true", "false"), [("at most 5% lose", "at most 50% lose"), ("99% over", "12% over")]
+)
+def test_a_page_that_misquotes_its_promise_fails(true, false, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    page = tmp_path / "README.md"
+    page.write_text(read(ROOT / "README.md").replace(true, false), encoding="utf-8")
+    with pytest.raises(AssertionError):
+        check_examples(page, capsys)
 
 
 def test_links():
