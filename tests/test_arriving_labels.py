@@ -39,6 +39,12 @@ def test_labels_as_people_type_them():
         labelled.with_labels([1], ["Skip"])
 
 
+@pytest.mark.parametrize(("classes", "is_class"), [((-1, 1), True), ((0, 1), False)])
+def test_minus_one_as_text_is_missing_only_if_it_is_no_class(classes, is_class):
+    traces = Traces(C, np.take(classes, P % 2)).with_labels([0, 1, 2], ["-1", "1", "N/A"])
+    assert traces.unlabelled[:3].tolist() == [not is_class, False, True]
+
+
 def graded(apart, hidden):
     """Every row has one answer, whose first grade is False in the rows that are graded `apart`."""
     grades = np.c_[~apart, np.ones(len(apart), bool)].astype(object)

@@ -229,7 +229,7 @@ def merged_labels(record: Record, rows: Array, labels: list[Any]) -> Array:
             return text  # As votes name an object.
         if isinstance(name, str) and isinstance(folded := fold(name), str) and folded in respelt:
             return respelt[folded]  # As a person types it: "Cat" for "cat".
-        if isinstance(name, str) and not as_text and is_mark(name):
+        if not as_text and isinstance(text := key(name), str) and is_mark(text):
             return None
         if name is None or isinstance(name, str) == as_text or not has_answers:
             return name
