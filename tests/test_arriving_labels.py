@@ -1,5 +1,6 @@
 """Labels and grades reach the right rows, and what is not known counts as not known."""
 
+import json
 import re
 from pathlib import Path
 
@@ -143,3 +144,20 @@ def test_a_faulty_sheet_is_refused_and_kept(log, text, cause, capsys):
     assert main(["label", "log.csv", "--alpha", "0.02", "--labels", "labels.csv"]) == 1
     assert re.search(cause, capsys.readouterr().err)
     assert Path("labels.csv").read_text() == text
+
+
+def n_labelled(sheet, capsys, *options):
+    Path("labels.csv").write_text(f"id,label\n{sheet}")
+    command = ["calibrate", "log.npz", "--alpha", "0.1", "--labels", "labels.csv", "--json"]
+    assert main([*command, *options]) == 0
+    return len(C) - json.loads(capsys.readouterr().out)["n_unlabelled"]
+
+
+@pytest.mark.parametrize("name", ["None", "NA", "unknown", -1])
+def test_a_sheet_may_name_a_class_that_looks_like_a_mark(name, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    classes = np.array([name, 1, 2])
+    Traces(C, classes[P % 3]).save("log.npz")
+    assert n_labelled(f"0,{name}\n1,#N/A\n", capsys) == 1
+    Traces(C, classes[1 + P % 2]).save("log.npz")
+    assert n_labelled(f"0,{name}\n1,#N/A\n", capsys) == 0

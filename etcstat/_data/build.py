@@ -158,9 +158,13 @@ def with_labels(record: Record, rows: Array, labels: Any) -> Record:
     return replaced(record, asked=asked)
 
 
+class NothingNewError(ValueError):
+    """A loop that asks for these rows would never end."""
+
+
 def _refuse_nothing_new(has_any: bool) -> None:
-    if not has_any:  # A loop that asks for these rows would never end.
-        raise ValueError(
+    if not has_any:
+        raise NothingNewError(
             "labels adds nothing to these rows. If what they lack cannot be judged, stop asking "
             "and calibrate: it counts as the worst case."
         )

@@ -11,7 +11,7 @@ from typing import Any
 from etcstat._base.arrays import show
 from etcstat._base.files import atomic_write
 from etcstat._data.identity import name_text
-from etcstat._data.spelling import WHOLE_NUMBER, clean, is_blank
+from etcstat._data.spelling import MISSING, WHOLE_NUMBER, clean
 from etcstat._files.readers import HEAD_LINES, open_text
 
 # What a spreadsheet leaves as it is: a short number, or a word that is no date and no boolean.
@@ -54,7 +54,7 @@ class Sheet:
                 )
         found: dict[int, str | None] = {}
         for line, name, cell in self.rows:
-            whole, label = WHOLE_NUMBER.fullmatch(name), None if is_blank(cell) else cell
+            whole, label = WHOLE_NUMBER.fullmatch(name), None if MISSING.fullmatch(cell) else cell
             spellings = clean(name.removeprefix("'")), name, whole[1] if whole else name
             place = next((places[one] for one in spellings if one in places), None)
             if place is None and label is not None and not has_others:

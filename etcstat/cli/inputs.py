@@ -2,12 +2,13 @@
 
 from argparse import Namespace
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 
+from etcstat._data.build import NothingNewError
 from etcstat._data.labels import with_blank_labels
 from etcstat._data.record import replaced
-from etcstat._data.spelling import is_mark
 from etcstat._files.loading import load
 from etcstat._files.roles import Roles
 from etcstat._files.sheet import Sheet
@@ -59,6 +60,7 @@ def with_sheet(traces: Traces, options: Namespace) -> Traces:
     has_others = getattr(options, "screening", "") is not None
     said = read_sheet(options).labels(traces.ids.tolist(), has_others=has_others)
     given = {row: label for row, label in said.items() if label is not None}
-    if all(map(is_mark, given.values())):
-        return traces if traces.labels is not None else with_blank_labels(traces)
-    return traces.with_labels(list(given), list(given.values()))
+    if given:
+        with suppress(NothingNewError):
+            return traces.with_labels(list(given), list(given.values()))
+    return traces if traces.labels is not None else with_blank_labels(traces)
