@@ -110,6 +110,17 @@ def test_a_group_that_grows_gets_no_second_bet():
     assert (monitor.n_sequences, monitor.n_skipped) == (38, 20)
 
 
+@pytest.mark.parametrize("writer", ["to_csv", "to_json", "to_parquet"])
+def test_the_ids_of_a_table_may_serve_as_its_groups(writer, capsys):
+    rule_with(grouped=True)
+    options = {"orient": "records"} if writer == "to_json" else {"index": False}
+    getattr(table(day(40, 0.05)), writer)("log", **options)
+    assert watch("log") == 1
+    assert "group=id" in capsys.readouterr().err
+    assert watch("log", "--column", "group=id") == 0
+    assert n_counted() == 40
+
+
 def test_calibration_refuses_repeats():
     traces = day(400, 0.05, values=COARSE, ids=range(400))
     with pytest.raises(ValueError, match="repeats sequences"):

@@ -86,8 +86,10 @@ class Roles:
         if named.keys() & {"quality", "label"}:
             ignored |= {"quality", "label"}
         self._named = named
+        # The ids may also be the groups, where each sequence is a group of its own.
+        taken = {name for role, name in named.items() if (role, name) != ("group", "id")}
         self._spellings = {role: [name] for role, name in named.items()} | {
-            role: [name for name in _usual_names(role) if name not in named.values()]
+            role: [name for name in _usual_names(role) if name not in taken]
             for role in ROLES
             if role not in ignored
         }

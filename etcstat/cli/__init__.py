@@ -12,6 +12,13 @@ from etcstat.cli.arguments import make_parser
 
 __all__ = ["main"]
 
+_FLAGS = {
+    "columns=": "--column ROLE=NAME, or ROLE= for None",
+    "encoding=": "--encoding",
+    "seed=None": "--seed none",
+    "groups=range(n)": "--column group=NAME, or group=id, for a table",
+}
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status.
@@ -60,12 +67,9 @@ def _show_warning(message: Warning | str, *details: Any, **named: Any) -> None:
 
 
 def _say(kind: str, message: str) -> None:
-    if "columns=" in message:
-        message += " On the command line, that is --column ROLE=NAME, or ROLE= for None."
-    if "encoding=" in message:
-        message += " On the command line, that is --encoding."
-    if "seed=None" in message:
-        message += " On the command line, that is --seed none."
+    for argument, flag in _FLAGS.items():
+        if argument in message:
+            message += f" On the command line, that is {flag}."
     with suppress(OSError):  # There is nowhere left to complain.
         _print(f"etcstat: {kind}: {message}", sys.stderr)
 
