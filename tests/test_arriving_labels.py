@@ -161,3 +161,16 @@ def test_a_sheet_may_name_a_class_that_looks_like_a_mark(name, tmp_path, monkeyp
     assert n_labelled(f"0,{name}\n1,#N/A\n", capsys) == 1
     Traces(C, classes[1 + P % 2]).save("log.npz")
     assert n_labelled(f"0,{name}\n1,#N/A\n", capsys) == 0
+
+
+@pytest.mark.parametrize("ids", [None, range(2000, 3000)])
+def test_the_sheet_gives_screening_rows_no_labels_of_other_rows(ids, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Traces(C[:2000], P[:2000]).save("log.npz")
+    Traces(C[2000:], P[2000:], None if ids else Y[2000:], ids=ids).save("other.npz")
+    pd.Series(Y[: 3000 if ids else 2000], name="label").to_csv("labels.csv", index_label="id")
+    options = ["--labels", "labels.csv", "--screening", "other.npz", "--out", "rule.json"]
+    assert main(["calibrate", "log.npz", "--alpha", "0.05", *options]) == 0
+    whole = Traces(C, P, Y)
+    expected = calibrate(whole[:2000], alpha=0.05, screening=whole[2000:]).rule
+    assert StoppingRule.load("rule.json").thresholds.tolist() == expected.thresholds.tolist()

@@ -20,7 +20,14 @@ from etcstat._guarantee.promise import members_of
 from etcstat._text.layout import jsonable, printable
 from etcstat._text.measurements import BLIND
 from etcstat.cli.audits import audit
-from etcstat.cli.inputs import STANDARD_INPUT, load_all, load_each, read_sheet, with_sheet
+from etcstat.cli.inputs import (
+    STANDARD_INPUT,
+    load_all,
+    load_each,
+    load_screening,
+    read_sheet,
+    with_sheet,
+)
 from etcstat.monitor import is_blind
 from etcstat.traces import concatenated
 from etcstat.tradeoff import check_budget
@@ -95,7 +102,7 @@ def calibrate(options: Namespace) -> Output:
         _check_out(options)  # Before the work, which may be long.
     if options.budget is not None:
         check_budget(options.budget)
-    settings, traces = _settings(options), load_all(options.files, options)
+    traces, settings, _ = _job(options)
     if options.budget is None:
         certificate = etcstat.calibrate(traces, alpha=options.alpha, **settings)
     else:
@@ -106,9 +113,8 @@ def calibrate(options: Namespace) -> Output:
 
 
 def label(options: Namespace) -> Output:
-    parts = load_each(options.files, options)
-    traces = with_sheet(concatenated(parts), options)
-    rows = etcstat.rows_to_label(traces, alpha=options.alpha, **_settings(options)).tolist()
+    traces, settings, parts = _job(options)
+    rows = etcstat.rows_to_label(traces, alpha=options.alpha, **settings).tolist()
     places = [
         (path, name) for path, part in parts.items() for name in np.asarray(part.ids).tolist()
     ]
@@ -141,7 +147,7 @@ def _add_to_sheet(rows: list[int], ids: list[Any], options: Namespace) -> str:
 
 
 def frontier(options: Namespace) -> Output:
-    settings, traces = _settings(options), load_all(options.files, options)
+    traces, settings, _ = _job(options)
     text = _show(etcstat.frontier(traces, alphas=options.alphas, **settings), options)
     if options.json or options.alphas is not None:
         return Output(text)
@@ -207,14 +213,17 @@ def _population(options: Namespace) -> etcstat.Traces:
     return etcstat.synthetic.by_name(name, alpha=0.1 if options.frontier else options.alpha)
 
 
-def _settings(options: Namespace) -> dict[str, Any]:
+def _job(options: Namespace) -> tuple[etcstat.Traces, dict[str, Any], dict[str, etcstat.Traces]]:
+    """The traces to calibrate on, the other arguments, and the traces of each file."""
     if options.screening == STANDARD_INPUT and STANDARD_INPUT in options.files:
         raise ValueError(
             "FILE and --screening are both -, but standard input can be read only once. "
             "Give the path of one."
         )
-    screening = None if options.screening is None else load_all([options.screening], options)
-    return _promise(options) | {"screening": screening, "workers": options.workers}
+    promise, parts = _promise(options), load_each(options.files, options)
+    traces = with_sheet(concatenated(parts), options)
+    screening = None if options.screening is None else load_screening(traces, options)
+    return traces, promise | {"screening": screening, "workers": options.workers}, parts
 
 
 def _check_out(options: Namespace) -> None:

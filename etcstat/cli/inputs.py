@@ -7,6 +7,7 @@ from contextlib import suppress
 import numpy as np
 
 from etcstat._data.build import NothingNewError
+from etcstat._data.identity import name_text
 from etcstat._data.labels import with_blank_labels
 from etcstat._data.record import replaced
 from etcstat._files.loading import load
@@ -41,6 +42,13 @@ def load_each(
         ids = np.arange(len(record)) if record.ids is None else record.ids
         parts[path] = replaced(object.__new__(Traces), **vars(record) | {"ids": ids})
     return parts
+
+
+def load_screening(traces: Traces, options: Namespace) -> Traces:
+    """Where two files are numbered alike, the sheet speaks of the one whose ids are asked for."""
+    (screening,) = load_each([options.screening], options).values()
+    ours, theirs = (map(name_text, np.asarray(one.ids).tolist()) for one in (traces, screening))
+    return with_sheet(screening, options) if set(ours).isdisjoint(theirs) else screening
 
 
 def read_sheet(options: Namespace) -> Sheet:
