@@ -84,7 +84,8 @@ def record(
         data are named by their content.
     model : str, optional
         A name for the model, with its prompt and settings. A file with the same name is trusted
-        without a check. Files, traces and rules with another name are refused.
+        without a check, except where a plain input has changed under its id. Files, traces and
+        rules with another name are refused.
     catch : exception class, or tuple of them, optional
         These errors fail one input without ending the run. It is tried again at the end, and is
         left out of the traces if it fails again. From `grade`, they leave a grade missing.

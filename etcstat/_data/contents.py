@@ -29,7 +29,7 @@ def content_ids(inputs: Iterable[Any]) -> list[str] | None:
     ids: list[str] = []
     seen: Counter[str] = Counter()
     for item in inputs:
-        if (name := _digest_of(item)) is None:
+        if (name := plain_digest(item)) is None:
             return None
         seen[name] += 1
         ids.append(CONTENT_ID + (name if seen[name] == 1 else f"{name}-{seen[name]}"))
@@ -45,7 +45,7 @@ def plain_name(answer: Any) -> tuple[bool, Any]:
         return True, as_name(answer)
     is_value = isinstance(answer, Hashable) and type(answer).__eq__ is not object.__eq__
     can_be_vote = is_value and not hasattr(answer, "__array__") and " at 0x" not in str(answer)
-    if (content := _digest_of(answer)) is None:
+    if (content := plain_digest(answer)) is None:
         return False, str(answer) if can_be_vote else None
     if can_be_vote:
         return True, f"{answer}{TWIN_MARK} {content}"
@@ -81,7 +81,7 @@ def _is_text_enough(value: Any) -> bool:
     return isinstance(value, SCALARS)
 
 
-def _digest_of(value: Any) -> str | None:
+def plain_digest(value: Any) -> str | None:
     try:
         return digest(_content(value))
     except (TypeError, ValueError, RecursionError):

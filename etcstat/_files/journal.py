@@ -37,6 +37,7 @@ class Reading(NamedTuple):
     answers: list[str | None] | None = None
     clocked: bool = False
     model: str | None = None
+    content: str | None = None  # A digest of a plain input, if its id is not one.
 
 
 class Journal:
@@ -147,8 +148,9 @@ def _parsed(line: bytes, number: int) -> tuple[Key, Reading]:
             entry["answers"] = [None] * len(entry["predictions"])
             entry |= {"clocked": entry["cost"] is not None, "model": None}
         entry["confidence"] = [c if c is None else float(c) for c in entry["confidence"]]
+        entry.setdefault("content", None)
         reading = Reading(*(entry[name] for name in Reading._fields))
-        *by_step, _, _ = reading
+        *by_step, _, _, _ = reading
         (n_steps,) = {len(values) for values in by_step if values is not None}
         if n_steps > 0 and isinstance(reading.predictions, list):
             return key, reading

@@ -10,6 +10,7 @@ from typing import Any
 from etcstat._base import files
 from etcstat._base.checks import GuaranteeWarning, quietly, warn
 from etcstat._base.progress import progress_bar, say
+from etcstat._data.contents import CONTENT_ID, plain_digest
 from etcstat._files.journal import Journal, Reading, can_lock
 from etcstat._recording.reader import LOST, Outcome, Reader, ungraded
 from etcstat._recording.resuming import compare
@@ -37,6 +38,7 @@ class Recorder:
         self._readings: dict[int, Reading] = {}
         self._failures: dict[int, str] = {}  # What `catch` caught at each row's latest try.
         self._journal: Journal | None = None
+        self._contents: dict[int, str | None] = {}
         self._meter: SharedMeter | None = None
         self._generators = CopiedGenerators()
         self._n_started = self._n_kept = 0
@@ -74,7 +76,11 @@ class Recorder:
         keys = journal.find(self._ids, self._items)
         stored = {row: journal.readings[key] for row, key in keys.items()}
         self._check_fits(journal, stored)
-        unchecked = {row: r for row, r in stored.items() if not self._model or not r.model}
+        named = (row for row, name in enumerate(self._ids) if not name.startswith(CONTENT_ID))
+        self._contents = {row: plain_digest(self._items[row]) for row in named}
+        # An id may now name another input, so the rows whose content has changed are read first.
+        unchecked = {row: r for row, r in stored.items() if r.content != self._contents.get(row)}
+        unchecked |= {row: r for row, r in stored.items() if not self._model or not r.model}
         fresh: list[Reading] = []
         verdict = await compare(unchecked, partial(self._reread, fresh)) if unchecked else "same"
         if verdict == "changed":
@@ -89,7 +95,7 @@ class Recorder:
                 f"with {self._failures.popitem()[1]}. Try again once it works."
             )
         for row, reading in unchecked.items():
-            stored[row] = reading._replace(model=self._model or reading.model)
+            stored[row] = self._signed(row, reading)
             # Version 1 did not say whether its names are the answers themselves.
             if isinstance(keys[row], tuple) and all(new.answers is None for new in fresh):
                 stored[row] = stored[row]._replace(answers=None)
@@ -105,6 +111,9 @@ class Recorder:
             )
         if journal.readings:
             self._say(f"Reusing {len(stored):,} of {len(self._items):,} sequences: {journal.path}")
+
+    def _signed(self, row: int, reading: Reading) -> Reading:
+        return reading._replace(model=self._model or reading.model, content=self._contents.get(row))
 
     def _check_fits(self, journal: Journal, stored: dict[int, Reading]) -> None:
         others = {reading.model for reading in journal.readings.values()} - {None, self._model}
@@ -199,7 +208,7 @@ class Recorder:
             raise
         is_new = row not in self._readings
         if reading is not None and reading != self._readings.get(row):
-            self._readings[row] = reading = reading._replace(model=self._model or reading.model)
+            self._readings[row] = reading = self._signed(row, reading)
             if self._journal is not None:
                 self._journal.add(self._ids[row], reading)
         if outcome.error is not None:

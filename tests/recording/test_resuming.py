@@ -48,6 +48,22 @@ def test_with_ids_the_content_does_not_matter(path):
     assert len(model.calls) == 6 + COMPARED
 
 
+@pytest.mark.parametrize("options", [{}, {"model": "m"}])
+def test_other_inputs_under_the_same_ids_are_refused(options, path):
+    record(counting, range(40), ids=range(40), path=path, **options)
+    content = path.read_bytes()
+    with pytest.raises(ValueError, match="other inputs under these ids"):
+        record(counting, [*range(20), *range(51, 71)], ids=range(40), path=path, **options)
+    assert path.read_bytes() == content
+
+
+def test_inputs_that_have_only_moved_are_compared_once(path):
+    model = Counted(lambda place: counting(place[1]))
+    for folder in "old", "old", "new", "new":
+        record(model, [(folder, n) for n in range(20)], ids=range(20), path=path, model="m")
+    assert len(model.calls) == 20 + COMPARED
+
+
 @pytest.mark.parametrize("options", [{}, {"model": "new"}, {"catch": TimeoutError}])
 def test_a_retrained_model_is_refused(options, path):
     def flaky(number):
