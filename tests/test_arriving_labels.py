@@ -174,3 +174,12 @@ def test_the_sheet_gives_screening_rows_no_labels_of_other_rows(ids, tmp_path, m
     whole = Traces(C, P, Y)
     expected = calibrate(whole[:2000], alpha=0.05, screening=whole[2000:]).rule
     assert StoppingRule.load("rule.json").thresholds.tolist() == expected.thresholds.tolist()
+
+
+@pytest.mark.filterwarnings("ignore::etcstat.DataWarning")
+def test_a_sheet_whose_labels_could_never_lose_is_refused(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    Traces(C, WORDS[P]).save("log.npz")
+    pd.Series(WORDS[Y[:200]], name="label").str[0].to_csv("labels.csv", index_label="id")
+    assert main(["calibrate", "log.npz", "--alpha", "0.05", "--labels", "labels.csv"]) == 1
+    assert "no class in common" in capsys.readouterr().err

@@ -185,7 +185,7 @@ def _check_answers(record: Record) -> str | None:
     if not census.right:
         if census.misspelt.total() > 1 and (finding := census.finding()):
             raise ValueError(finding)
-        if census.rows >= ENOUGH_ROWS and len(census.labels) > 1:
+        if census.labels.total() >= ENOUGH_ROWS and len(census.labels) > 1:
             _refuse_other_classes(record.predictions, record.labels)
     if is_missing(record.labels).all() and len(record) >= ENOUGH_ROWS and record.asked is None:
         return (

@@ -6,6 +6,8 @@ from contextlib import suppress
 
 import numpy as np
 
+from etcstat._base.checks import quietly
+from etcstat._checks.misread import inspect
 from etcstat._data.build import NothingNewError
 from etcstat._data.identity import name_text
 from etcstat._data.labels import with_blank_labels
@@ -70,5 +72,7 @@ def with_sheet(traces: Traces, options: Namespace) -> Traces:
     given = {row: label for row, label in said.items() if label is not None}
     if given:
         with suppress(NothingNewError):
-            return traces.with_labels(list(given), list(given.values()))
+            traces = traces.with_labels(list(given), list(given.values()))
+        with quietly():  # The sheet keeps the work, so it can be refused as a table would be.
+            inspect(traces, {})
     return traces if traces.labels is not None else with_blank_labels(traces)
