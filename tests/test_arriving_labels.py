@@ -136,6 +136,7 @@ def test_the_sheet_gives_the_rule_that_python_gives(log, capsys):
         ("id,label\ncase 3,top\ncase 3,bag\n", "line 3: .* second label"),
         ("id,label\ncase 4,top\n", "line 2: no sequence has the id"),
         ("id,label\ncase 3,top,bag\n", "line 2: .* more cells"),
+        ("id,label\ncase 3,shrit\n", "'shrit', which no answer gives. If it means 'shirt'"),
         ("name,class\n", "lacks the columns id and label"),
     ],
 )

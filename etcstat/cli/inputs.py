@@ -3,6 +3,7 @@
 from argparse import Namespace
 from collections.abc import Sequence
 from contextlib import suppress
+from difflib import get_close_matches
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from etcstat._checks.misread import inspect
 from etcstat._data.build import NothingNewError
 from etcstat._data.identity import name_text
 from etcstat._data.labels import with_blank_labels
+from etcstat._data.names import Categories, is_text
 from etcstat._data.record import replaced
 from etcstat._files.loading import load
 from etcstat._files.roles import Roles
@@ -19,6 +21,7 @@ from etcstat.rule import StoppingRule
 from etcstat.traces import Traces, concatenated
 
 STANDARD_INPUT = "-"
+MOST_CLASSES = 100  # With more, the answers are open, and a near miss is just wrong.
 
 
 def load_all(paths: Sequence[str], options: Namespace, rule: StoppingRule | None = None) -> Traces:
@@ -75,4 +78,19 @@ def with_sheet(traces: Traces, options: Namespace) -> Traces:
             traces = traces.with_labels(list(given), list(given.values()))
         with quietly():  # The sheet keeps the work, so it can be refused as a table would be.
             inspect(traces, {})
+        _refuse_typing_errors(traces, list(given), options.labels)
     return traces if traces.labels is not None else with_blank_labels(traces)
+
+
+def _refuse_typing_errors(traces: Traces, rows: list[int], path: str) -> None:
+    """A mistyped class matches no answer, so its row could not lose."""
+    assert traces.predictions is not None
+    answers = Categories.of(traces.predictions).values
+    if traces.labels is None or not is_text(traces.labels) or len(answers) > MOST_CLASSES:
+        return
+    for label in sorted(set(traces.labels[rows].tolist()).difference(answers)):
+        if label.isalpha() and (near := get_close_matches(label, answers, 1, cutoff=0.75)):
+            raise ValueError(
+                f"{path} has the label {label!r}, which no answer gives. If it means {near[0]!r}, "
+                "correct it. If it is a class of its own, give it a name that differs more."
+            )
