@@ -9,6 +9,7 @@ import numpy as np
 
 from etcstat._base.arrays import Array
 from etcstat._data.identity import split_hashes
+from etcstat._data.labels import n_unjudged
 from etcstat._data.record import Groups, Record, evenly_spaced, select_rows
 from etcstat._guarantee.losses import losses_of, measurable_risks
 
@@ -37,17 +38,23 @@ def _order_of(record: Record) -> str | None:
         groups = Groups(record.groups)
         rows, ends = groups.rows_of(np.arange(len(groups))), groups.sizes.cumsum()
         firsts, lasts = rows[ends - groups.sizes], rows[ends - 1]
+    # Labels arrive in any order, so while some are missing only the answers are read.
+    is_whole = not n_unjudged(record)
+    risks = [risk for risk in measurable_risks(record) if is_whole or risk == "disagreement"]
     # Rows far apart show a sorting, and neighbours show a pattern that repeats.
     for chosen in evenly_spaced(len(firsts), INSPECTED_ROWS), slice(INSPECTED_ROWS):
         first, last = (select_rows(record, rows[chosen]) for rows in (firsts, lasts))
-        for risk in measurable_risks(record):
+        for risk in risks:
             totals, last_totals = (losses_of(rows, risk).sum(axis=1) for rows in (first, last))
             if abs(_likeness(totals > np.median(totals))) > SIGMAS:
                 return "their losses"
             signs = np.sign(totals - last_totals)
             if abs(signs.sum()) > SIGMAS * np.sqrt(np.count_nonzero(signs)):
                 return "their losses within each group"
-        for name, values in ("labels", first.labels), ("cohorts", first.cohorts):
+        for name, values in (
+            ("labels", first.labels if is_whole else None),
+            ("cohorts", first.cohorts),
+        ):
             if values is not None and _likeness(values == values[0]) > SIGMAS:
                 return f"their {name}"
     return None

@@ -70,6 +70,12 @@ def test_like_rows_within_groups_are_no_order(fashion):
     assert calibrate(traces, alpha=0.1, method="paper").n_test == 300
 
 
+def test_labels_that_arrive_from_the_top_are_no_order():
+    early = np.random.default_rng(0).integers(2, size=400)
+    traces = Traces(np.ones((400, 2)), np.c_[early, np.zeros(400, int)])
+    assert len(traces.with_labels(range(200), early[:200]).split(0.5)[0]) == 200
+
+
 def test_an_order_within_groups_needs_a_drawn_seed_too():
     first_visits = np.c_[np.arange(400) % 2 == 0, np.zeros(400, bool)]
     traces = Traces.from_losses(np.ones((400, 2)), first_visits, groups=np.arange(400) // 2)

@@ -164,11 +164,10 @@ def test_each_other_way_with_a_test_at_too_high_an_alpha(way, monkeypatch):
 
 
 @pytest.mark.parametrize(("name", "n"), [("unequal_lengths", 1000), ("grouped", 200)])
-@pytest.mark.filterwarnings("ignore:The rows of traces are plainly ordered")
 def test_ignoring_lengths_or_groups(name, n):
-    def by_plain_rows(traces):
+    def by_plain_rows(traces, rng):
         rows = Traces.from_losses(traces.confidence, traces.losses() == 1)
-        return etcstat.calibrate(rows, **PROMISE)
+        return etcstat.calibrate(rows, seed=int(rng.integers(2**53)), **PROMISE)
 
     options = {"n": n, "trials": 100, "calibrator": by_plain_rows}
     assert check_coverage(synthetic.by_name(name), **options, **PROMISE).refuted

@@ -63,7 +63,7 @@ def test_named_populations(name, control, method):
 @pytest.mark.parametrize("name", [n for n in NAMES if "no_slack" not in n and n != "grouped"])
 def test_rules_save_something_where_that_is_safe(name, control, method):
     study = {"n": 200, "alpha": 0.2, "delta": 0.2, "control": control, "method": method}
-    result = check_coverage(synthetic.by_name(name, alpha=0.2), trials=100, **study)
+    result = check_coverage(synthetic.by_name(name, alpha=0.2), trials=300, **study)
     assert result.time_used < MOST_TIME.get(name, 0.55)
 
 
