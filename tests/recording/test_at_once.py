@@ -144,6 +144,8 @@ def seeding(number):
 
 @pytest.mark.parametrize("steps", [partial(drawing, RNG), partial(spawning, RNG), module_generator])
 def test_copies_of_a_generator_are_refused_and_leave_nothing(steps, path):
+    if getattr(steps, "func", None) is spawning and np.__version__.startswith("1."):
+        pytest.skip("NumPy 1 seeds a copy's children anew, so they are independent")
     with ProcessPoolExecutor(2) as pool, pytest.raises(ValueError, match="copies of one random"):
         record(steps, range(500), ids=range(500), path=path, executor=pool)
     assert ids_in(path) == set()

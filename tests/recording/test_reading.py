@@ -360,7 +360,7 @@ def test_bad_options_are_refused_before_the_model_runs(inputs, options, message)
 
 
 @pytest.mark.parametrize(
-    "make", [pd.DataFrame, pl.DataFrame, pl.LazyFrame, pa.table, pa.record_batch]
+    "make", [pd.DataFrame, pl.DataFrame, pl.LazyFrame, pa.table, pa.RecordBatch.from_pydict]
 )
 def test_the_cure_for_a_table_runs(make):
     inputs = make({"a": [1, 2], "b": ["x", "y"]})
