@@ -7,15 +7,22 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
+from matplotlib import pyplot
 
 import etcstat
-from validation.common import load_folder, make_parser, markdown_table, write_table
+from validation.common import load_folder, make_parser, markdown_table, write_figure, write_table
 
 SETTINGS = ((0.02, 0.05, 3000), (0.05, 0.1, 800), (0.1, 0.01, 3000))  # alpha, delta, most rows
 PROMISES = tuple(product(("conditional", "marginal"), ("gap", "net")))
 METHODS = ("paper", "auto", "learned")
 IMPLIES = ((0, 1), (0, 2), (1, 3), (2, 3))  # Of each pair of promises, the first is the stronger.
 IDLE = 0.99
+DRAWN = {  # The places in PROMISES and METHODS, and the marker's style.
+    'method="paper"': (0, 0, {"marker": "s", "color": "darkgrey"}),
+    "The default": (0, 1, {"marker": "o", "color": "C0", "markersize": 7}),
+    'method="learned"': (0, 2, {"marker": "|", "color": "black", "markersize": 10}),
+    'control="marginal"': (2, 1, {"marker": "<", "color": "C1"}),
+}
 
 
 def papers_grid(held_out: etcstat.Traces) -> np.ndarray | None:
@@ -59,29 +66,36 @@ def measure(traces: etcstat.Traces, splits: int) -> np.ndarray:
 
 
 def by_set(names: list[str], spent: np.ndarray) -> str:
-    columns = {
-        "Conditional gap": (0, 1),
-        'The same, `"paper"`': (0, 0),
-        'The same, `"learned"`': (0, 2),
-        "Conditional net": (1, 1),
-        "Marginal gap": (2, 1),
-        "Marginal net": (3, 1),
-    }
     rows = [
-        [
-            name,
-            *(
-                " / ".join(f"{100 * cost:.0f}" for cost in means[:, p, m])
-                for p, m in columns.values()
-            ),
-        ]
-        for name, means in zip(names, spent.mean(axis=-1), strict=True)
+        [name, alpha, " ".join(promise), *("" if np.isnan(x) else f"{x:.1%}" for x in means)]
+        for (name, (alpha, *_), promise), means in zip(
+            product(names, SETTINGS, PROMISES),
+            spent.mean(axis=-1).reshape(-1, len(METHODS)),
+            strict=True,
+        )
     ]
-    return markdown_table(["Data set", *columns], rows)
+    return markdown_table(["Data set", "α", "Promise", *METHODS], rows)
+
+
+def draw(names: list[str], spent: np.ndarray) -> pyplot.Figure:
+    means = spent.mean(axis=-1)
+    order = means[:, :, 0, 1].mean(axis=1).argsort()
+    figure, axes = pyplot.subplots(1, 3, figsize=(9, 6.4), sharey=True, layout="constrained")
+    for ax, setting, costs in zip(axes, SETTINGS, means[order].swapaxes(0, 1), strict=True):
+        for label, (promise, method, style) in DRAWN.items():
+            ax.plot(costs[:, promise, method], np.array(names)[order], ls="", label=label, **style)
+        ax.set_title("α = {}, δ = {}\nup to {:,} rows".format(*setting), fontsize="medium")
+        ax.set(xlim=(-0.03, 1.05), xticks=np.linspace(0, 1, 5))
+        ax.xaxis.set_major_formatter("{x:.0%}")
+        ax.grid(color="0.92")
+    axes[0].invert_yaxis()
+    axes[1].set_xlabel("Cost used, as a share of never stopping early (less is better)")
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
+    return figure
 
 
 def summary(spent: np.ndarray) -> str:
-    def share(ours: np.ndarray, theirs: np.ndarray) -> str:
+    def share(ours: np.ndarray, theirs: np.ndarray | float = 1) -> str:
         mean = np.exp(np.log(ours / theirs).mean())
         return "" if np.isnan(mean) else f"{mean:.2f}"
 
@@ -90,13 +104,15 @@ def summary(spent: np.ndarray) -> str:
     rows = [
         [
             " ".join(promise).capitalize(),
+            share(auto[..., index]),
             share(auto[..., index], paper[..., index]),
             share(learned[..., index], auto[..., index]),
             *(f"{idle[index, method]:.1%}" for method in (1, 0)),
         ]
         for index, promise in enumerate(PROMISES)
     ]
-    header = ["Promise", "Default ÷ paper", "Learned ÷ default", "Idle, default", "Idle, paper"]
+    header = ["Promise", "Default's cost", "Default ÷ paper", "Learned ÷ default"]
+    header += ["Idle, default", "Idle, paper"]
     inverted = [auto[..., weak] > 1.05 * auto[..., strong] + 0.01 for strong, weak in IMPLIES]
     count = f"{np.sum(inverted)} of {np.size(inverted)}"
     return (
@@ -120,6 +136,7 @@ def main() -> None:
         spent = np.array(list(executor.map(partial(measure, splits=options.splits), sets.values())))
     write_table(options.out, "earliness_by_set", by_set(list(sets), spent))
     write_table(options.out, "earliness", summary(spent))
+    write_figure(options.out, "savings", draw(list(sets), spent))
 
 
 if __name__ == "__main__":
