@@ -120,27 +120,23 @@ def large_set(traces: etcstat.Traces, n_rows: int) -> Iterator[Row]:
         yield f"The same, {name}, extra memory", f"{extra / 1e6:.0f} MB", versus
 
 
-def growth() -> Iterator[Row]:
+def growth() -> Iterator[list[str]]:
     """How time and memory grow with ten times the rows, and with ten times the steps."""
     claims = [etcstat.Claim(0.15, label=label) for label in (False, True)]
     ways = LARGE_WAYS | {"auto, claims": {"also": claims}, "learned": {"method": "learned"}}
     sizes = [random_walks(*shape) for shape in ((20_000, 40), (200_000, 40), (20_000, 400))]
     for name, options in ways.items():
         work = [partial(calibrate, traces, **options) for traces in sizes]
-        (time, *times), (peak, *peaks) = [best(w, 3) for w in work], map(peak_memory, work)
-        versus = "; ".join(
-            f"10× the {what}: {t / time:.1f}× the time, {p / peak:.1f}× the memory"
-            for what, t, p in zip(("rows", "steps"), times, peaks, strict=True)
-        )
-        yield f"20,000 × 40, {name}", duration(time), versus
+        usual, *larger = np.array([(best(w, 3), peak_memory(w)) for w in work])
+        yield [name, duration(usual[0]), *map("{:.1f}×".format, (larger / usual).ravel())]
 
 
-def random_walks(n: int, n_steps: int) -> etcstat.Traces:
+def random_walks(n: int, n_steps: int, seed: int = 0, **options) -> etcstat.Traces:
     """The same evidence in all, whatever the number of steps that it is spread over."""
-    rng, labels = np.random.default_rng(0), np.arange(n) % 2 == 1
+    rng, labels = np.random.default_rng(seed), np.arange(n) % 2 == 1
     evidence = rng.normal(1.8 / n_steps, n_steps**-0.5, (n, n_steps)).cumsum(axis=1)
     confidence = np.tanh(abs(evidence), dtype=np.float32)
-    return etcstat.Traces(confidence, (evidence > 0) == labels[:, None], labels)
+    return etcstat.Traces(confidence, (evidence > 0) == labels[:, None], labels, **options)
 
 
 def peak_memory(work: Callable[[], object]) -> int:
@@ -193,6 +189,23 @@ def live_use() -> Iterator[Row]:
         yield "Import and load a rule", duration(ours), f"{ours / numpy:.2f}× `import numpy`"
     for title, work, count in live_steps():
         yield title, duration(best(work) / count), ""
+
+
+def monitoring(n_rows: int) -> Iterator[Row]:
+    """A monitor remembers each audit, so that it counts none twice."""
+    rule, size = etcstat.StoppingRule([0.9] * 10), 1000
+    for has_ids in True, False:
+        monitor, times = etcstat.Monitor(rule, alpha=0.1), []
+        for start in range(0, n_rows, size):
+            ids = np.arange(start, start + size) if has_ids else None
+            walks = random_walks(size, rule.n_steps, seed=start, ids=ids)
+            times.append(timeit.timeit(partial(monitor.update, walks), number=1))
+        with tempfile.TemporaryDirectory() as folder:
+            monitor.save(path := Path(folder, "monitor.json"))
+            saved = f"a file of {path.stat().st_size / 1e6:.1f} MB"
+        title = f"A monitor's update after {monitor.n_sequences:,} audits"
+        versus = f"{duration(min(times[:10]))} at first; {saved}"
+        yield title + ", with ids" * has_ids, duration(min(times[-10:])), versus
 
 
 def live_steps() -> Iterator[Work]:
@@ -295,7 +308,7 @@ def compared_with(checkout: Path) -> Iterator[tuple[str, ...]]:
 
 def main() -> None:
     parser = make_parser(__doc__, folder=True)
-    parser.add_argument("--rows", type=int, default=1_000_000, help="to resample the last set to")
+    parser.add_argument("--rows", type=int, default=1_000_000, help="to resample to, and to audit")
     parser.add_argument("--against", type=Path, help="the root of another checkout")
     parser.add_argument("--timer", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
@@ -310,10 +323,16 @@ def main() -> None:
     else:
         sets = load_folder(options.folder, options.sets)
         large = large_set([*sets.values()][-1], options.rows)
-        rows = [*small_sets(sets), *large, *laboratory(), *start_up(), *live_use(), *growth()]
-        write_table(
-            options.out, "benchmark", markdown_table(["Work", "Measured", "Compared"], rows)
-        )
+        header = ["Work", "Measured", "Compared"]
+        factors = [
+            f"{of}, 10× {more}" for more in ("rows", "steps") for of in ("Time", "Memory")
+        ]
+        tables = [
+            markdown_table(header, [*small_sets(sets), *large, *laboratory()]),
+            markdown_table(["Method", "Time", *factors], growth()),
+            markdown_table(header, [*start_up(), *live_use(), *monitoring(options.rows)]),
+        ]
+        write_table(options.out, "benchmark", "\n".join(tables))
 
 
 if __name__ == "__main__":
