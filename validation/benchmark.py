@@ -324,9 +324,7 @@ def main() -> None:
         sets = load_folder(options.folder, options.sets)
         large = large_set([*sets.values()][-1], options.rows)
         header = ["Work", "Measured", "Compared"]
-        factors = [
-            f"{of}, 10× {more}" for more in ("rows", "steps") for of in ("Time", "Memory")
-        ]
+        factors = [f"{of}, 10× {more}" for more in ("rows", "steps") for of in ("Time", "Memory")]
         tables = [
             markdown_table(header, [*small_sets(sets), *large, *laboratory()]),
             markdown_table(["Method", "Time", *factors], growth()),
