@@ -30,11 +30,9 @@ def binned(sample: Sample, risk: Risk, grid: Array) -> GridBins:
 
     def fill(part: slice) -> None:
         start = part.start
-        for confidence, rows, seen, lengths in sample.part(part).blocks(risk.name):
-            # The rows are shuffled, so the kernel would wait for each. NumPy fetches many at once.
-            scores, places = confidence.take(rows, 0), np.arange(len(rows))
-            fill_bins(scores, places, seen, lengths, grid, start, bins, losses)
-            start += len(rows)
+        for block in sample.part(part).blocks(risk.name):
+            fill_bins(*block, grid, start, bins, losses)
+            start += len(block.rows)
 
     sample.in_parts(fill)
     return GridBins(bins, losses, lengths_of(sample.record, sample.rows))

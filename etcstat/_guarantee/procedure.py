@@ -260,7 +260,8 @@ class Procedure:
             screened, tested = self._independent_rows(self.screening_rows, rng), sample
         else:
             size = self.method.n_screening(len(sample), self.hypotheses, self.delta)
-            screened, tested = split(sample, size, rng)
+            # Bins are read only as exact sums, which no order can change.
+            screened, tested = split(sample, size, rng, not self.method.reads_bins)
         return with_their_groups(screened, self.method.most_rows_of_groups, rng), tested
 
     def _screening(

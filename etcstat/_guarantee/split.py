@@ -27,12 +27,17 @@ def independent_rows(record: Record, rng: np.random.Generator, workers: int) -> 
     return Sample(record, rows, workers)
 
 
-def split(sample: Sample, size: int, rng: np.random.Generator) -> tuple[Sample, Sample]:
+def split(
+    sample: Sample, size: int, rng: np.random.Generator, shuffle: bool = True
+) -> tuple[Sample, Sample]:
     """`size` screening rows, and the test rows."""
     screens, rng = np.zeros(len(sample), bool), mixed_with(digest(sample.record), rng)
     screens[rng.choice(len(sample), size, replace=False, shuffle=False)] = True
     # How the user sorted the rows may tell of the test rows, so a proposer gets them shuffled.
-    return sample.part(rng.permutation(screens.nonzero()[0])), sample.part((~screens).nonzero()[0])
+    screened = screens.nonzero()[0]
+    return sample.part(rng.permutation(screened) if shuffle else screened), sample.part(
+        (~screens).nonzero()[0]
+    )
 
 
 def with_their_groups(screened: Sample, most_rows: int, rng: np.random.Generator) -> Sample:

@@ -36,7 +36,7 @@ def test_ids_that_begin_with_the_class(monkeypatch):
         rule = calibrate(traces, alpha=0.1, delta=0.05, method="learned").rule
         return int(rule.halt_times(confidence, predictions=predictions).min() == 1)
 
-    def one_from_each_block(sample, size, rng):
+    def one_from_each_block(sample, size, rng, shuffle):
         edges = np.arange(size + 1) * len(sample) // size
         screens = np.isin(np.arange(len(sample)), rng.integers(edges[:-1], edges[1:]))
         return sample.part(screens), sample.part(~screens)
