@@ -73,7 +73,7 @@ def test_a_growing_log_counts_each_sequence_once_in_any_file(values, capsys):
 
 @pytest.mark.parametrize("values", [None, COARSE, [1.0]])
 @pytest.mark.parametrize("ids", ["none", "daily", "running"])
-def test_months_of_new_audits_is_counted_whole(values, ids):
+def test_months_of_new_audits_are_counted_whole(values, ids):
     monitor, total = Monitor(rule_with()), 0
     for number, n in enumerate(np.random.default_rng(0).integers(1, 30, 90).tolist()):
         names = None if ids == "none" else np.arange(n) + total * (ids == "running")

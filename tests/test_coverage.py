@@ -32,16 +32,6 @@ def test_batches_that_run_out_of_time_are_resumed(monkeypatch):
         assert_matches_serial(executor)
 
 
-def test_a_dask_cluster():
-    distributed = pytest.importorskip("distributed")
-    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
-    with (
-        distributed.LocalCluster(host="127.0.0.1", **options) as cluster,
-        distributed.Client(cluster) as client,
-    ):
-        assert_matches_serial(client.get_executor())
-
-
 def test_the_number_of_batches_is_bounded(monkeypatch):
     monkeypatch.setattr("etcstat._measure.trials.BATCH_SECONDS", np.inf)
 

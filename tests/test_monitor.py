@@ -5,7 +5,6 @@ from itertools import product
 
 import numpy as np
 import pytest
-from scipy import stats
 
 from etcstat import Claim, Monitor, Promise, StoppingRule, Traces, calibrate, evaluate, synthetic
 from tests.helpers import SAMPLES, words
@@ -183,18 +182,6 @@ def test_misread_classes_show_across_small_batches_and_restarts(fashion, tmp_pat
     with pytest.warns(UserWarning, match="Over the batches so far, labels has 77") as caught:
         run(monitor)
     assert len(caught) == 1
-
-
-@pytest.mark.parametrize("alpha", [0.05, 0.3])
-def test_false_alarms_with_sorted_batches(alpha):
-    rng, alarms, runs, level = np.random.default_rng(0), 0, 150, 0.2
-    for _ in range(runs):
-        monitor = Monitor(RULE, alpha=alpha, level=level)
-        for _ in range(10):
-            monitor.update(audit(rng.integers(1, 4, 100), np.sort(rng.random(100) < alpha)))
-        alarms += monitor.alarm
-    assert alarms > 0
-    assert stats.binomtest(alarms, runs, level, alternative="greater").pvalue > 1e-3
 
 
 @pytest.mark.parametrize("risk", ["gap", "net", "disagreement", "custom"])

@@ -17,6 +17,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import etcstat
+from tests.test_coverage import assert_matches_serial
 
 WAYS = [
     {"alpha": 0.1, "control": control, "method": method}
@@ -231,3 +232,13 @@ def test_the_exit_of_a_process_whose_output_fails(arguments, status, complaint):
             env=os.environ | {"PYTHONUNBUFFERED": ""},
         )
     assert (done.returncode, done.stderr) == (status, complaint)
+
+
+def test_a_dask_cluster():
+    distributed = pytest.importorskip("distributed")
+    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
+    with (
+        distributed.LocalCluster(host="127.0.0.1", **options) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        assert_matches_serial(client.get_executor())
