@@ -13,7 +13,7 @@ import numpy as np
 from etcstat._base.arrays import Array, read_only
 from etcstat._base.checks import Control, DataWarning, RiskName, warn
 from etcstat._base.version import VERSION
-from etcstat._data.identity import digest, row_digests
+from etcstat._data.hashes import digest, row_digests
 from etcstat._data.labels import n_unjudged
 from etcstat._data.record import evenly_spaced, sample_rows
 from etcstat._guarantee.counting import Counted

@@ -32,7 +32,7 @@ from etcstat._base.progress import progress_bar
 from etcstat._base.version import VERSION
 from etcstat._checks.fit import check_target
 from etcstat._checks.halts import HaltFunction
-from etcstat._data.identity import row_digests
+from etcstat._data.hashes import row_digests
 from etcstat._data.labels import n_unjudged
 from etcstat._data.record import Record
 from etcstat._guarantee.procedure import LEAST_ALPHA, Procedure

@@ -25,7 +25,7 @@ from etcstat._checks.padding import check_padded_votes
 from etcstat._checks.repeats import check_disjoint
 from etcstat._data import build
 from etcstat._data.build import Score
-from etcstat._data.identity import first_hashes, mixed_with
+from etcstat._data.hashes import first_hashes, mixed_with
 from etcstat._data.joining import joined
 from etcstat._data.labels import as_rows
 from etcstat._data.record import COSTS, FIELDS, Groups, Record, replaced, select_rows, set_fields

@@ -8,7 +8,7 @@ from numbers import Integral
 import numpy as np
 
 from etcstat._base.arrays import Array
-from etcstat._data.identity import split_hashes
+from etcstat._data.hashes import split_hashes
 from etcstat._data.labels import n_unjudged
 from etcstat._data.record import Groups, Record, evenly_spaced, select_rows
 from etcstat._guarantee.losses import losses_of, measurable_risks

@@ -9,7 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from etcstat._base.arrays import Array, show
-from etcstat._data.identity import Seen, fingerprints
+from etcstat._data.hashes import fingerprints
+from etcstat._data.identity import Seen
 from etcstat._data.record import Record, lengths_of
 
 FALSE_ALARM_RATE = 1e-7

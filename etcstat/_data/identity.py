@@ -1,4 +1,4 @@
-"""How a sequence is known again, and how rows are hashed for the split.
+"""How a sequence is known again.
 
 A sequence is known by its id together with its scores. Ids alone will not do, since many logs
 number from 0 each day. And with coarse scores, some new sequences match an old one by chance, so an
@@ -16,13 +16,11 @@ import numpy as np
 
 from etcstat._base.arrays import Array, row_chunks, within
 from etcstat._data.contents import CONTENT_ID
+from etcstat._data.hashes import float_bits, scramble
 from etcstat._data.names import is_missing
 from etcstat._data.record import Record, lengths_of
 
-HASHED_ROWS = 4096  # At a time, so that they stay in the processor's cache.
-_SCRAMBLER = np.uint64(0x9E3779B97F4A7C15)
 _LOW_HALF = np.uint64(2**32 - 1)
-
 _STEP = np.uint64(2**13)  # Of a float32's bits. Three digits remain, which any text file keeps.
 ODDS_OF_A_COPY = 1000  # What an overlap must show, times the squared number of logs.
 CHANCE_IF_FINE = 1e-5  # That scores with many digits match, if no third sequence has them.
@@ -31,46 +29,6 @@ NEARLY_ALL = 0.9
 # Equal inputs get one id from `record`, and come again by nature. Among such ids, a copy must have
 # this many matches, and nearly all the rows of the update or of the log.
 FEWEST_MATCHES = 3
-
-
-def fingerprints(scores: Array) -> Array:
-    """A hash of each row of an (n, k) array. As float32, copies match whatever their type."""
-    prints = np.zeros(len(scores), np.uint64)
-    for column in _bits(scores).T:
-        prints ^= column
-        _scramble(prints)
-    return prints
-
-
-def split_hashes(record: Record, rows: Array | slice = slice(None)) -> Array:
-    """Of each row's confidence at the first, middle and last step that could cut it short."""
-    if record.lengths is None:
-        last = max(record.n_steps - 2, 0)
-        return fingerprints(record.confidence[rows].T[[0, last // 2, last]].T)
-    steps = np.maximum(record.lengths[rows, None] - 2, 0) * np.arange(3) // 2
-    return fingerprints(np.take_along_axis(record.confidence[rows], steps, axis=1))
-
-
-def first_hashes(record: Record) -> Array:
-    """The same for the confidence that the rows were built with."""
-    return split_hashes(record) if record.first_hashes is None else record.first_hashes
-
-
-def digest(record: Record) -> int:
-    """The same for every order of the rows, and for any labels, so that those may arrive later."""
-    parts = (slice(start, start + HASHED_ROWS) for start in range(0, len(record), HASHED_ROWS))
-    return sum(int(split_hashes(record, rows).sum()) for rows in parts) % 2**64
-
-
-def row_digests(record: Record, rows: Array) -> Array:
-    """A hash of all the confidences of each of these rows, however wide their padding is."""
-    bits = _bits(record.confidence[rows]) * within(lengths_of(record, rows), record.n_steps)
-    return bits @ np.full(record.n_steps, _SCRAMBLER).cumprod()
-
-
-def mixed_with(digest: int, rng: np.random.Generator) -> np.random.Generator:
-    """A fixed seed alone would always pick the same positions, even from sorted rows."""
-    return np.random.default_rng([int(rng.integers(2**63)), digest])
 
 
 @dataclass(frozen=True)
@@ -186,24 +144,13 @@ def _keys(record: Record) -> tuple[Array, Array]:
     hashes, is_fine, lengths = np.empty_like(ids), has_id, lengths_of(record)
     for rows in row_chunks(record.confidence):
         inside = within(lengths[rows], record.n_steps)
-        bits = _bits(np.where(inside, record.confidence[rows], 0))
+        bits = float_bits(np.where(inside, record.confidence[rows], 0))
         rounded = (bits.astype(np.uint64) + _STEP // np.uint64(2)) // _STEP
         cells = rounded + (np.arange(1, record.n_steps + 1, dtype=np.uint64) << np.uint64(32))
-        hashes[rows] = _scramble(_scramble(cells)).sum(axis=1, where=inside)
+        hashes[rows] = scramble(scramble(cells)).sum(axis=1, where=inside)
         with np.errstate(all="ignore"):
             # Scores next to a whole number, as a sure model's are, lose their digits in the hash.
             plain, scaled = bits.view(np.float32) * np.array([1, 10_000], "f4")[:, None, None]
             has_digits = (abs(plain - plain.round()) > 0.01) & (abs(scaled - scaled.round()) > 0.01)
             is_fine[rows] &= has_digits.any(axis=1)
     return ids << np.uint64(32) | hashes >> np.uint64(32), is_fine
-
-
-def _bits(scores: Array) -> Array:
-    with np.errstate(over="ignore", under="ignore"):  # Adding 0 turns -0 to 0.
-        return (scores.astype(np.float32) + np.float32(0)).view(np.uint32)
-
-
-def _scramble(values: Array) -> Array:
-    values *= _SCRAMBLER
-    values ^= values >> np.uint64(29)
-    return values

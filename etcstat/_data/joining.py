@@ -8,7 +8,7 @@ import numpy as np
 
 from etcstat._base.arrays import Array, show
 from etcstat._base.limits import check_size
-from etcstat._data.identity import split_hashes
+from etcstat._data.hashes import split_hashes
 from etcstat._data.labels import regraded
 from etcstat._data.names import Categories, as_class, decode, is_text, key
 from etcstat._data.record import FIELDS, Record, lengths_of, set_fields

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from etcstat._data.identity import digest, mixed_with
+from etcstat._data.hashes import digest, mixed_with
 from etcstat._data.record import Groups, Record
 from etcstat._guarantee.sample import Sample
 
