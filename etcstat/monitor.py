@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import asdict, replace
 
 import numpy as np
@@ -20,7 +21,7 @@ from etcstat._base.checks import (
     check_type,
 )
 from etcstat._checks.census import ClassCensus
-from etcstat._checks.fit import check_can_audit, check_rule_fits
+from etcstat._checks.fit import Endings, check_can_audit, check_rule_fits
 from etcstat._data.identity import Seen
 from etcstat._guarantee.losses import resolve_risk
 from etcstat._guarantee.promise import Claim, as_claims
@@ -122,7 +123,7 @@ class Monitor:
         self.n_skipped = 0
         self._watch, self._seen = Watch.opened(self.claims, rule), Seen()
         self._time = self._cost = RunningShare()
-        self._census = ClassCensus()
+        self._census, self._endings = ClassCensus(), Endings()
 
     @property
     def claims(self) -> tuple[Claim, ...]:
@@ -171,7 +172,7 @@ class Monitor:
         """
         check_type(traces, "traces", Traces)
         thresholds = check_rule_fits(self.rule, traces)
-        seen, is_new = self._seen.after(traces)
+        seen, is_new = self._seen.after(traces, ids_may_shift=True)
         if traces.groups is not None and not is_new.all():  # A group has only one bet.
             is_new &= ~np.isin(traces.groups, traces.groups[~is_new])
         if is_new.any():
@@ -188,13 +189,14 @@ class Monitor:
         except ValueError as error:
             cure = "To watch fewer claims, pass them to Monitor as also=."
             raise ValueError(f"traces cannot show one of the claims. {error} {cure}") from None
-        check_can_audit(self.rule, claims, outcomes.sample.record, outcomes.halt_times)
+        scored = outcomes.sample.record
+        endings = check_can_audit(self.rule, claims, scored, outcomes.halt_times, self._endings)
         if lack := watch.lack(outcomes, claims, self.level):
             if self.n_sequences > 0:  # A monitor begins with the first update that it accepts.
                 self._watch = self._watch.charged(outcomes, claims)
             raise ValueError(lack)
         self._census.update(traces)
-        self._watch, self.risk = watch, risk
+        self._watch, self._endings, self.risk = watch, endings, risk
         halting = self.rule.thresholds, outcomes.halt_times, outcomes.weights
         time_used, cost_used = outcomes.sample.time_and_cost(*halting)
         n = len(outcomes.groups or traces)
@@ -211,6 +213,7 @@ class Monitor:
             **{name: getattr(self, name) for name in _OPTIONS},
             "also": [asdict(claim) for claim in self.also],
             "census": self._census.to_dict(),
+            "endings": self._endings._asdict(),
             "time_used": self._time._asdict(),
             "cost_used": self._cost._asdict(),
             "files": self.files,
@@ -239,6 +242,8 @@ class Monitor:
                 if document["twin"] is not None:
                     twin = e_process_from_dict(document["twin"], fresh, rule, plain=False)
                 monitor._seen = Seen.from_dict(document["seen"])
+                counts = (check_count(document["endings"][k], k, least=0) for k in Endings._fields)
+                monitor._endings = Endings(*counts)
                 monitor.n_skipped = check_count(document["n_skipped"], "n_skipped", least=0)
             monitor._watch = Watch(process, twin)
             monitor._time, monitor._cost = (
@@ -271,5 +276,6 @@ def is_blind(monitor: Monitor) -> bool:
 
 def skip(monitor: Monitor, traces: Traces) -> None:
     """Take note of sequences that were counted, perhaps before the monitor kept their keys."""
-    monitor._seen, _ = monitor._seen.after(traces)
+    with suppress(ValueError):  # Then it cannot tell which of them it lacks.
+        monitor._seen, _ = monitor._seen.after(traces, ids_may_shift=True)
     monitor.n_skipped += len(traces)

@@ -82,6 +82,51 @@ def test_months_of_new_audits_are_counted_whole(values, ids):
     assert (monitor.n_sequences, monitor.n_skipped) == (total, 0)
 
 
+@pytest.mark.parametrize("n_steps", [3, 40])
+@pytest.mark.parametrize("digits", [3, 4, 6])
+def test_a_log_that_is_exported_with_fewer_digits_is_known_again(n_steps, digits):
+    rule_with(n_steps)
+    whole = day(300, 0.05, n_steps=n_steps, ids=range(300))
+    whole[:100].save("log.npz")
+    table(whole[:200]).to_csv("rounded.csv", index=False, float_format=f"%.{digits}f")
+    table(whole).to_csv("log.csv", index=False)
+    assert (watch("log.npz", "rounded.csv", "log.csv"), n_counted()) == (0, 300)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("size", [3, 100])
+def test_the_last_week_may_be_exported_each_day_and_numbered_anew(size, order):
+    rule, whole, paths = rule_with(), day(12 * size, 0.05), []
+    for start in range(6):
+        paths.append(f"{start}.csv")
+        table(whole[start * size : (start + 7) * size][::order]).to_csv(paths[-1], index=False)
+        assert watch(*paths) == 0
+    once = Monitor(rule)
+    for part in whole[: 7 * size], *(whole[n * size : (n + 1) * size] for n in range(7, 12)):
+        once.update(part)
+    assert n_counted() == 12 * size
+    assert Monitor.load("state.json").e_value == pytest.approx(once.e_value)
+
+
+def test_such_a_week_is_refused_where_skipping_would_drop_new_easy_sequences():
+    monitor, whole = Monitor(rule_with()), day(800, 0.05)
+    is_easy = np.random.default_rng(1).random((800, 1)) < 0.3
+    whole = whole.with_confidence(np.where(is_easy, 1, whole.confidence))
+    monitor.update(whole[:700])
+    with pytest.raises(ValueError, match="an id that it keeps"):
+        monitor.update(whole[100:])
+    monitor.update(whole[700:])
+    assert (monitor.n_sequences, monitor.n_skipped) == (800, 0)
+
+
+@pytest.mark.parametrize("n_inputs", [30, 300, 3000])
+def test_inputs_that_come_again_by_chance_are_no_such_week(n_inputs):
+    rng, monitor, inputs = np.random.default_rng(0), Monitor(rule_with()), day(2 * n_inputs, 0)
+    for number in range(60):
+        monitor.update(inputs[rng.integers(n_inputs, size=50) + n_inputs * (number >= 40)])
+    assert (monitor.n_sequences, monitor.n_skipped) == (3000, 0)
+
+
 def test_an_input_that_comes_again_is_a_new_sequence_but_a_recording_that_does_is_not():
     def recorded(inputs):
         return record(lambda x: [(0.6 + x / 997, 0), (1.0, 0), (1.0, 0)], inputs, [0] * len(inputs))
@@ -119,6 +164,19 @@ def test_the_ids_of_a_table_may_serve_as_its_groups(writer, capsys):
     assert "group=id" in capsys.readouterr().err
     assert watch("log", "--column", "group=id") == 0
     assert n_counted() == 40
+
+
+@pytest.mark.parametrize(("start", "status", "counted"), [(0, 1, 12), (12, 0, 18)])
+def test_one_sheet_labels_no_other_day(start, status, counted, capsys):
+    rule_with()
+    monday, tuesday = day(12, 0, ids=range(12)), day(6, 0, 1, ids=range(start, start + 6))
+    for name, traces in {"morning": monday[:8], "monday": monday, "tuesday": tuesday}.items():
+        table(traces).drop(columns="label").to_csv(name, index=False)
+    sheet = pd.concat([table(monday), table(tuesday)]).drop_duplicates("id")
+    sheet[["id", "label"]].to_csv("labels.csv", index=False)
+    assert watch("morning", "monday", "tuesday", "--labels", "labels.csv") == status
+    assert n_counted() == counted
+    assert ("tuesday and morning both have the id 0" in capsys.readouterr().err) == status
 
 
 def test_calibration_refuses_repeats():
@@ -200,6 +258,23 @@ def test_a_log_that_ends_at_the_halt_is_refused(fashion, lengths):
     halts = evaluate(rule, whole).halt_times
     ends = np.where(np.arange(2000) % 20, halts, 28 if lengths is None else lengths)
     assert_no_check_passes(rule, part(2000, ends), "run to its end")
+
+
+def test_such_a_log_is_refused_also_when_it_comes_a_row_at_a_time(fashion, capsys):
+    def part(rows, lengths):
+        return Traces(fashion.confidence[rows], fashion.predictions[rows], lengths=lengths)
+
+    lengths = 20 + np.arange(2000) % 9
+    rule = calibrate(part(slice(2000), lengths), alpha=0.05).rule
+    halts, audited = evaluate(rule, part(slice(2000, 4000), lengths)).halt_times, Monitor(rule)
+    for row in range(200):
+        audited.update(part([2000 + row], lengths[[row]]))
+    rule.save("rule.json")
+    for row in range(30):
+        part([2000 + row], halts[[row]]).save(f"{row}.npz")
+    statuses = [watch(f"{row}.npz") for row in range(30)]
+    assert (statuses[0], statuses[-1]) == (0, 1)
+    assert "20 of the 20 sequences that reach a threshold end" in capsys.readouterr().err
 
 
 def test_a_model_that_is_sure_only_at_its_end_is_no_such_log():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
+from operator import add
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
@@ -77,33 +78,58 @@ def check_whole_rows(rule: Rule, traces: Record) -> None:
         )
 
 
-def check_can_audit(rule: Rule, claims: Sequence[Claim], scored: Record, halt_times: Array) -> None:
-    """Refuse traces on which a check of these claims would pass without having looked."""
+class Endings(NamedTuple):
+    """A tally that shows a production log, whose sequences end at their halts."""
+
+    n_sequences: int = 0
+    n_steps: int = 0
+    n_halts: int = 0  # The sequences that reach a threshold.
+    n_ending: int = 0  # Those of them that end right there.
+
+    @classmethod
+    def of(cls, rule: Rule, scored: Record, halt_times: Array) -> Endings:
+        lengths = lengths_of(scored)
+        bars = rule.thresholds[np.minimum(lengths, len(rule.thresholds)) - 1]
+        is_sure = (at_last_step(scored.confidence, scored.lengths) >= bars) & (bars < np.inf)
+        n_ending = np.count_nonzero(is_sure & (halt_times == lengths))
+        n_halts = n_ending + np.count_nonzero(halt_times < lengths)
+        return cls(len(lengths), int(lengths.sum()), int(n_halts), int(n_ending))
+
+    def are_of_a_log(self, rule: Rule, fewest: int) -> bool:
+        """A model may also end where it is sure, but then its lengths are as in calibration."""
+        origin = rule.origin or {}
+        shortening, usual = origin.get("time_used", 0.0), origin.get("mean_length", np.inf)
+        is_short = self.n_steps / self.n_sequences < (1 + shortening) / 2 * usual
+        most_end = self.n_ending >= max(fewest, NEARLY_ALL * self.n_halts)
+        return rule.open_ended and most_end and shortening < NEARLY_ALL and is_short
+
+
+def check_can_audit(
+    rule: Rule,
+    claims: Sequence[Claim],
+    scored: Record,
+    halt_times: Array,
+    before: Endings = Endings(),  # noqa: B008
+) -> Endings:
+    """Refuse traces on which a check of these claims would pass without having looked.
+
+    A few sequences cannot show that, so a monitor passes in the tally that it was given last.
+    """
     _check_promise_fits(rule, scored)
     check_whole_rows(rule, scored)
-    _check_run_to_the_end(rule, scored, halt_times)
-    _check_names_fit(claims, scored)
-
-
-def _check_run_to_the_end(rule: Rule, scored: Record, halt_times: Array) -> None:
-    """Refuse a production log, whose sequences end at their halts, for an open-ended rule.
-
-    A model may also end where it is sure, but then its sequences are as long as in calibration.
-    """
-    lengths, origin = lengths_of(scored), rule.origin or {}
-    bars = rule.thresholds[np.minimum(lengths, len(rule.thresholds)) - 1]
-    is_sure = (at_last_step(scored.confidence, scored.lengths) >= bars) & (bars < np.inf)
-    n_ending = np.count_nonzero(is_sure & (halt_times == lengths))
-    n_halts = n_ending + np.count_nonzero(halt_times < lengths)
-    if not rule.open_ended or n_ending < max(FEWEST_HALTS, NEARLY_ALL * n_halts):
-        return
-    shortening = origin.get("time_used", 0.0)
-    usual = origin.get("mean_length", np.inf)
-    if shortening < NEARLY_ALL and lengths.mean() < (1 + shortening) / 2 * usual:
+    own = Endings.of(rule, scored, halt_times)
+    total = Endings(*map(add, before, own))
+    # Looking after every update gives bad luck more chances.
+    adds_up = own.are_of_a_log(rule, 1) and total.are_of_a_log(rule, 2 * FEWEST_HALTS)
+    if adds_up or own.are_of_a_log(rule, FEWEST_HALTS):
+        shown = total if adds_up else own
         raise ValueError(
-            f"{n_ending:,} of the {n_halts:,} sequences that reach a threshold end right there, as "
-            f"in a log of the rule at work. They cannot show what stopping lost, so {_RUN_ON}"
+            f"{shown.n_ending:,} of the {shown.n_halts:,} sequences that reach a threshold end "
+            "right there, as in a log of the rule at work. They cannot show what stopping lost, so "
+            + _RUN_ON
         )
+    _check_names_fit(claims, scored)
+    return total
 
 
 def _check_names_fit(claims: Sequence[Claim], traces: Record) -> None:

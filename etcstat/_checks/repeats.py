@@ -10,7 +10,7 @@ import numpy as np
 
 from etcstat._base.arrays import Array, show
 from etcstat._data.hashes import fingerprints
-from etcstat._data.identity import Seen
+from etcstat._data.identity import Seen, surprise
 from etcstat._data.record import Record, lengths_of
 
 FALSE_ALARM_RATE = 1e-7
@@ -107,8 +107,7 @@ def first_repeating(parts: Sequence[Record]) -> int | None:
 def _share_scores(parts: Sequence[Record]) -> Array:
     """For each part, whether it has more of the earlier parts' scores than chance would give.
 
-    Take the rows that occur exactly twice in the parts so far. Independence puts at most about
-    half of those pairs with one row in the latest part and one before it.
+    The evidence is in the rows that occur exactly twice in the parts so far.
     """
     span, n_parts = int(np.median([part.n_steps for part in parts])), len(parts)
     prints = np.concatenate([fingerprints(_compared_scores(part, span)) for part in parts])
@@ -121,9 +120,7 @@ def _share_scores(parts: Sequence[Record]) -> Array:
         np.bincount(second, None, n_parts + 1) - np.bincount(third, None, n_parts + 1)
     ).cumsum()
     across = np.bincount(second[(first < second) & (second < third)], None, n_parts + 1)
-    counts = np.array([across, pairs - across])
-    surprise = (counts * np.log(2 * np.maximum(counts, 1) / np.maximum(pairs, 1))).sum(axis=0)
-    return (2 * across > pairs) & (surprise > -np.log(FALSE_ALARM_RATE))  # Chernoff's bound.
+    return surprise(across, pairs) > -np.log(FALSE_ALARM_RATE)
 
 
 def _compared_scores(record: Record, span: int) -> Array:

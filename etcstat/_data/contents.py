@@ -5,6 +5,7 @@ any other object does may depend on more than can be seen of it, so nothing here
 """
 
 import hashlib
+import re
 from collections import Counter
 from collections.abc import Hashable, Iterable
 from dataclasses import fields, is_dataclass
@@ -20,7 +21,7 @@ from etcstat._data.names import TWIN_MARK, as_column, as_name
 from etcstat._data.votes import as_cells
 
 SCALARS = str | int | float | None | date | time | timedelta | UUID  # Their text says it all.
-CONTENT_ID = "input-"  # What such an id starts with.
+_CONTENT_ID = re.compile(r"input-([0-9a-f]{16})(-\d+)?")
 PLAIN_DATA = "text, a number, or a list, dict or dataclass of those"
 
 
@@ -32,8 +33,13 @@ def content_ids(inputs: Iterable[Any]) -> list[str] | None:
         if (name := plain_digest(item)) is None:
             return None
         seen[name] += 1
-        ids.append(CONTENT_ID + (name if seen[name] == 1 else f"{name}-{seen[name]}"))
+        ids.append(f"input-{name}" if seen[name] == 1 else f"input-{name}-{seen[name]}")
     return ids
+
+
+def digest_in(name: str) -> str | None:
+    """The digest that an id was made from, if `content_ids` made it."""
+    return match[1] if (match := _CONTENT_ID.fullmatch(name)) else None
 
 
 def plain_name(answer: Any) -> tuple[bool, Any]:

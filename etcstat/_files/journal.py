@@ -13,7 +13,7 @@ import numpy as np
 
 from etcstat._base import files
 from etcstat._base.arrays import as_array, as_scalar
-from etcstat._data.contents import SCALARS, digest
+from etcstat._data.contents import SCALARS, digest, digest_in
 from etcstat._data.names import TWIN_MARK
 
 FORMAT, VERSION = "etcstat-recording", 2
@@ -55,9 +55,23 @@ class Journal:
         self._size, self._is_old = len(whole), bool(whole) and _HEADER.strip() not in whole[:99]
         self._opening = _HEADER if not whole else b"" if whole.endswith(b"\n") else b"\n"
 
-    def find(self, ids: Sequence[str], items: Sequence[Any]) -> dict[int, Key]:
-        """The rows that it has, oldest first, each with its key."""
+    def find(
+        self, ids: Sequence[str], items: Sequence[Any], contents: Mapping[int, str | None]
+    ) -> dict[int, Key]:
+        """The rows that it has, oldest first, each with its key.
+
+        If only the file or only this call was given ids, the inputs are known by their content.
+        """
         rows: dict[Key, int] = {name: row for row, name in enumerate(ids) if name in self.readings}
+        # A line with a given id has its digest beside the id. Any other has it in the id.
+        spare: dict[tuple[str | None, str | None], deque[Key]] = defaultdict(deque)
+        for key, reading in self.readings.items():
+            if isinstance(key, str) and key not in rows:
+                spare[reading.content, digest_in(key)].append(key)
+        for row, name in enumerate(ids if spare else ()):
+            swapped = digest_in(name), contents.get(row)
+            if name not in rows and any(swapped) and (keys := spare.get(swapped)):
+                rows[keys.popleft()] = row
         unnamed: dict[str, deque[Key]] = defaultdict(deque)
         for key in sorted(key for key in self.readings if isinstance(key, tuple)):
             if not any(_OBJECT.search(str(name)) for name in self.readings[key].predictions):

@@ -10,7 +10,7 @@ from typing import Any
 from etcstat._base import files
 from etcstat._base.checks import GuaranteeWarning, quietly, warn
 from etcstat._base.progress import progress_bar, say
-from etcstat._data.contents import CONTENT_ID, plain_digest
+from etcstat._data.contents import digest_in, plain_digest
 from etcstat._files.journal import Journal, Reading, can_lock
 from etcstat._recording.reader import LOST, Outcome, Reader, ungraded
 from etcstat._recording.resuming import compare
@@ -73,11 +73,11 @@ class Recorder:
             await self._runner.pause()
 
     async def _resume(self, journal: Journal) -> None:
-        keys = journal.find(self._ids, self._items)
+        named = (row for row, name in enumerate(self._ids) if digest_in(name) is None)
+        self._contents = {row: plain_digest(self._items[row]) for row in named}
+        keys = journal.find(self._ids, self._items, self._contents)
         stored = {row: journal.readings[key] for row, key in keys.items()}
         self._check_fits(journal, stored)
-        named = (row for row, name in enumerate(self._ids) if not name.startswith(CONTENT_ID))
-        self._contents = {row: plain_digest(self._items[row]) for row in named}
         # An id may now name another input, so the rows whose content has changed are read first.
         unchecked = {row: r for row, r in stored.items() if r.content != self._contents.get(row)}
         unchecked |= {row: r for row, r in stored.items() if not self._model or not r.model}

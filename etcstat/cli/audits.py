@@ -4,14 +4,20 @@ import hashlib
 import os
 from argparse import Namespace
 
+import numpy as np
+
+from etcstat._base.arrays import show
 from etcstat._base.files import check_destination, locked
+from etcstat._data.identity import Seen, name_text
 from etcstat._data.labels import with_blank_labels
 from etcstat._files.long_table import NoRowsError
+from etcstat._files.sheet import Sheet
 from etcstat._guarantee.losses import measurable_risks
-from etcstat.cli.inputs import STANDARD_INPUT, load_all
+from etcstat.cli.inputs import STANDARD_INPUT, load_all, read_sheet
 from etcstat.evaluation import evaluate
 from etcstat.monitor import Monitor, skip
 from etcstat.rule import StoppingRule
+from etcstat.traces import Traces
 
 
 def audit(rule: StoppingRule, options: Namespace) -> tuple[Monitor, list[str], list[Exception]]:
@@ -19,11 +25,11 @@ def audit(rule: StoppingRule, options: Namespace) -> tuple[Monitor, list[str], l
     remarks: list[str] = []
     refusals: list[Exception] = []
     with locked(check_destination(options.state)):
-        monitor = _monitor_of(rule, options)
+        monitor, labelled = _monitor_of(rule, options), _LabelledIds()
         for path in options.files:
             before = monitor.n_skipped
             try:
-                _count(path, monitor, options)
+                _count(path, monitor, labelled, options)
             except NoRowsError:
                 remarks.append(f"{path} has no rows, and is skipped.")
             except (OSError, ValueError, TypeError) as error:
@@ -35,8 +41,30 @@ def audit(rule: StoppingRule, options: Namespace) -> tuple[Monitor, list[str], l
     return monitor, remarks, refusals
 
 
-def _count(path: str, monitor: Monitor, options: Namespace) -> None:
+class _LabelledIds:
+    """One sheet serves all the files. Where ids start again, it would label the wrong day."""
+
+    def __init__(self) -> None:
+        self._seen, self._files = Seen(), dict[bytes, str]()
+
+    def add(self, path: str, traces: Traces, sheet: Sheet) -> None:
+        ids = np.asarray(traces.ids).tolist()
+        said, (seen, is_new) = sheet.labels(ids, has_others=True), self._seen.after(traces)
+        names = {name_text(ids[row]): ids[row] for row in said if said[row] and is_new[row]}
+        if shared := next((name for name in names if name in self._files), None):
+            raise ValueError(
+                f"{path} and {self._files[shared]} both have the id {show(names[shared])}, so "
+                f"{sheet.path} cannot tell them apart. Give each sequence an id of its own, or run "
+                "the command for each file with its own sheet."
+            )
+        self._seen = seen
+        self._files |= dict.fromkeys(names, path)
+
+
+def _count(path: str, monitor: Monitor, labelled: _LabelledIds, options: Namespace) -> None:
     digest, traces = _digest(path), load_all([path], options, monitor.rule)
+    if options.labels is not None:
+        labelled.add(path, traces, read_sheet(options))
     if digest in monitor.files:
         skip(monitor, traces)
         return

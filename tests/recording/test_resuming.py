@@ -48,12 +48,24 @@ def test_with_ids_the_content_does_not_matter(path):
     assert len(model.calls) == 6 + COMPARED
 
 
+def test_ids_may_be_added_or_dropped_without_paying_again(path):
+    model, inputs = Counted(), [*range(20), 5]
+    for ids in None, range(21), None, [f"case {row}" for row in range(21)]:
+        expected = record(counting, inputs, ids=ids, model="m")
+        assert_same(record(model, inputs, ids=ids, path=path, model="m"), expected)
+    assert len(model.calls) == 21 + 3 * COMPARED
+    assert len(path.read_text().splitlines()) == 1 + 21
+    record(model, [5], ids=["another"], path=path, model="m")  # A new id is a new sequence.
+    assert len(model.calls) == 22 + 3 * COMPARED
+
+
 @pytest.mark.parametrize("options", [{}, {"model": "m"}])
 def test_other_inputs_under_the_same_ids_are_refused(options, path):
-    record(counting, range(40), ids=range(40), path=path, **options)
+    ids = [f"input-{row}" for row in range(40)]  # They only look like those that record makes.
+    record(counting, range(40), ids=ids, path=path, **options)
     content = path.read_bytes()
     with pytest.raises(ValueError, match="other inputs under these ids"):
-        record(counting, [*range(20), *range(51, 71)], ids=range(40), path=path, **options)
+        record(counting, [*range(20), *range(51, 71)], ids=ids, path=path, **options)
     assert path.read_bytes() == content
 
 
