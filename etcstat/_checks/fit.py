@@ -58,7 +58,7 @@ def thresholds_for(rule: Rule, n_steps: int, lengths: Array | None, name: str) -
     fits = longest == own or (lengths is not None and longest < own)
     if not (fits or rule.open_ended):
         raise ValueError(f"{name} has {longest} steps, but {describe_length(own)}")
-    return rule.thresholds[np.minimum(np.arange(n_steps), own - 1)]
+    return rule.thresholds.take(np.arange(n_steps), mode="clip")
 
 
 def describe_length(n_steps: int) -> str:
@@ -71,7 +71,9 @@ def describe_length(n_steps: int) -> str:
 def check_whole_rows(rule: Rule, traces: Record) -> None:
     """A row that ends early would pass for a full read, and could not lose."""
     n_steps = len(rule.thresholds)
-    if not rule.open_ended and (n_short := np.count_nonzero(lengths_of(traces) < n_steps)):
+    if rule.open_ended or (traces.lengths is None and traces.n_steps >= n_steps):
+        return
+    if n_short := np.count_nonzero(lengths_of(traces) < n_steps):
         raise ValueError(
             f"{n_short:,} of {len(traces):,} sequences in traces end before step {n_steps}, but "
             f"{describe_length(n_steps)} If they end where the rule stopped, {_RUN_ON}"
