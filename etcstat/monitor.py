@@ -23,6 +23,7 @@ from etcstat._base.checks import (
 from etcstat._checks.census import ClassCensus
 from etcstat._checks.fit import Endings, check_can_audit, check_rule_fits
 from etcstat._data.identity import Seen
+from etcstat._data.record import replaced
 from etcstat._guarantee.losses import resolve_risk
 from etcstat._guarantee.promise import Claim, as_claims
 from etcstat._measure.e_process import e_process_from_dict, e_process_to_dict
@@ -168,17 +169,28 @@ class Monitor:
         They must be a random sample of the stream, each run to its end. Those that were passed
         before are skipped. If the rule was calibrated with groups, sample groups, and pass each in
         one update. A missing label counts as the best that it could be. If too many are missing to
-        tell, the update is refused. Label it and pass it again: it has not been counted.
+        tell, the update is refused. It counts once you have labelled it and passed it again.
         """
         check_type(traces, "traces", Traces)
         thresholds = check_rule_fits(self.rule, traces)
-        seen, is_new = self._seen.after(traces, ids_may_shift=True)
+        seen, new = self._without_repeats(traces)
+        if new is not None:
+            self._count(new, thresholds)
+        self._seen, self.n_skipped = seen, self.n_skipped + len(traces) - len(new or ())
+        return self.alarm
+
+    def _without_repeats(self, traces: Traces) -> tuple[Seen, Traces | None]:
+        """What is seen once these are counted, and those of them that are new, if any."""
+        try:
+            seen, is_new = self._seen.after(traces, ids_may_shift=True)
+        except ValueError:  # Later files may overlap too little to show it.
+            self._seen = replace(self._seen, needs_ids=True)
+            raise
+        if traces.ids is None:  # Row numbers serve, and must outlast a selection.
+            traces = replaced(traces, ids=np.arange(len(traces)))
         if traces.groups is not None and not is_new.all():  # A group has only one bet.
             is_new &= ~np.isin(traces.groups, traces.groups[~is_new])
-        if is_new.any():
-            self._count(traces if is_new.all() else traces[is_new], thresholds)
-        self._seen, self.n_skipped = seen, self.n_skipped + int(np.count_nonzero(~is_new))
-        return self.alarm
+        return seen, traces if is_new.all() else traces[is_new] if is_new.any() else None
 
     def _count(self, traces: Traces, thresholds: Array) -> None:
         risk = resolve_risk(traces, self.risk)
@@ -191,9 +203,9 @@ class Monitor:
             raise ValueError(f"traces cannot show one of the claims. {error} {cure}") from None
         scored = outcomes.sample.record
         endings = check_can_audit(self.rule, claims, scored, outcomes.halt_times, self._endings)
-        if lack := watch.lack(outcomes, claims, self.level):
-            if self.n_sequences > 0:  # A monitor begins with the first update that it accepts.
-                self._watch = self._watch.charged(outcomes, claims)
+        lack = watch.lack(outcomes, claims, self.level)
+        if lack := lack or self._watch.lack_on_return(outcomes, claims[0]):
+            self._watch = self._watch.refusing(traces)
             raise ValueError(lack)
         self._census.update(traces)
         self._watch, self._endings, self.risk = watch, endings, risk
@@ -259,6 +271,7 @@ class Monitor:
         origin, skipped = self.rule.origin or {}, plural(self.n_skipped, "sequence")
         usage = {
             "Skipped": f"{skipped} that had been counted before." if self.n_skipped else None,
+            "Waiting": measurements.waiting(self._watch.process.n_waiting),
             "Time used": measurements.share_watched(self._time, "input", origin.get("time_used")),
         }
         if self.cost_used is not None and not np.isclose(self.cost_used, self.time_used or 0):
@@ -279,3 +292,9 @@ def skip(monitor: Monitor, traces: Traces) -> None:
     with suppress(ValueError):  # Then it cannot tell which of them it lacks.
         monitor._seen, _ = monitor._seen.after(traces, ids_may_shift=True)
     monitor.n_skipped += len(traces)
+
+
+def refuse(monitor: Monitor, traces: Traces) -> None:
+    """Take note of sequences that cannot be counted until they have labels."""
+    if (new := monitor._without_repeats(traces)[1]) is not None:
+        monitor._watch = monitor._watch.refusing(new)

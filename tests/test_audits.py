@@ -2,6 +2,8 @@
 
 import gzip
 import threading
+from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -109,14 +111,26 @@ def test_the_last_week_may_be_exported_each_day_and_numbered_anew(size, order):
 
 
 def test_such_a_week_is_refused_where_skipping_would_drop_new_easy_sequences():
-    monitor, whole = Monitor(rule_with()), day(800, 0.05)
-    is_easy = np.random.default_rng(1).random((800, 1)) < 0.3
+    monitor, whole = Monitor(rule_with()), day(1600, 0.05)
+    is_easy = np.random.default_rng(1).random((1600, 1)) < 0.3
     whole = whole.with_confidence(np.where(is_easy, 1, whole.confidence))
     monitor.update(whole[:700])
-    with pytest.raises(ValueError, match="an id that it keeps"):
-        monitor.update(whole[100:])
-    monitor.update(whole[700:])
-    assert (monitor.n_sequences, monitor.n_skipped) == (800, 0)
+    for start in range(50, 900, 50):
+        with pytest.raises(ValueError, match="an id that no other has had"):
+            monitor.update(whole[start : start + 700])
+        monitor.save("state.json")
+        monitor = Monitor.load("state.json")
+    rest = whole[700:]
+    monitor.update(Traces(rest.confidence, rest.predictions, rest.labels, ids=range(700, 1600)))
+    assert (monitor.n_sequences, monitor.n_skipped) == (1600, 0)
+
+
+def test_a_quiet_day_in_such_a_window_counts_once():
+    monitor, ends = Monitor(rule_with()), np.cumsum([0, *[150, 150, 150, 10, 10] * 6])
+    whole = day(ends[-1], 0.05)
+    for start, end in zip(ends, ends[2:], strict=False):
+        monitor.update(whole[start:end])
+    assert monitor.n_sequences == len(whole)
 
 
 @pytest.mark.parametrize("n_inputs", [30, 300, 3000])
@@ -166,7 +180,7 @@ def test_the_ids_of_a_table_may_serve_as_its_groups(writer, capsys):
     assert n_counted() == 40
 
 
-@pytest.mark.parametrize(("start", "status", "counted"), [(0, 1, 12), (12, 0, 18)])
+@pytest.mark.parametrize(("start", "status", "counted"), [(0, 1, 8), (12, 0, 18)])
 def test_one_sheet_labels_no_other_day(start, status, counted, capsys):
     rule_with()
     monday, tuesday = day(12, 0, ids=range(12)), day(6, 0, 1, ids=range(start, start + 6))
@@ -174,6 +188,7 @@ def test_one_sheet_labels_no_other_day(start, status, counted, capsys):
         table(traces).drop(columns="label").to_csv(name, index=False)
     sheet = pd.concat([table(monday), table(tuesday)]).drop_duplicates("id")
     sheet[["id", "label"]].to_csv("labels.csv", index=False)
+    watch("morning", "--labels", "labels.csv")
     assert watch("morning", "monday", "tuesday", "--labels", "labels.csv") == status
     assert n_counted() == counted
     assert ("tuesday and morning both have the id 0" in capsys.readouterr().err) == status
@@ -270,8 +285,9 @@ def test_such_a_log_is_refused_also_when_it_comes_a_row_at_a_time(fashion, capsy
     for row in range(200):
         audited.update(part([2000 + row], lengths[[row]]))
     rule.save("rule.json")
+    audited.save("state.json")
     for row in range(30):
-        part([2000 + row], halts[[row]]).save(f"{row}.npz")
+        part([2200 + row], halts[[200 + row]]).save(f"{row}.npz")
     statuses = [watch(f"{row}.npz") for row in range(30)]
     assert (statuses[0], statuses[-1]) == (0, 1)
     assert "20 of the 20 sequences that reach a threshold end" in capsys.readouterr().err
@@ -308,6 +324,64 @@ def test_a_day_that_is_refused_for_its_labels_counts_once_it_has_them():
         monitor.update(day(2000, 0.6, 1, labelled=0.0005))
     assert monitor.update(day(2000, 0.6, 1))
     assert (monitor.n_sequences, monitor.n_skipped) == (2500, 0)
+
+
+@pytest.mark.parametrize("options", [{}, {"groups": np.arange(300) // 2}])
+@pytest.mark.parametrize("order", [(1, 3, 4), (4, 3, 1), (3, 1, 4)])
+def test_refused_days_that_return_in_any_order_leave_the_evidence_whole(order, options):
+    rule = rule_with(open_ended=True)
+    days = [partial(day, 300, 0.25 * (n in order), n, n_steps=2 + n, **options) for n in range(5)]
+    at_once, monitor = Monitor(rule, level=1e-6), Monitor(rule, level=1e-6)
+    for number, traces in enumerate(days):
+        at_once.update(traces())
+        for _ in range(2):  # A scheduled job passes the file again each day.
+            with pytest.raises(ValueError, match="lacks") if number in order else nullcontext():
+                monitor.update(traces(labelled=0.01 if number in order else 1))
+        assert monitor.e_value <= at_once.e_value * (1 + 1e-9)
+    for number in order:
+        assert monitor.e_value < at_once.e_value
+        monitor.save("state.json")
+        (monitor := Monitor.load("state.json")).update(days[number]())
+    assert (monitor.n_sequences, monitor.e_value) == (1500, pytest.approx(at_once.e_value))
+
+
+def test_days_that_lack_labels_because_nothing_was_lost_cause_no_alarm():
+    """Half of the days lose 0.18. The others may lose nothing, which would make the gap 0.09."""
+    monitor, labelled_only = Monitor(rule_with()), Monitor(rule_with())
+    for number in range(0, 20, 2):
+        labelled, unlabelled = day(100, 0.18, number), day(100, 0.9, number + 1, labelled=0.01)
+        for one in monitor, labelled_only:
+            one.update(labelled)
+        with pytest.raises(ValueError, match="lacks"):
+            monitor.update(unlabelled)
+        table(labelled).to_csv(f"{number:02}.csv", index=False)
+        table(unlabelled).drop(columns="label").to_csv(f"{number + 1:02}.csv", index=False)
+    assert (labelled_only.alarm, monitor.alarm) == (True, False)
+    assert watch(*sorted(map(str, Path().glob("*.csv")))) == 1
+    assert "1,000 sequences were refused" in words(Monitor.load("state.json"))
+
+
+def test_refused_rows_wait_for_their_labels_in_a_log_that_grows():
+    monitor, at_once = Monitor(rule_with()), Monitor(rule_with())
+    first, last = day(100, 0.05, ids=range(100)), day(1200, 0.05, 2, ids=range(400, 1600))
+    bad = partial(day, 300, 0.3, 1, ids=range(100, 400))
+    monitor.update(first)
+    for rest in [], [last]:
+        with pytest.raises(ValueError, match="lacks"):
+            monitor.update(Traces.concatenate([first, bad(labelled=0.01), *rest]))
+    monitor.update(Traces.concatenate([first, bad(), last]))
+    for part in first, bad(), last:
+        at_once.update(part)
+    assert monitor.e_value == pytest.approx(at_once.e_value)
+    assert "NOT CHECKED" not in words(monitor)
+
+
+def test_a_day_that_stays_refused_hides_no_later_alarm():
+    monitor = Monitor(rule_with())
+    monitor.update(day(500, 0.05))
+    with pytest.raises(ValueError, match="lacks"):
+        monitor.update(day(2000, 0.6, 1, labelled=0.0005))
+    assert monitor.update(day(200, 0.3, 2))
 
 
 def test_single_audits_of_a_model_with_few_scores_are_counted():

@@ -100,10 +100,10 @@ class Endings(NamedTuple):
     def are_of_a_log(self, rule: Rule, fewest: int) -> bool:
         """A model may also end where it is sure, but then its lengths are as in calibration."""
         origin = rule.origin or {}
-        shortening, usual = origin.get("time_used", 0.0), origin.get("mean_length", np.inf)
-        is_short = self.n_steps / self.n_sequences < (1 + shortening) / 2 * usual
+        time_used, usual = origin.get("time_used", 0.0), origin.get("mean_length", np.inf)
+        is_short = self.n_steps / self.n_sequences < (1 + time_used) / 2 * usual
         most_end = self.n_ending >= max(fewest, NEARLY_ALL * self.n_halts)
-        return rule.open_ended and most_end and shortening < NEARLY_ALL and is_short
+        return rule.open_ended and most_end and time_used < NEARLY_ALL and is_short
 
 
 def check_can_audit(
@@ -115,7 +115,8 @@ def check_can_audit(
 ) -> Endings:
     """Refuse traces on which a check of these claims would pass without having looked.
 
-    A few sequences cannot show that, so a monitor passes in the tally that it was given last.
+    A few sequences cannot show that, so a monitor passes in what its last call returned: the tally
+    of the latest updates in a row that looked like a production log.
     """
     _check_promise_fits(rule, scored)
     check_whole_rows(rule, scored)
@@ -131,7 +132,7 @@ def check_can_audit(
             + _RUN_ON
         )
     _check_names_fit(claims, scored)
-    return total
+    return total if own.n_ending >= NEARLY_ALL * own.n_halts else Endings()
 
 
 def _check_names_fit(claims: Sequence[Claim], traces: Record) -> None:

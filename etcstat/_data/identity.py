@@ -13,18 +13,21 @@ from __future__ import annotations
 import base64
 import zlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from etcstat._base.arrays import Array, row_chunks, within
+from etcstat._base.checks import check_flag
 from etcstat._data.contents import digest_in
 from etcstat._data.hashes import float_bits, scramble
 from etcstat._data.names import is_missing
 from etcstat._data.record import Record, lengths_of
 
-_SCORES, _DIGITS = np.uint64(2**32 - 1), np.uint64(2**24 - 1)  # The last bytes of a key.
+# Masks of a key: its id; with the rough size too; all of it; and all but its id.
+_ID, _ROUGH, _EXACT = (np.uint64(2**64 - 2**bits) for bits in (32, 24, 0))
+_SCORES = ~_ID
 _STEP = np.uint64(2**13)  # Of a float32's bits. Three digits remain, which any text file keeps.
 ODDS_OF_A_COPY = 1000  # What an overlap must show, times the squared number of logs.
 CHANCE_IF_FINE = 1e-5  # That scores with many digits match, if no third sequence has them.
@@ -33,7 +36,13 @@ NEARLY_ALL = 0.9
 # Equal inputs get one id from `record`, and come again by nature. Among such ids, a copy must have
 # this many matches, and nearly all the rows of the update or of the log.
 FEWEST_MATCHES = 3
-LEAST_OVERLAP = 0.25  # Of an update whose rows are numbered anew. Less may be popular inputs.
+LEAST_OVERLAP = 0.1  # Of an update whose rows are numbered anew. Less may be popular inputs.
+MOST_TIES = 0.01  # Among rows that are to be skipped for their scores alone.
+_NEEDS_IDS = (
+    "Sequences have come again under other ids or row numbers, and too many have equal scores to "
+    "tell the old from the new. Give each sequence an id that no other has had and that it keeps, "
+    "and go on from the first that was not counted."
+)
 
 
 class _Run(NamedTuple):
@@ -53,6 +62,8 @@ class Seen:
     runs: tuple[_Run, ...] = ()
     sizes: tuple[int, ...] = ()  # Of the logs.
     n_pairs: int = 0  # The scores that exactly two sequences have.
+    has_shifted: bool = False  # Whether sequences have come again under other ids.
+    needs_ids: bool = False  # Whether their scores then could not tell the old from the new.
 
     def after(self, record: Record, *, ids_may_shift: bool = False) -> tuple[Seen, Array]:
         """What is seen once these rows are, and the mask of those that are new."""
@@ -66,7 +77,8 @@ class Seen:
         for rows in np.split(np.argsort(turns, kind="stable"), np.bincount(turns).cumsum()[:-1]):
             is_repeat, log = seen._repeats(keys[rows], is_fine[rows], by_content)
             if ids_may_shift and not by_content:
-                is_repeat[~is_repeat] = seen._renumbered(keys[rows[~is_repeat]])
+                is_repeat[~is_repeat] = shifted = seen._renumbered(keys[rows[~is_repeat]])
+                seen = replace(seen, has_shifted=seen.has_shifted or bool(shifted.any()))
             seen, is_new[rows] = seen._with(keys[rows[~is_repeat]], log), ~is_repeat
         return seen, is_new
 
@@ -76,27 +88,27 @@ class Seen:
 
     def _repeats(self, keys: Array, is_fine: Array, by_content: bool) -> tuple[Array, int]:
         """For keys with distinct ids: the mask of the repeats, and the log for the others."""
-        n_logs, n_shared = len(self.sizes), self._n_matches(keys, _SCORES)
+        n_logs, n_shared = len(self.sizes), self._n_matches(keys, _ID)
         if n_shared == 0:
             return np.zeros(len(keys), bool), n_logs if by_content else max(n_logs - 1, 0)
         # Where ids recur, one match may be of a model that has few scores, however fine they look.
         is_fine = is_fine & (n_logs == 1 or len(keys) >= FEWEST_MATCHES)
-        is_repeat, log = self._overlap(keys, np.uint64(0), is_fine, by_content)
-        # Rough sizes often match by chance, so it would be slow to compare them with many logs.
-        if log == n_logs and n_shared < 2 * len(keys):
-            is_rounded, log = self._overlap(keys, _DIGITS, np.zeros_like(is_fine), by_content)
-            is_repeat |= is_rounded & (log < n_logs)
-        return is_repeat, log
+        is_repeat, log = self._overlap(keys, _EXACT, is_fine, by_content)
+        # Rough sizes often match by chance, so they are not compared with many logs.
+        if log is None and n_shared < 2 * len(keys):
+            is_rounded, log = self._overlap(keys, _ROUGH, np.zeros_like(is_fine), by_content)
+            is_repeat = is_repeat if log is None else is_rounded
+        return is_repeat, n_logs if log is None else log
 
     def _overlap(
-        self, keys: Array, ignored: np.uint64, is_fine: Array, by_content: bool
-    ) -> tuple[Array, int]:
-        """The mask of the copies, and the log that all shared ids repeat, or else a new one."""
-        n_logs, needed = len(self.sizes), self._evidence_needed
-        if self._n_matches(keys, ignored) * -np.log(CHANCE_IF_FINE) <= needed:
-            return np.zeros(len(keys), bool), n_logs
+        self, keys: Array, mask: np.uint64, is_fine: Array, by_content: bool
+    ) -> tuple[Array, int | None]:
+        """Which keys are copies in these bits, and the log, if any, that nearly all repeat."""
+        needed = self._evidence_needed
+        if self._n_matches(keys, mask) * -np.log(CHANCE_IF_FINE) <= needed:
+            return np.zeros(len(keys), bool), None
         rows, old, logs = self._with_ids_of(keys)
-        is_match, scores = (old ^ keys[rows]) <= ignored, keys & _SCORES | ignored
+        is_match, scores = (old & mask) == (keys[rows] & mask), keys & mask & _SCORES
         _, codes, copies = np.unique(scores, return_inverse=True, return_counts=True)
         n_alike = copies[codes] + np.bincount(rows, is_match, len(keys)) - 1
         n_others = len(keys) + np.bincount(rows, None, len(keys)) - 1
@@ -111,36 +123,41 @@ class Seen:
             is_copy &= n_matches >= np.maximum(FEWEST_MATCHES, NEARLY_ALL * sizes)
         is_whole = is_copy & (n_matches >= NEARLY_ALL * np.bincount(logs))
         is_repeat = np.bincount(rows, is_whole[logs] | (is_copy[logs] & is_match), len(keys)) > 0
-        return is_repeat, int(is_whole.argmax()) if is_whole.any() else n_logs
+        return is_repeat, int(is_whole.argmax()) if is_whole.any() else None
 
     def _renumbered(self, keys: Array) -> Array:
-        """The mask of the repeats under another id, as when the last week is exported each day."""
+        """The mask of the repeats under another id, as when the last week is exported each day.
+
+        The evidence is in the scores that occur once among these keys, and once among the old.
+        """
         none = np.zeros(len(keys), bool)
-        if self._n_matches(keys, _SCORES) <= LEAST_OVERLAP * len(keys):
+        if self._n_matches(keys, _ID) <= LEAST_OVERLAP * len(keys):
             return none  # New ids are taken at their word.
-        scores, codes, new = np.unique(keys & _SCORES, return_inverse=True, return_counts=True)
-        old = self._copies_of(scores)
-        across = np.count_nonzero((old == 1) & (new == 1))
-        is_large = across > LEAST_OVERLAP * np.count_nonzero(new == 1)
-        if not is_large or surprise(across, self._n_pairs_after(old, new)) <= self._evidence_needed:
+        if self.needs_ids:
+            raise ValueError(_NEEDS_IDS)
+        scores, codes, n_now = np.unique(keys & _SCORES, return_inverse=True, return_counts=True)
+        n_before = self._copies_of(scores)
+        across = np.count_nonzero((n_before == 1) & (n_now == 1))
+        # Half holds even if the scores drift. Once ids have shifted, a smaller overlap must show.
+        own = len(keys) / (len(keys) + sum(self.sizes))
+        chance = 2 * own * (1 - own) if self.has_shifted else 0.5
+        is_large = self.has_shifted or across > LEAST_OVERLAP * np.count_nonzero(n_now == 1)
+        evidence = surprise(across, self._n_pairs_after(n_before, n_now), chance)
+        if not is_large or evidence <= self._evidence_needed:
             return none
         # New sequences with common scores would be skipped too, and those are mostly easy ones.
-        if across < (1 - CHANCE_OF_A_CHANGE) * new[old > 0].sum():
-            raise ValueError(
-                f"traces repeats at least {across:,} sequences under other ids or row numbers, and "
-                "has too many equal scores to tell which are new. Give each sequence an id that it "
-                "keeps, or pass only the new ones."
-            )
-        return old[codes] > 0
+        if across < (1 - MOST_TIES) * n_now[n_before > 0].sum():
+            raise ValueError(_NEEDS_IDS)
+        return n_before[codes] > 0
 
     def _copies_of(self, scores: Array) -> Array:
         return self._counts(lambda run: run.scores, scores, scores)
 
-    def _n_pairs_after(self, old: Array, new: Array) -> int:
-        return self.n_pairs + int(np.count_nonzero(old + new == 2) - np.count_nonzero(old == 2))
+    def _n_pairs_after(self, n_before: Array, n_now: Array) -> int:
+        return self.n_pairs + int((n_before + n_now == 2).sum() - (n_before == 2).sum())
 
-    def _n_matches(self, keys: Array, ignored: np.uint64) -> int:
-        return int(self._counts(lambda run: run.keys, keys & ~ignored, keys | ignored).sum())
+    def _n_matches(self, keys: Array, mask: np.uint64) -> int:
+        return int(self._counts(lambda run: run.keys, keys & mask, keys | ~mask).sum())
 
     def _counts(self, column: Callable[[_Run], Array], lows: Array, highs: Array) -> Array:
         counts = np.zeros(len(lows), np.intp)
@@ -152,7 +169,7 @@ class Seen:
         """For each old key that has the id of one of these: that one's row, itself, and its log."""
         found = []
         for old, logs, _ in self.runs:
-            starts = old.searchsorted(keys & ~_SCORES)
+            starts = old.searchsorted(keys & _ID)
             sizes = old.searchsorted(keys | _SCORES, "right") - starts
             places = np.repeat(starts - (sizes.cumsum() - sizes), sizes) + np.arange(sizes.sum())
             found.append((np.repeat(np.arange(len(keys)), sizes), old[places], logs[places]))
@@ -164,38 +181,42 @@ class Seen:
         runs, logs = list(self.runs), np.full(len(keys), log, np.int32)
         sizes = np.bincount(logs, None, len(self.sizes))
         sizes[: len(self.sizes)] += np.array(self.sizes, np.intp)
-        scores, new = np.unique(keys & _SCORES, return_counts=True)
-        n_pairs = self._n_pairs_after(self._copies_of(scores), new)
+        scores, n_now = np.unique(keys & _SCORES, return_counts=True)
+        n_pairs = self._n_pairs_after(self._copies_of(scores), n_now)
         while runs and len(runs[-1].keys) < 2 * len(keys):
             last = runs.pop()
             keys, logs = np.concatenate([last.keys, keys]), np.concatenate([last.logs, logs])
         order = np.argsort(keys, kind="stable")
         run = _Run(keys[order], logs[order], np.sort(keys & _SCORES))
-        return Seen((*runs, run), tuple(sizes.tolist()), n_pairs)
+        return replace(self, runs=(*runs, run), sizes=tuple(sizes.tolist()), n_pairs=n_pairs)
 
     def to_dict(self) -> dict[str, Any]:
         """The keys in base64, log after log, and the size of each log."""
         keys = np.concatenate([np.empty(0, np.uint64), *(run.keys for run in self.runs)])
         logs = np.concatenate([np.empty(0, np.int32), *(run.logs for run in self.runs)])
         content = keys[np.argsort(logs, kind="stable")].astype("<u8").tobytes()
-        return {"sizes": list(self.sizes), "keys": base64.b64encode(content).decode()}
+        flags = {"has_shifted": self.has_shifted, "needs_ids": self.needs_ids}
+        return {**flags, "sizes": list(self.sizes), "keys": base64.b64encode(content).decode()}
 
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> Seen:
         keys = np.frombuffer(base64.b64decode(fields["keys"], validate=True), "<u8")
         if sum(sizes := fields["sizes"]) != len(keys):
             raise ValueError(f"the sizes of its logs must add up to {len(keys):,}.")
-        return cls()._with(keys, np.repeat(np.arange(len(sizes)), np.array(sizes, np.intp)))
+        has_shifted, needs_ids = (check_flag(fields[k], k) for k in ("has_shifted", "needs_ids"))
+        empty = cls(has_shifted=has_shifted, needs_ids=needs_ids)
+        return empty._with(keys, np.repeat(np.arange(len(sizes)), np.array(sizes, np.intp)))
 
 
-def surprise(across: Any, pairs: Any) -> Any:
-    """Of pairs of equal rows, independence puts at most about half across two sets of rows.
+def surprise(across: Any, pairs: Any, chance: float = 0.5) -> Any:
+    """Minus the logarithm of Chernoff's bound on so many pairs of equal rows being across two sets.
 
-    This is minus the logarithm of Chernoff's bound on the chance that so many are across.
+    If the rows are independent, the `chance` of that for one pair is at most about a half.
     """
     counts = np.array([across, pairs - across])
-    terms = counts * np.log(2 * np.maximum(counts, 1) / np.maximum(pairs, 1))
-    return np.where(2 * across > pairs, terms.sum(axis=0), 0)
+    expected = np.array([chance * pairs, (1 - chance) * pairs])
+    terms = counts * np.log(np.maximum(counts, 1) / np.where(expected > 0, expected, 1))
+    return np.where(across > expected[0], terms.sum(axis=0), 0)
 
 
 def name_text(name: Any) -> bytes:
@@ -225,6 +246,7 @@ def _keys(record: Record) -> tuple[Array, Array]:
             has_digits = (abs(plain - plain.round()) > 0.01) & (abs(scaled - scaled.round()) > 0.01)
             is_fine[rows] &= has_digits.any(axis=1)
             means[rows] = abs(plain).sum(1, float, where=np.isfinite(plain)) / lengths[rows]
-    # Two digits of the mean. It is scaled so that no round number lies where they change.
-    sizes = (float_bits(means * np.pi / 3) >> 16).astype(np.uint8).astype(np.uint64)
-    return ids << np.uint64(32) | sizes << np.uint64(24) | hashes >> np.uint64(40), is_fine
+    # The second byte of a float32 holds its first two digits. The odd factor keeps round means
+    # away from where that byte changes.
+    rough = (float_bits(means * np.pi / 3) >> 16 & 0xFF).astype(np.uint64)
+    return ids << np.uint64(32) | rough << np.uint64(24) | hashes >> np.uint64(40), is_fine

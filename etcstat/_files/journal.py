@@ -63,21 +63,21 @@ class Journal:
         If only the file or only this call was given ids, the inputs are known by their content.
         """
         rows: dict[Key, int] = {name: row for row, name in enumerate(ids) if name in self.readings}
-        # A line with a given id has its digest beside the id. Any other has it in the id.
-        spare: dict[tuple[str | None, str | None], deque[Key]] = defaultdict(deque)
+        named: dict[str | None, deque[Key]] = defaultdict(deque)  # Both go by content.
+        plain: dict[str | None, deque[Key]] = defaultdict(deque)
         for key, reading in self.readings.items():
-            if isinstance(key, str) and key not in rows:
-                spare[reading.content, digest_in(key)].append(key)
-        for row, name in enumerate(ids if spare else ()):
-            swapped = digest_in(name), contents.get(row)
-            if name not in rows and any(swapped) and (keys := spare.get(swapped)):
+            if isinstance(key, str) and key not in rows and (reading.content or digest_in(key)):
+                (named[reading.content] if reading.content else plain[digest_in(key)]).append(key)
+        for row, name in enumerate(ids):
+            keys = plain.get(contents[row]) if row in contents else named.get(digest_in(name))
+            if keys and name not in rows:
                 rows[keys.popleft()] = row
-        unnamed: dict[str, deque[Key]] = defaultdict(deque)
+        old: dict[str, deque[Key]] = defaultdict(deque)
         for key in sorted(key for key in self.readings if isinstance(key, tuple)):
             if not any(_OBJECT.search(str(name)) for name in self.readings[key].predictions):
-                unnamed[key[1]].append(key)
-        for row, item in enumerate(items if unnamed else ()):
-            if ids[row] not in rows and (keys := unnamed.get(digest(_as_in_version_1(item)))):
+                old[key[1]].append(key)
+        for row, item in enumerate(items if old else ()):
+            if ids[row] not in rows and (keys := old.get(digest(_as_in_version_1(item)))):
                 rows[keys.popleft()] = row
         return {rows[key]: key for key in self.readings if key in rows}
 

@@ -15,8 +15,9 @@ import numpy as np
 from etcstat._base import files
 from etcstat._base.arrays import Array
 from etcstat._base.checks import RiskName, check_count
+from etcstat._data.identity import Seen
 from etcstat._data.labels import n_unjudged
-from etcstat._data.record import Groups
+from etcstat._data.record import Groups, Record, select_rows
 from etcstat._guarantee.promise import Claim
 from etcstat._guarantee.risks import risk_of
 from etcstat._measure.estimates import Outcomes, membership
@@ -101,15 +102,17 @@ class Accounts:
         spread = np.outer(by_bet / by_bet.sum(), by_column / by_column.sum())
         return np.log(total * self.share * spread)
 
-    def after(self, outcomes: Outcomes, claim: Claim, stake: float, reading: Reading) -> Accounts:
-        """Settle the bets on an update, and only then place a new `stake`."""
+    def after(
+        self, outcomes: Outcomes, claim: Claim, reading: Reading, bet_on: Array, stake: float
+    ) -> Accounts:
+        """Settle the bets on these rows of an update, and only then place a new `stake`."""
         payoffs, n_members = _payoffs(outcomes, claim, reading)
         accounts = self._reaching(int(outcomes.halt_times[outcomes.is_cut_short].max(initial=0)))
         steps = accounts.steps
         by_step = np.clip(outcomes.halt_times - steps.start, 0, len(steps))
         first_columns = np.where(outcomes.is_cut_short, by_step, len(steps))
         settled = accounts.log_wealth + _log_growth(
-            outcomes.groups, payoffs, first_columns, len(steps) + 1
+            outcomes.groups, payoffs * bet_on, first_columns, len(steps) + 1
         )
         with np.errstate(under="ignore", divide="ignore"):  # The stake may be 0.
             log_wealth = np.logaddexp(settled, accounts.log_stakes(stake))
@@ -153,14 +156,36 @@ class Alarm(NamedTuple):
     step: int | None  # None for the overall risk.
 
 
+Capital: TypeAlias = tuple[Accounts, ...]  # For each claim.
+
+
+class Waiting(NamedTuple):
+    """A refused update, and the capital that came before it but after the refusal before."""
+
+    accounts: Capital
+    refused: Seen
+    n_missing: int  # Its sequences that have not been passed again.
+
+
+def _pooled(first: Capital | None, second: Capital) -> Capital:
+    if first is None:
+        return second
+    with np.errstate(under="ignore"):
+        return tuple(
+            replace(other, log_wealth=np.logaddexp(one.log_wealth, other.log_wealth))
+            for one, other in zip(first, second, strict=True)
+        )
+
+
 @dataclass(frozen=True)
 class EProcess:
-    """All of a monitor's capital: a supermartingale while the promise holds, which starts at 1."""
+    """All of a monitor's capital: at most a supermartingale from 1, while the promise holds."""
 
-    accounts: tuple[Accounts, ...]  # For each claim.
+    accounts: Capital  # What was paid in since the last refusal that still waits.
     n_sequences: int = 0
     n_unlabelled: int = 0
     alarm: Alarm | None = None
+    waiting: tuple[Waiting, ...] = ()  # The oldest first.
 
     @classmethod
     def opened(cls, claims: Sequence[Claim], rule: Watched) -> EProcess:
@@ -172,30 +197,80 @@ class EProcess:
         return cls(tuple(Accounts.opened(claim, share, steps) for claim, share in pairs))
 
     @property
+    def n_waiting(self) -> int:
+        return sum(one.n_missing for one in self.waiting)
+
+    @property
+    def reserve(self) -> float:
+        return held_back(self.n_sequences + self.n_waiting)
+
+    @property
+    def staked(self) -> Capital:
+        """A bet on a refused sequence counts as lost until that is passed again."""
+        capital = None
+        for accounts, _, n_missing in self.waiting:
+            lost, pooled = n_missing * np.log1p(-BETS[:, None]), _pooled(capital, accounts)
+            capital = tuple(replace(one, log_wealth=one.log_wealth + lost) for one in pooled)
+        return _pooled(capital, self.accounts)
+
+    @property
     def total(self) -> float:
         with np.errstate(over="ignore", under="ignore"):
-            staked = sum(np.exp(accounts.log_wealth).sum() for accounts in self.accounts)
-        return float(staked) + held_back(self.n_sequences)
+            return float(sum(np.exp(one.log_wealth).sum() for one in self.staked)) + self.reserve
 
     def after(
         self, outcomes: Outcomes, claims: Sequence[Claim], level: float, reading: Reading = at_best
     ) -> EProcess:
-        seen = self.n_sequences + len(outcomes.record)
-        stake = held_back(self.n_sequences) - held_back(seen)
-        pairs = zip(self.accounts, claims, strict=True)
-        process = EProcess(
-            tuple(accounts.after(outcomes, claim, stake, reading) for accounts, claim in pairs),
-            seen,
-            self.n_unlabelled + n_unjudged(outcomes.record),
-            self.alarm,
+        def settled(capital: Capital, stake: float) -> Capital:
+            pairs = zip(capital, claims, strict=True)
+            return tuple(one.after(outcomes, claim, reading, bet_on, stake) for one, claim in pairs)
+
+        # Capital bets only on sequences that were first passed after it was paid in.
+        bet_on, waiting, freed = np.ones(len(outcomes.record), bool), [], None
+        for accounts, refused, n_missing in self.waiting:
+            accounts = _pooled(freed, settled(accounts, 0))
+            is_back = bet_on & ~refused.after(outcomes.record)[1]
+            bet_on, n_missing = bet_on & ~is_back, n_missing - int(is_back.sum())
+            waiting += [Waiting(accounts, refused, n_missing)] * (n_missing > 0)
+            freed = None if n_missing > 0 else accounts
+        process = replace(
+            self,
+            n_sequences=self.n_sequences + len(outcomes.record),
+            n_unlabelled=self.n_unlabelled + n_unjudged(outcomes.record),
+            waiting=tuple(waiting),
         )
+        accounts = _pooled(freed, settled(self.accounts, self.reserve - process.reserve))
+        process = replace(process, accounts=accounts)
         if process.alarm is None and process.total >= 1 / level:
             return replace(process, alarm=process.strongest())
         return process
 
+    def waits_for(self, record: Record) -> Array:
+        """The mask of the sequences that were refused before."""
+        is_new = np.ones(len(record), bool)
+        for one in self.waiting:
+            is_new &= one.refused.after(record)[1]
+        return ~is_new
+
+    def refusing(self, record: Record) -> EProcess:
+        """The capital so far waits for these sequences, and a new stake bets on those after them.
+
+        Updates with few labels may be those with few losses. To drop them for free would overstate
+        the risk in the rest.
+        """
+        is_new = ~self.waits_for(record)
+        if self.n_sequences == 0 or not is_new.any():  # It begins with the first accepted update.
+            return self
+        refused, _ = Seen().after(select_rows(record, is_new))
+        waiting = Waiting(self.accounts, refused, int(is_new.sum()))
+        process = replace(self, waiting=(*self.waiting, waiting))
+        stake = self.reserve - process.reserve
+        fresh = tuple(replace(one, log_wealth=one.log_stakes(stake)) for one in self.accounts)
+        return replace(process, accounts=fresh)
+
     def strongest(self) -> Alarm:
         """The column whose best bet grew the most, whatever its share of the stakes."""
-        growths = [(one.log_wealth - one.log_stakes(1)).max(axis=0) for one in self.accounts]
+        growths = [(one.log_wealth - one.log_stakes(1)).max(axis=0) for one in self.staked]
         claim = _first_largest(np.array([growth.max() for growth in growths]))
         return Alarm(claim, [*self.accounts[claim].steps, None][_first_largest(growths[claim])])
 
@@ -211,15 +286,23 @@ def e_process_to_dict(process: EProcess) -> dict[str, Any]:
         "n_sequences": process.n_sequences,
         "n_unlabelled": process.n_unlabelled,
         "alarm": None if process.alarm is None else process.alarm._asdict(),
-        "accounts": [
-            {
-                "n_members": accounts.n_members,
-                "n_later": accounts.n_later,
-                "log_wealth": accounts.log_wealth.ravel().tolist(),
-            }
-            for accounts in process.accounts
+        "accounts": _capital_to_list(process.accounts),
+        "waiting": [
+            {"accounts": _capital_to_list(accounts), "refused": refused.to_dict(), "n_missing": n}
+            for accounts, refused, n in process.waiting
         ],
     }
+
+
+def _capital_to_list(capital: Capital) -> list[dict[str, Any]]:
+    return [
+        {
+            "n_members": accounts.n_members,
+            "n_later": accounts.n_later,
+            "log_wealth": accounts.log_wealth.ravel().tolist(),
+        }
+        for accounts in capital
+    ]
 
 
 def e_process_from_dict(
@@ -227,14 +310,28 @@ def e_process_from_dict(
 ) -> EProcess:
     """The saved state of a monitor that began as `fresh`. A `plain` one is of version 1."""
     n_sequences = check_count(document["n_sequences"], "n_sequences", least=0)
-    if plain:
-        saved = [{"n_members": n_sequences, "n_later": 0, "log_wealth": document["log_wealth"]}]
-    elif len(saved := document["accounts"]) != len(fresh.accounts):
-        raise ValueError(f"accounts must have {len(fresh.accounts)} entries, one for each claim.")
-    pairs = zip(fresh.accounts, saved, strict=True)
-    accounts = tuple(_restored(one, fields, rule.open_ended) for one, fields in pairs)
+
+    def capital(saved: list[dict[str, Any]]) -> Capital:
+        if len(saved) != (n_claims := len(fresh.accounts)):
+            raise ValueError(f"accounts must have {n_claims} entries, one for each claim.")
+        pairs = zip(fresh.accounts, saved, strict=True)
+        return tuple(_restored(one, fields, rule.open_ended) for one, fields in pairs)
+
+    accounts = capital(
+        [{"n_members": n_sequences, "n_later": 0, "log_wealth": document["log_wealth"]}]
+        if plain
+        else document["accounts"]
+    )
+    waiting = tuple(
+        Waiting(
+            capital(one["accounts"]),
+            Seen.from_dict(one["refused"]),
+            check_count(one["n_missing"], "n_missing"),
+        )
+        for one in document.get("waiting", ())
+    )
     n_unlabelled = check_count(document.get("n_unlabelled", 0), "n_unlabelled", least=0)
-    process = EProcess(accounts, n_sequences, n_unlabelled)
+    process = EProcess(accounts, n_sequences, n_unlabelled, waiting=waiting)
 
     name = "alarm_column" if plain else "alarm"
     if (raised := document[name]) is None:

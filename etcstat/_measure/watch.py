@@ -8,7 +8,6 @@ tells a check that passed from one that could not look.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,9 +15,9 @@ import numpy as np
 from etcstat._base.arrays import Array
 from etcstat._base.checks import RiskName
 from etcstat._data.labels import is_final, n_unjudged
-from etcstat._data.record import replaced
+from etcstat._data.record import Record, replaced
 from etcstat._guarantee.promise import Claim
-from etcstat._measure.e_process import EProcess, Watched, at_best
+from etcstat._measure.e_process import EProcess, Watched
 from etcstat._measure.estimates import Outcomes, membership
 
 
@@ -36,15 +35,9 @@ class Watch(NamedTuple):
         twin = process if is_same else self.twin.after(outcomes, claims, level, _as_likely)
         return Watch(process, twin)
 
-    def charged(self, outcomes: Outcomes, claims: Sequence[Claim]) -> Watch:
-        """With only the lost bets on a refused update, which may then be passed again or dropped.
-
-        Updates with few labels may be those with few losses. To drop them for free would overstate
-        the risk in the rest.
-        """
-        pairs = zip(self.process.accounts, claims, strict=True)
-        accounts = tuple(one.after(outcomes, claim, 0.0, _without_wins) for one, claim in pairs)
-        return Watch(replace(self.process, accounts=accounts), self.twin)
+    def refusing(self, record: Record) -> Watch:
+        process = self.process.refusing(record)
+        return Watch(process, process if self.twin is self.process else self.twin.refusing(record))
 
     def is_blind(self, level: float) -> bool:
         """Whether there is no alarm, although the missing labels would likely raise one."""
@@ -54,20 +47,28 @@ class Watch(NamedTuple):
         """The cure, if this is blind and the latest sequences lack most labels that matter."""
         if not self.is_blind(level):
             return None
-        claim = claims[self.twin.strongest().claim]
-        assert claim.risk is not None
-        members, unsure = membership(outcomes.record, claim)
-        best, worst = outcomes.both_cases(claim.risk)
-        lacking = unsure | (members & (best != worst))
-        needed = lacking | (members & (_is_changed(outcomes) | unsure.any()))
-        if 2 * lacking.sum() <= needed.sum():
-            return None
-        which = "all the sequences" if unsure.any() else "those whose answer stopping changes"
-        return (
-            f"traces lacks {lacking.sum():,} of the {needed.sum():,} labels that could show "
-            f"whether the promise holds, and it may well not. Label {which}. If those are too "
-            "many, take a random sample of the sequences first, and pass only that."
-        )
+        return _lack(outcomes, claims[self.twin.strongest().claim], np.True_)
+
+    def lack_on_return(self, outcomes: Outcomes, claim: Claim) -> str | None:
+        """The cure, if refused sequences still lack them. New ones beside them could hide that."""
+        rows = self.process.waits_for(outcomes.record)
+        return _lack(outcomes, claim, rows) if rows.any() else None
+
+
+def _lack(outcomes: Outcomes, claim: Claim, rows: Array | np.bool_) -> str | None:
+    assert claim.risk is not None
+    members, unsure = membership(outcomes.record, claim)
+    best, worst = outcomes.both_cases(claim.risk)
+    lacking = rows & (unsure | (members & (best != worst)))
+    needed = lacking | (rows & members & (_is_changed(outcomes) | unsure.any()))
+    if 2 * lacking.sum() <= needed.sum():
+        return None
+    which = "all the sequences" if unsure.any() else "those whose answer stopping changes"
+    return (
+        f"traces lacks {lacking.sum():,} of the {needed.sum():,} labels that could show "
+        f"whether the promise holds, and it may well not. Label {which}. If those are too "
+        "many, take a random sample of the sequences first, and pass only that."
+    )
 
 
 def _as_likely(outcomes: Outcomes, claim: Claim, risk: RiskName) -> tuple[Array, Array, Array]:
@@ -80,11 +81,6 @@ def _as_likely(outcomes: Outcomes, claim: Claim, risk: RiskName) -> tuple[Array,
         members = members | (unsure & membership(unlabelled, claim)[0])
     likely = (known.sum() + 1) / (len(known) + 1)  # With no label to go by, the worst.
     return np.clip(likely, best, worst), members, np.zeros_like(unsure)
-
-
-def _without_wins(outcomes: Outcomes, claim: Claim, risk: RiskName) -> tuple[Array, Array, Array]:
-    losses, members, unsure = at_best(outcomes, claim, risk)
-    return losses, np.zeros_like(members), members | unsure
 
 
 def _is_changed(outcomes: Outcomes) -> Array:

@@ -78,6 +78,9 @@ class Recorder:
         keys = journal.find(self._ids, self._items, self._contents)
         stored = {row: journal.readings[key] for row, key in keys.items()}
         self._check_fits(journal, stored)
+        # These were found by their content, under an id of the other kind.
+        moved = [row for row, key in keys.items() if isinstance(key, str) and key != self._ids[row]]
+        stored |= {row: stored[row]._replace(content=self._contents.get(row)) for row in moved}
         # An id may now name another input, so the rows whose content has changed are read first.
         unchecked = {row: r for row, r in stored.items() if r.content != self._contents.get(row)}
         unchecked |= {row: r for row, r in stored.items() if not self._model or not r.model}
@@ -100,7 +103,7 @@ class Recorder:
             if isinstance(keys[row], tuple) and all(new.answers is None for new in fresh):
                 stored[row] = stored[row]._replace(answers=None)
         self._check_gradable(journal, stored)
-        journal.replace({keys[row]: (self._ids[row], stored[row]) for row in unchecked})
+        journal.replace({keys[row]: (self._ids[row], stored[row]) for row in (*unchecked, *moved)})
         self._readings = stored
         if verdict == "unknown":
             warn(

@@ -130,6 +130,11 @@ def _among(estimate: Estimate, members: str) -> str:
     return f"among the {plural(estimate.n_sequences, 'halt')}{members} by step {estimate.step}"
 
 
+def waiting(n: int) -> str | None:
+    refused = "1 sequence was" if n == 1 else f"{n:,} sequences were"
+    return f"{refused} refused, and will count when passed again with labels." if n else None
+
+
 def share_watched(used: RunningShare, noun: str, expected: object) -> str | None:
     if used.mean is None:
         return None

@@ -15,7 +15,7 @@ from etcstat._files.sheet import Sheet
 from etcstat._guarantee.losses import measurable_risks
 from etcstat.cli.inputs import STANDARD_INPUT, load_all, read_sheet
 from etcstat.evaluation import evaluate
-from etcstat.monitor import Monitor, skip
+from etcstat.monitor import Monitor, refuse, skip
 from etcstat.rule import StoppingRule
 from etcstat.traces import Traces
 
@@ -30,6 +30,8 @@ def audit(rule: StoppingRule, options: Namespace) -> tuple[Monitor, list[str], l
             before = monitor.n_skipped
             try:
                 _count(path, monitor, labelled, options)
+            except _SharedIdError as error:  # The files before it may have got wrong labels too.
+                return _monitor_of(rule, options), [], [error]
             except NoRowsError:
                 remarks.append(f"{path} has no rows, and is skipped.")
             except (OSError, ValueError, TypeError) as error:
@@ -41,6 +43,10 @@ def audit(rule: StoppingRule, options: Namespace) -> tuple[Monitor, list[str], l
     return monitor, remarks, refusals
 
 
+class _SharedIdError(ValueError):
+    pass
+
+
 class _LabelledIds:
     """One sheet serves all the files. Where ids start again, it would label the wrong day."""
 
@@ -49,15 +55,15 @@ class _LabelledIds:
 
     def add(self, path: str, traces: Traces, sheet: Sheet) -> None:
         ids = np.asarray(traces.ids).tolist()
-        said, (seen, is_new) = sheet.labels(ids, has_others=True), self._seen.after(traces)
+        said = sheet.labels(ids, has_others=True)
+        self._seen, is_new = self._seen.after(traces)
         names = {name_text(ids[row]): ids[row] for row in said if said[row] and is_new[row]}
         if shared := next((name for name in names if name in self._files), None):
-            raise ValueError(
+            raise _SharedIdError(
                 f"{path} and {self._files[shared]} both have the id {show(names[shared])}, so "
-                f"{sheet.path} cannot tell them apart. Give each sequence an id of its own, or run "
-                "the command for each file with its own sheet."
+                f"{sheet.path} cannot tell them apart, and no file was counted. Give each sequence "
+                "an id of its own, or run the command for each file with its own sheet."
             )
-        self._seen = seen
         self._files |= dict.fromkeys(names, path)
 
 
@@ -71,6 +77,7 @@ def _count(path: str, monitor: Monitor, labelled: _LabelledIds, options: Namespa
     if monitor.risk in ("gap", "net") and measurable_risks(traces) == ("disagreement",):
         # Only changed answers need a label, so on a quiet day a file has none.
         if (changed := evaluate(monitor.rule, traces, risk="disagreement").risk) > 0:
+            refuse(monitor, traces)
             raise ValueError(
                 f"{path} has no labels, but stopping changes {changed:.1%} of its answers. Label "
                 "at least those sequences."

@@ -53,10 +53,17 @@ def test_ids_may_be_added_or_dropped_without_paying_again(path):
     for ids in None, range(21), None, [f"case {row}" for row in range(21)]:
         expected = record(counting, inputs, ids=ids, model="m")
         assert_same(record(model, inputs, ids=ids, path=path, model="m"), expected)
-    assert len(model.calls) == 21 + 3 * COMPARED
+    assert len(model.calls) == 21
     assert len(path.read_text().splitlines()) == 1 + 21
     record(model, [5], ids=["another"], path=path, model="m")  # A new id is a new sequence.
-    assert len(model.calls) == 22 + 3 * COMPARED
+    assert len(model.calls) == 22
+
+
+def test_inputs_that_are_found_by_content_hide_none_that_changed_under_its_id(path):
+    record(counting, range(100), path=path)
+    record(counting, range(100, 120), ids=range(20), path=path)
+    with pytest.raises(ValueError, match="other inputs under these ids"):
+        record(counting, range(120), ids=range(120), path=path)
 
 
 @pytest.mark.parametrize("options", [{}, {"model": "m"}])
