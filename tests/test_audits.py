@@ -376,6 +376,18 @@ def test_refused_rows_wait_for_their_labels_in_a_log_that_grows():
     assert "NOT CHECKED" not in words(monitor)
 
 
+def test_labels_that_come_late_raise_the_alarm_of_their_day():
+    monitor = Monitor(rule_with())
+    monitor.update(day(100, 0.05))
+    with pytest.raises(ValueError, match="lacks"):
+        monitor.update(day(300, 0.25, 1, labelled=0.01))
+    assert not monitor.update(day(3000, 0, 2))
+    monitor.save("state.json")
+    monitor = Monitor.load("state.json")
+    assert monitor.update(day(300, 0.25, 1))
+    assert (monitor.alarm_step, monitor.e_value < 1) == (1, True)
+
+
 def test_a_day_that_stays_refused_hides_no_later_alarm():
     monitor = Monitor(rule_with())
     monitor.update(day(500, 0.05))

@@ -160,11 +160,12 @@ Capital: TypeAlias = tuple[Accounts, ...]  # For each claim.
 
 
 class Waiting(NamedTuple):
-    """A refused update, and the capital that came before it but after the refusal before."""
+    """An update that was refused for want of labels."""
 
-    accounts: Capital
     refused: Seen
     n_missing: int  # Its sequences that have not been passed again.
+    accounts: Capital  # What was paid in before it, but after the refusal before.
+    then: Capital  # All the capital of that moment, which bets on this update alone.
 
 
 def _pooled(first: Capital | None, second: Capital) -> Capital:
@@ -175,6 +176,29 @@ def _pooled(first: Capital | None, second: Capital) -> Capital:
             replace(other, log_wealth=np.logaddexp(one.log_wealth, other.log_wealth))
             for one, other in zip(first, second, strict=True)
         )
+
+
+def _at_least(capital: Capital, n_missing: int) -> Capital:
+    """After losing the bets on so many sequences."""
+    lost = n_missing * np.log1p(-BETS[:, None])
+    return tuple(replace(one, log_wealth=one.log_wealth + lost) for one in capital)
+
+
+def _sum(capital: Capital) -> float:
+    with np.errstate(over="ignore", under="ignore"):
+        return float(sum(np.exp(one.log_wealth).sum() for one in capital))
+
+
+def strongest(capital: Capital) -> Alarm:
+    """The column whose best bet grew the most, whatever its share of the stakes."""
+    growths = [(one.log_wealth - one.log_stakes(1)).max(axis=0) for one in capital]
+    claim = _first_largest(np.array([growth.max() for growth in growths]))
+    return Alarm(claim, [*capital[claim].steps, None][_first_largest(growths[claim])])
+
+
+def _first_largest(values: Array) -> int:
+    """Columns that have seen the same sequences tie, up to rounding."""
+    return int(np.argmax(values >= values.max() - 1e-9))
 
 
 @dataclass(frozen=True)
@@ -208,41 +232,44 @@ class EProcess:
     def staked(self) -> Capital:
         """A bet on a refused sequence counts as lost until that is passed again."""
         capital = None
-        for accounts, _, n_missing in self.waiting:
-            lost, pooled = n_missing * np.log1p(-BETS[:, None]), _pooled(capital, accounts)
-            capital = tuple(replace(one, log_wealth=one.log_wealth + lost) for one in pooled)
+        for one in self.waiting:
+            capital = _at_least(_pooled(capital, one.accounts), one.n_missing)
         return _pooled(capital, self.accounts)
 
     @property
     def total(self) -> float:
-        with np.errstate(over="ignore", under="ignore"):
-            return float(sum(np.exp(one.log_wealth).sum() for one in self.staked)) + self.reserve
+        return _sum(self.staked) + self.reserve
 
     def after(
         self, outcomes: Outcomes, claims: Sequence[Claim], level: float, reading: Reading = at_best
     ) -> EProcess:
-        def settled(capital: Capital, stake: float) -> Capital:
+        def settled(capital: Capital, rows: Array, stake: float = 0) -> Capital:
             pairs = zip(capital, claims, strict=True)
-            return tuple(one.after(outcomes, claim, reading, bet_on, stake) for one, claim in pairs)
+            return tuple(one.after(outcomes, claim, reading, rows, stake) for one, claim in pairs)
 
         # Capital bets only on sequences that were first passed after it was paid in.
-        bet_on, waiting, freed = np.ones(len(outcomes.record), bool), [], None
-        for accounts, refused, n_missing in self.waiting:
-            accounts = _pooled(freed, settled(accounts, 0))
+        bet_on, freed = np.ones(len(outcomes.record), bool), None
+        waiting, moments = [], []
+        for refused, n_missing, accounts, then in self.waiting:
+            accounts = _pooled(freed, settled(accounts, bet_on))
             is_back = bet_on & ~refused.after(outcomes.record)[1]
-            bet_on, n_missing = bet_on & ~is_back, n_missing - int(is_back.sum())
-            waiting += [Waiting(accounts, refused, n_missing)] * (n_missing > 0)
-            freed = None if n_missing > 0 else accounts
+            bet_on, n_missing = bet_on & ~is_back, max(n_missing - int(is_back.sum()), 0)
+            then = settled(then, is_back)
+            moments.append(_at_least(then, n_missing))
+            if n_missing:
+                waiting.append(Waiting(refused, n_missing, accounts, then))
+            freed = None if n_missing else accounts
         process = replace(
             self,
             n_sequences=self.n_sequences + len(outcomes.record),
             n_unlabelled=self.n_unlabelled + n_unjudged(outcomes.record),
             waiting=tuple(waiting),
         )
-        accounts = _pooled(freed, settled(self.accounts, self.reserve - process.reserve))
+        accounts = _pooled(freed, settled(self.accounts, bet_on, self.reserve - process.reserve))
         process = replace(process, accounts=accounts)
-        if process.alarm is None and process.total >= 1 / level:
-            return replace(process, alarm=process.strongest())
+        peak = max([process.staked, *moments], key=_sum)
+        if process.alarm is None and _sum(peak) + process.reserve >= 1 / level:
+            return replace(process, alarm=strongest(peak))
         return process
 
     def waits_for(self, record: Record) -> Array:
@@ -262,22 +289,11 @@ class EProcess:
         if self.n_sequences == 0 or not is_new.any():  # It begins with the first accepted update.
             return self
         refused, _ = Seen().after(select_rows(record, is_new))
-        waiting = Waiting(self.accounts, refused, int(is_new.sum()))
+        waiting = Waiting(refused, int(is_new.sum()), self.accounts, self.staked)
         process = replace(self, waiting=(*self.waiting, waiting))
         stake = self.reserve - process.reserve
         fresh = tuple(replace(one, log_wealth=one.log_stakes(stake)) for one in self.accounts)
         return replace(process, accounts=fresh)
-
-    def strongest(self) -> Alarm:
-        """The column whose best bet grew the most, whatever its share of the stakes."""
-        growths = [(one.log_wealth - one.log_stakes(1)).max(axis=0) for one in self.staked]
-        claim = _first_largest(np.array([growth.max() for growth in growths]))
-        return Alarm(claim, [*self.accounts[claim].steps, None][_first_largest(growths[claim])])
-
-
-def _first_largest(values: Array) -> int:
-    """Columns that have seen the same sequences tie, up to rounding."""
-    return int(np.argmax(values >= values.max() - 1e-9))
 
 
 def e_process_to_dict(process: EProcess) -> dict[str, Any]:
@@ -288,8 +304,13 @@ def e_process_to_dict(process: EProcess) -> dict[str, Any]:
         "alarm": None if process.alarm is None else process.alarm._asdict(),
         "accounts": _capital_to_list(process.accounts),
         "waiting": [
-            {"accounts": _capital_to_list(accounts), "refused": refused.to_dict(), "n_missing": n}
-            for accounts, refused, n in process.waiting
+            {
+                "refused": one.refused.to_dict(),
+                "n_missing": one.n_missing,
+                "accounts": _capital_to_list(one.accounts),
+                "then": _capital_to_list(one.then),
+            }
+            for one in process.waiting
         ],
     }
 
@@ -324,9 +345,10 @@ def e_process_from_dict(
     )
     waiting = tuple(
         Waiting(
-            capital(one["accounts"]),
             Seen.from_dict(one["refused"]),
             check_count(one["n_missing"], "n_missing"),
+            capital(one["accounts"]),
+            capital(one["then"]),
         )
         for one in document.get("waiting", ())
     )

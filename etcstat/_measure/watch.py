@@ -17,7 +17,7 @@ from etcstat._base.checks import RiskName
 from etcstat._data.labels import is_final, n_unjudged
 from etcstat._data.record import Record, replaced
 from etcstat._guarantee.promise import Claim
-from etcstat._measure.e_process import EProcess, Watched
+from etcstat._measure.e_process import EProcess, Watched, strongest
 from etcstat._measure.estimates import Outcomes, membership
 
 
@@ -47,7 +47,7 @@ class Watch(NamedTuple):
         """The cure, if this is blind and the latest sequences lack most labels that matter."""
         if not self.is_blind(level):
             return None
-        return _lack(outcomes, claims[self.twin.strongest().claim], np.True_)
+        return _lack(outcomes, claims[strongest(self.twin.staked).claim], np.True_)
 
     def lack_on_return(self, outcomes: Outcomes, claim: Claim) -> str | None:
         """The cure, if refused sequences still lack them. New ones beside them could hide that."""

@@ -150,7 +150,8 @@ def monitor(
     *,
     open_ended: bool,
 ) -> str:
-    process, quiet = watch.process, BLIND if watch.is_blind(level) else "Not raised."
+    blind = f"{BLIND} Counted sequences are skipped, so pass them to a new monitor."
+    process, quiet = watch.process, blind if watch.is_blind(level) else "Not raised."
     main, *others = (capitalised(claim_in_brief(claim)) for claim in claims)
     further = f", and {plural(len(others), 'further claim')}" if others else ""
     lines = {
