@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import base64
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -206,6 +206,14 @@ class Seen:
         has_shifted, needs_ids = (check_flag(fields[k], k) for k in ("has_shifted", "needs_ids"))
         empty = cls(has_shifted=has_shifted, needs_ids=needs_ids)
         return empty._with(keys, np.repeat(np.arange(len(sizes)), np.array(sizes, np.intp)))
+
+
+def repeats_of(several: Sequence[Seen], record: Record) -> list[Array]:
+    """For each, the mask of the rows that it has seen. Most have none, which is quick to tell."""
+    if not several:
+        return []
+    keys, none = _keys(record)[0], np.zeros(len(record), bool)
+    return [~one.after(record)[1] if one._n_matches(keys, _ROUGH) else none for one in several]
 
 
 def surprise(across: Any, pairs: Any, chance: float = 0.5) -> Any:

@@ -306,15 +306,16 @@ def _is_of_one_class(rows: Record) -> bool:
     if len(classes) != 2 or counts.min() < FEWEST_OF_A_CLASS or is_missing(classes).any():
         return False
     first, second = (rows.confidence[can_stop & (rows.predictions == one)] for one in classes)
-    if min(len(np.unique(first)), len(np.unique(second))) < FEWEST_OF_A_CLASS:
+    if min(len(first), len(second)) < FEWEST_OF_A_CLASS:
         return False
-    return bool(first.max() <= second.min() or second.max() <= first.min())
+    are_apart = bool(first.max() <= second.min() or second.max() <= first.min())
+    return are_apart and min(len(np.unique(first)), len(np.unique(second))) >= FEWEST_OF_A_CLASS
 
 
 def _runs_backwards(rows: Record, risk: RiskName) -> bool:
     """Whether, within a step, the rows with the higher scores clearly lose more."""
     lengths = lengths_of(rows)
-    n_steps = max(int(np.median(lengths)) - 1, 1)
+    n_steps = max((rows.n_steps if rows.lengths is None else int(np.median(lengths))) - 1, 1)
     steps = np.arange(0, n_steps, -(-n_steps // INSPECTED_STEPS))
     usable = steps[:, None] < lengths - 1  # (steps, rows), because long rows sum faster.
     n_usable = usable.sum(axis=1, keepdims=True)
