@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from etcstat.certificate import Certificate, Evidence
     from etcstat.coverage import Calibrator, Coverage, check_coverage
     from etcstat.evaluation import Evaluation, evaluate
+    from etcstat.frontiers import FixedStep, Frontier, frontier
     from etcstat.labelling import rows_to_label
     from etcstat.monitor import Monitor
     from etcstat.planning import halts_needed
@@ -29,7 +30,6 @@ if TYPE_CHECKING:
     from etcstat.rule import StoppingRule
     from etcstat.streams import Batch, Halt, Stream
     from etcstat.traces import Traces
-    from etcstat.tradeoff import FixedStep, Frontier, frontier
 
 # `plot` is left out so that `from etcstat import *` works without Matplotlib.
 __all__ = [
@@ -86,7 +86,7 @@ _NAMES_BY_MODULE = {
     "rule": ("StoppingRule",),
     "streams": ("Batch", "Halt", "Stream"),
     "traces": ("Traces",),
-    "tradeoff": ("FixedStep", "Frontier", "frontier"),
+    "frontiers": ("FixedStep", "Frontier", "frontier"),
 }
 _HOMES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
 

@@ -34,13 +34,13 @@ from etcstat._checks.fit import check_screening, check_whole_rows
 from etcstat._checks.order import check_order
 from etcstat._checks.repeats import check_no_repeats
 from etcstat._data.labels import n_unjudged
+from etcstat._guarantee.asking import rows_in_the_way
 from etcstat._guarantee.procedure import Procedure
 from etcstat._guarantee.promise import Claim, as_claims, spelt_as_recorded
 from etcstat._guarantee.risks import check_worst_case_is_safe, hypotheses_for
 from etcstat._guarantee.screening import Method
-from etcstat._measure.asking import rows_in_the_way
+from etcstat._measure.diagnosis import warn_if_off_the_papers_grid
 from etcstat._propose import method_named
-from etcstat._text.diagnosis import warn_if_off_the_papers_grid
 from etcstat.certificate import Certificate, certificates_of
 from etcstat.pvalues._significance import TestChoice
 from etcstat.rule import StoppingRule, as_rule

@@ -21,8 +21,7 @@ from etcstat._guarantee.procedure import Calibration, Procedure, Wanted
 from etcstat._guarantee.promise import Claim, Promise
 from etcstat._guarantee.risks import Hypothesis
 from etcstat._guarantee.screening import Suffixes
-from etcstat._text import calibrations as words
-from etcstat._text.diagnosis import (
+from etcstat._measure.diagnosis import (
     CertificateNotes,
     ClaimSums,
     claims_tested,
@@ -33,6 +32,7 @@ from etcstat._text.diagnosis import (
     summarise_answers,
     suspicion_of,
 )
+from etcstat._text import calibrations as words
 from etcstat._text.layout import jsonable, public_fields, report
 from etcstat._text.promises import costs_in_words
 from etcstat.pvalues._significance import RiskTest
@@ -361,7 +361,7 @@ def certificates_of(
         "row_digests": [f"{value:016x}" for value in digests.tolist()],
         "confidence_range": confidence_range(traces),
     }
-    steps_from_1 = traces.table_steps is not None and traces.step_names is None
+    steps_from_1 = traces._table_steps is not None and traces.step_names is None
     facts: dict[str, Any] = {
         "model": traces.model,
         "n_failed": traces.n_failed,

@@ -38,17 +38,17 @@ from etcstat._data.record import Record
 from etcstat._guarantee.procedure import LEAST_ALPHA, Procedure
 from etcstat._guarantee.promise import Claim, Promise
 from etcstat._measure.estimates import Interval, clopper_pearson
-from etcstat._measure.populations import Drawn, Finite, Sampler, independent_rows
-from etcstat._measure.trials import Rules, Study, Trial, pvalue_of_mean, spread
+from etcstat._study.populations import Drawn, Finite, Sampler, independent_rows
+from etcstat._study.trials import Rules, Study, Trial, pvalue_of_mean, spread
 from etcstat._text import studies as words
 from etcstat._text.layout import public_fields, report
 from etcstat._text.promises import claim_in_brief
 from etcstat.calibration import procedure_for, seeded
 from etcstat.certificate import Certificate, rules_of
+from etcstat.frontiers import for_frontier
 from etcstat.pvalues import binomial
 from etcstat.rule import StoppingRule, as_rule
 from etcstat.traces import Traces
-from etcstat.tradeoff import for_frontier
 
 if TYPE_CHECKING:
     from etcstat._base.checks import Seed

@@ -27,7 +27,7 @@ from etcstat._measure.estimates import (
     percentile,
     totals_of,
 )
-from etcstat._measure.watch import Watch
+from etcstat._monitor.watch import Watch
 from etcstat._text import measurements as words
 from etcstat._text.layout import jsonable, percent, public_fields, report
 from etcstat.rule import StoppingRule, as_rule

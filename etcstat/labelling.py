@@ -19,8 +19,8 @@ from etcstat._base.checks import (
 )
 from etcstat._checks.asked import warn_if_asked_otherwise
 from etcstat._data.labels import unjudged, with_blank_labels
+from etcstat._guarantee.asking import rows_in_the_way
 from etcstat._guarantee.promise import Claim, as_claims
-from etcstat._measure.asking import rows_in_the_way
 from etcstat.calibration import check_rows, procedure_for
 from etcstat.pvalues._significance import TestChoice
 from etcstat.traces import Traces

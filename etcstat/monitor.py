@@ -26,9 +26,9 @@ from etcstat._data.identity import Seen
 from etcstat._data.record import replaced
 from etcstat._guarantee.losses import resolve_risk
 from etcstat._guarantee.promise import Claim, as_claims
-from etcstat._measure.e_process import e_process_from_dict, e_process_to_dict
 from etcstat._measure.estimates import Outcomes, RunningShare
-from etcstat._measure.watch import Watch
+from etcstat._monitor.e_process import e_process_from_dict, e_process_to_dict
+from etcstat._monitor.watch import Watch
 from etcstat._text import measurements
 from etcstat._text.layout import plural
 from etcstat.rule import StoppingRule

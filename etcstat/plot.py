@@ -22,9 +22,9 @@ from etcstat._text.promises import members_in_words, risk_in_words
 from etcstat.certificate import Certificate
 from etcstat.coverage import OPTIONS, SETTINGS, Coverage
 from etcstat.evaluation import Evaluation
+from etcstat.frontiers import Frontier
 from etcstat.rule import StoppingRule, as_rule
 from etcstat.traces import Traces
-from etcstat.tradeoff import Frontier
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -351,7 +351,7 @@ class Traces(Record):
         """The same sequences with another confidence, of shape (n, T)."""
         confidence = build.other_confidence(self, scores)
         check_frames({"scores": scores})
-        return replaced(self, confidence=confidence, score=None, first_hashes=first_hashes(self))
+        return replaced(self, confidence=confidence, score=None, _first_hashes=first_hashes(self))
 
     def with_labels(self, rows: ArrayLike, labels: Sequence[Any] | ArrayLike) -> Traces:
         """The same sequences, with a label for each of these rows.

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+import etcstat
 from etcstat import (
     Claim,
     StoppingRule,
@@ -206,3 +207,14 @@ def test_a_certificate_is_far_smaller_than_its_traces(way):
 def test_a_point_of_a_frontier_is_a_list_of_one():
     point = frontier(synthetic.well_calibrated(size=1000))[0]
     assert [one.to_dict() for one in point.candidates] == [point.last_passed.to_dict()]
+
+
+def test_evidence_prints_as_a_table_and_a_rule_in_brief():
+    traces = Traces.from_losses([[1, 0, 0]] * 50, [[True, False, False]] + [[False] * 3] * 49)
+    rule = StoppingRule([0.51234, np.inf, np.inf])
+    failed = etcstat.certify([rule], traces, alpha=0.1).first_failed
+    _, header, first, *_ = str(failed).splitlines()
+    assert header.split() == ["step", "halts", "losses", "p-value"]
+    assert first.split() == ["1", "50", "1", "0.034", "fails"]
+    assert str(rule) == "<StoppingRule for 3 steps: 0.512, inf (x2)>"
+    assert len(str(StoppingRule(np.arange(1000)))) < 100

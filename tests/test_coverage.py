@@ -1,5 +1,6 @@
 import json
-from concurrent.futures import ThreadPoolExecutor
+import pickle
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -7,10 +8,20 @@ from hypothesis import given
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
-from etcstat import Claim, StoppingRule, Traces, calibrate, check_coverage, evaluate, synthetic
+import etcstat
+from etcstat import (
+    Claim,
+    StoppingRule,
+    Traces,
+    calibrate,
+    check_coverage,
+    evaluate,
+    synthetic,
+)
 from etcstat._guarantee.sample import Sample
-from etcstat._measure.truth import add_halts, shorten_by_step
+from etcstat._study.truth import add_halts, shorten_by_step
 from tests import naive
+from tests.helpers import words
 from tests.strategies import SCORES, generators, samples
 
 POPULATION = synthetic.well_calibrated(size=500)
@@ -27,13 +38,13 @@ def assert_matches_serial(executor):
 
 
 def test_batches_that_run_out_of_time_are_resumed(monkeypatch):
-    monkeypatch.setattr("etcstat._measure.trials.BATCH_SECONDS", 0)
+    monkeypatch.setattr("etcstat._study.trials.BATCH_SECONDS", 0)
     with ThreadPoolExecutor(2) as executor:
         assert_matches_serial(executor)
 
 
 def test_the_number_of_batches_is_bounded(monkeypatch):
-    monkeypatch.setattr("etcstat._measure.trials.BATCH_SECONDS", np.inf)
+    monkeypatch.setattr("etcstat._study.trials.BATCH_SECONDS", np.inf)
 
     class Counting(ThreadPoolExecutor):
         batches = 0
@@ -194,3 +205,75 @@ def test_progress_shows_only_on_long_runs(capsys, monkeypatch):
 def test_bad_options(options, cause):
     with pytest.raises((ValueError, TypeError), match=cause):
         check_coverage(POPULATION, **STUDY | options)
+
+
+TRACES = synthetic.well_calibrated(size=1000)
+
+
+SMALL = {"n": 100, "alpha": 0.1, "delta": 0.1, "trials": 20}
+
+
+class Copying(Executor):
+    """Copies each task, as a pool of processes does."""
+
+    n_tasks = 0
+
+    def submit(self, function, /, *arguments):
+        self.n_tasks += 1
+        function, arguments = pickle.loads(pickle.dumps((function, arguments)))
+        (future := Future()).set_result(function(*arguments))
+        return future
+
+
+def coin(traces, rng):
+    return StoppingRule([rng.random()] * 10)
+
+
+def test_a_calibrator_gets_the_trials_generator_on_any_executor():
+    executor, study = Copying(), SMALL | {"trials": 64, "calibrator": coin}
+    rules = check_coverage(TRACES, **study).rules
+    assert len(set(rules)) == 64
+    assert check_coverage(TRACES, executor=executor, **study).rules == rules
+    assert executor.n_tasks < 16
+
+
+def test_a_study_records_what_repeats_it():
+    result = check_coverage(TRACES, method="paper", grid=[0.6, 0.9], seed=None, **SMALL)
+    row = json.loads(json.dumps(result.to_row()))
+    assert (row["method"], row["test"], row["version"]) == (
+        "paper",
+        "binomial",
+        etcstat.__version__,
+    )
+    assert row["grid"] == "2 values from 0.6 to 0.9"
+    assert not any(isinstance(value, list | dict) for value in row.values())
+    again = check_coverage(TRACES, method="paper", grid=[0.6, 0.9], seed=row["seed"], **SMALL)
+    assert again.to_dict() == result.to_dict()
+
+
+def test_a_study_counts_the_rules_that_never_stop():
+    result = check_coverage(TRACES, method="paper", grid=[0.6, 0.9], **SMALL)
+    row = result.to_row()
+    assert row["never_stops"] == np.mean([rule.first_step is None for rule in result.rules]) > 0
+    assert row["time_used_error"] == pytest.approx(stats.sem(result.times_used))
+
+
+@pytest.mark.parametrize("trials", [2, 3])
+def test_it_says_when_nothing_could_be_refuted(trials):
+    always = {"calibrator": lambda _: StoppingRule([0] * 10), "trials": trials, "delta": 0.09}
+    result = check_coverage(synthetic.no_slack(), **SMALL | always)
+    assert result.refuted == (trials == 3) == ("too few" not in words(result))
+
+
+def test_a_calibrator_with_a_larger_delta_is_named():
+    def calibrator(traces):
+        return calibrate(traces, alpha=0.1, delta=0.5, control="marginal")
+
+    with pytest.warns(UserWarning, match="Pass delta=0.5"):
+        check_coverage(synthetic.no_slack(), calibrator=calibrator, **SMALL | {"delta": 0.001})
+
+
+def test_a_failed_trial_is_named():
+    with pytest.raises(ZeroDivisionError) as caught:
+        check_coverage(TRACES, calibrator=lambda _: 1 / 0, **SMALL)
+    assert "trial 0" in caught.value.__notes__[0]

@@ -50,9 +50,9 @@ def test_monitor_version_1():
 def test_traces_version_5():
     traces = Traces.load(SAMPLES / "v5" / "traces.npz")
     assert (traces.ids.tolist(), traces.model, traces.n_failed) == (["a", "b", "c"], "net-1", 2)
-    assert (traces.asked.tolist(), traces.grades_differ) == ([False, False, True], True)
+    assert (traces._asked.tolist(), traces._grades_differ) == ([False, False, True], True)
     assert traces.ungraded.tolist() == [[False, False], [False, False], [True, False]]
-    assert traces.first_hashes.shape == (3,)
+    assert traces._first_hashes.shape == (3,)
 
 
 def test_monitor_version_3():

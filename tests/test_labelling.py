@@ -220,7 +220,7 @@ def test_the_sample_of_version_4_opens():
     traces = Traces.load(SAMPLES / "v4" / "traces.npz")
     assert traces.ungraded.tolist() == [[False, False, True], [False, True, False]]
     assert traces.losses().tolist() == [[1, 0, 0], [1, 1, 0]]
-    assert traces.asked is not None
+    assert traces._asked is not None
 
 
 @pytest.mark.parametrize("risk", ["gap", "net"])

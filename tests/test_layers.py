@@ -5,6 +5,7 @@ from graphlib import TopologicalSorter
 
 import pytest
 
+from etcstat._data.record import FIELDS
 from tests.helpers import ROOT
 
 PACKAGE = ROOT / "etcstat"
@@ -18,6 +19,7 @@ LAYERS = [
     ["_checks"],
     ["_files", "_propose"],
     ["_measure", "_recording"],
+    ["_monitor", "_study"],
     ["_text"],
     [TOP],
     ["cli", "datasets"],
@@ -81,4 +83,17 @@ def test_no_module_reaches_for_anothers_underscore_names(path):
     for node in nodes:
         if isinstance(node, ast.Attribute) and node.attr[0] == "_" and node.attr[:2] != "__":
             # `_base` adapts Numba, tqdm and the interpreter, whose underscore names it may need.
-            assert node.attr in own | NAMED_TUPLE_METHODS or path.parent.name == "_base"
+            is_shared = node.attr in NAMED_TUPLE_METHODS or node.attr in FIELDS
+            assert node.attr in own or is_shared or path.parent.name == "_base"
+
+
+def test_the_tests_mirror_the_package():
+    """`tests/data/test_names.py` is about `etcstat/_data/names.py`."""
+    mirrored = {
+        ROOT.joinpath("tests", *(part.strip("_") for part in source.parent.parts))
+        / f"test_{source.stem.strip('_')}.py"
+        for source in (path.relative_to(PACKAGE) for path in SOURCES)
+    }
+    quick = {path for path in ROOT.glob("tests/**/test_*.py") if path.parent.name != "slow"}
+    others = {path.relative_to(ROOT / "tests").as_posix() for path in quick - mirrored}
+    assert others == {"test_docs.py", "test_formats.py", "test_layers.py", "test_validation.py"}

@@ -2,8 +2,10 @@ import io
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib import pyplot
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 
 from etcstat import (
@@ -188,3 +190,39 @@ def test_coverage_draws_any_outcome_with_its_error(y, bounds):
     assert legend(ax) == [*bounds, "ours"]
     with pytest.raises(ValueError, match="y must be one of"):
         plot.coverage(results, x="n", y="power")
+
+
+TRACES = synthetic.well_calibrated(size=1000)
+
+
+SMALL = {"n": 100, "alpha": 0.1, "delta": 0.1, "trials": 20}
+
+
+def test_a_grid_of_studies_is_a_frame_and_a_figure():
+    results = [
+        check_coverage(synthetic.no_slack(), method=method, **SMALL | {"n": n})
+        for method in ("auto", "paper")
+        for n in (300, 100)
+    ]
+    frame = pd.DataFrame([result.to_row() for result in results])
+    ax = plot.coverage(results, x="n", ax=Figure().subplots())
+    names = [text.get_text() for text in ax.get_legend().get_texts()]
+    assert sorted(names) == ["method = auto", "method = paper", "δ = 0.1"]
+    drawn = ax.containers[1].lines[0].get_xydata()
+    assert drawn.tolist() == frame.loc[[3, 2], ["n", "violation_rate"]].to_numpy().tolist()
+    assert len(plot.coverage(results, x="method", ax=Figure().subplots()).containers) == 2
+    with pytest.raises(ValueError, match="x must be one of 'n'"):
+        plot.coverage(results, x="size")
+
+
+def test_many_rules_share_one_entry_in_the_legend():
+    ax = plot.thresholds({"trials": check_coverage(TRACES, **SMALL).rules}, ax=Figure().subplots())
+    assert len(ax.get_legend().get_texts()) == len({line.get_color() for line in ax.lines}) == 1
+
+
+def test_studies_that_differ_never_share_a_line():
+    grids = [check_coverage(TRACES, **SMALL, grid=[value]) for value in (0.4, 0.9)]
+    assert len(plot.coverage(grids, x="n", ax=Figure().subplots()).containers) == 2
+    others = [check_coverage(part, **SMALL) for part in TRACES.split(0.5)]
+    with pytest.raises(ValueError, match="pass a dict"):
+        plot.coverage(others, x="n", ax=Figure().subplots())

@@ -4,7 +4,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from etcstat import StoppingRule, evaluate, synthetic
+from etcstat import (
+    StoppingRule,
+    evaluate,
+    synthetic,
+)
 
 
 def under(threshold, population, **options):
@@ -105,3 +109,8 @@ def test_an_unknown_name():
 def test_an_absurd_size_is_refused(name):
     with pytest.raises(ValueError, match=r"size is .* above the limit"):
         getattr(synthetic, name)(size=10**11)
+
+
+def test_a_population_by_name_takes_a_size_and_a_seed():
+    named = synthetic.by_name("no_slack", alpha=0.2, size=300, seed=4)
+    assert (named.losses() == synthetic.no_slack(0.2, size=300, seed=4).losses()).all()

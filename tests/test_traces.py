@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 from etcstat import Traces, calibrate, scores
-from etcstat._text.diagnosis import summarise_answers
+from etcstat._measure.diagnosis import summarise_answers
 
 CONFIDENCE = [[0.25, 0.5, 1.0], [0.5, 0.75, 0.5], [0.5, 0.5, 0.75]]
 PREDICTIONS, LABELS = [[0, 1, 1], [2, 0, 0], [1, 1, 1]], [1, 2, 1]

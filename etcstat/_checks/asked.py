@@ -15,7 +15,7 @@ OF_FIRST_ROUND = 0.8  # So many of its rows have a label by then, unless the spl
 
 
 def warn_of_another_split(traces: Record, cause: str) -> None:
-    if traces.asked is not None and n_unjudged(traces):
+    if traces._asked is not None and n_unjudged(traces):
         _warn(cause)
 
 
@@ -24,11 +24,11 @@ def warn_if_asked_otherwise(traces: Record, procedure: Procedure, seed: int, now
 
     Labels on ordinary rows, or on rows whose answer never changes, were chosen in some other way.
     """
-    asked = ~unjudged(traces) if traces.asked is None else traces.asked
+    asked = ~unjudged(traces) if traces._asked is None else traces._asked
     if procedure.screening_rows is not None or asked[now.test_rows].sum() < FEWEST_TO_TELL:
         return
     if traces.predictions is None:
-        were_asked = traces.asked is not None
+        were_asked = traces._asked is not None
     else:
         n_needless = is_final(select_rows(traces, asked)).all(axis=1).sum()
         were_asked = n_needless < FEWEST_TO_TELL and change_more(traces, asked)
@@ -50,7 +50,7 @@ def _warn(cause: str) -> None:
 
 
 def check_tests_are_fixed(hypotheses: Hypotheses, traces: Record, delta: float) -> None:
-    if traces.asked is None and not n_unjudged(traces):
+    if traces._asked is None and not n_unjudged(traces):
         return
     n, losses = np.repeat([30.0, 300.0], 30), np.tile(np.arange(30.0), 2)
     sums = Sums.of_integer_losses(n, losses, np.zeros(len(n)))

@@ -216,7 +216,7 @@ def _check_recorded_alike(other: Record, name: str, traces: Record, hypotheses: 
             f"{name} has {other.n_steps} steps, but traces has {traces.n_steps}. "
             "Record both at the same steps, or pass lengths= if lengths vary."
         )
-    _check_same_names(_Names(other.score, other.model, other.table_steps or ()), name, traces)
+    _check_same_names(_Names(other.score, other.model, other._table_steps or ()), name, traces)
     try:
         for hypothesis in hypotheses:
             resolve_risk(other, hypothesis.risk.name)
@@ -242,7 +242,7 @@ def _check_same_names(other: _Names, name: str, traces: Record) -> None:
             f"traces has the model {traces.model!r}, but {name} has {other.model!r}. A promise is "
             "about one model, so record and calibrate each on its own."
         )
-    pairs = zip(traces.table_steps or (), other.steps, strict=False)
+    pairs = zip(traces._table_steps or (), other.steps, strict=False)
     for step, (ours, theirs) in enumerate(pairs, start=1):
         if ours != theirs:
             raise ValueError(

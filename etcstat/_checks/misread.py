@@ -187,7 +187,7 @@ def _check_answers(record: Record) -> str | None:
             raise ValueError(finding)
         if census.labels.total() >= ENOUGH_ROWS and len(census.labels) > 1:
             _refuse_other_classes(record.predictions, record.labels)
-    if is_missing(record.labels).all() and len(record) >= ENOUGH_ROWS and record.asked is None:
+    if is_missing(record.labels).all() and len(record) >= ENOUGH_ROWS and record._asked is None:
         return (
             f"labels is missing in all {len(record):,} rows, so calibration would count every "
             "change of answer as a loss. To promise only few changes, leave the argument out."

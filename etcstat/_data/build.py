@@ -127,7 +127,7 @@ def from_fields(given: Given, binary: bool | None) -> Record:
     steps = as_step_names(given.get("step_names"))
     if steps is not None and len(steps) != record.n_steps:
         raise ValueError(f"step_names must name each of the {record.n_steps} steps.")
-    return replaced(record, table_steps=steps)
+    return replaced(record, _table_steps=steps)
 
 
 def with_labels(record: Record, rows: Array, labels: Any) -> Record:
@@ -153,9 +153,9 @@ def with_labels(record: Record, rows: Array, labels: Any) -> Record:
         grades = given_grades(record)
         grades[rows] = np.where(np.isnan(given), grades[rows], given)
         record = with_grades(record, grades, binary=record.binary)
-    asked = np.zeros(len(record), bool) if record.asked is None else record.asked.copy()
+    asked = np.zeros(len(record), bool) if record._asked is None else record._asked.copy()
     asked[rows[is_judged]] = True
-    return replaced(record, asked=asked)
+    return replaced(record, _asked=asked)
 
 
 class NothingNewError(ValueError):

@@ -31,7 +31,7 @@ def split_hashes(record: Record, rows: Array | slice = slice(None)) -> Array:
 
 def first_hashes(record: Record) -> Array:
     """The same for the confidence that the rows were built with."""
-    return split_hashes(record) if record.first_hashes is None else record.first_hashes
+    return split_hashes(record) if record._first_hashes is None else record._first_hashes
 
 
 def digest(record: Record) -> int:

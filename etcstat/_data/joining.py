@@ -44,8 +44,8 @@ def joined(parts: Sequence[Record], titles: Sequence[str]) -> Record:
             fields[name] = _one_row_if_same(np.concatenate(columns))
         else:
             fields[name] = np.concatenate(columns)
-    if len(fields.get("table_steps", ())) != n_steps:
-        fields["table_steps"] = None
+    if len(fields.get("_table_steps", ())) != n_steps:
+        fields["_table_steps"] = None
     record = Record()
     set_fields(record, **fields, **_in_one_naming(classes, titles))
     return regraded(record)
@@ -75,7 +75,7 @@ def _check_alike(parts: Sequence[Record], titles: Sequence[str]) -> None:
     if all(part.lengths is None for part in parts):
         cure = "Record both at the same steps, or with lengths= if lengths vary."
         refuse_unequal([part.n_steps for part in parts], "{} steps", cure)
-    for step, named in enumerate(zip_longest(*(part.table_steps or () for part in parts)), 1):
+    for step, named in enumerate(zip_longest(*(part._table_steps or () for part in parts)), 1):
         refuse_unequal(list(named), f"{{}} as step {step}", "Record both at the same steps.")
 
 
@@ -98,7 +98,7 @@ def _stand_in(part: Record, name: str) -> Array:
     field = FIELDS[name]
     if name == "lengths":
         return lengths_of(part)
-    if name == "first_hashes":
+    if name == "_first_hashes":
         return split_hashes(part)
     shape = len(part) if field.per == "sequence" else part.confidence.shape
     return np.full(shape, False if field.type == "mask" else "")

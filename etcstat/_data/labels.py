@@ -67,15 +67,15 @@ def with_grades(record: Record, grades: Array, *, binary: bool) -> Record:
     """The record with these (n, T) grades, which are NaN where missing."""
     inside = within(lengths_of(record), record.n_steps)
     missing = absent = np.isnan(grades) & inside
-    if absent.any() and record.predictions is not None and not record.grades_differ:
+    if absent.any() and record.predictions is not None and not record._grades_differ:
         shared = _shared(np.where(inside, grades, np.nan), record.predictions, lengths_of(record))
         if shared is None:
-            record = replaced(record, grades_differ=True)
+            record = replaced(record, _grades_differ=True)
         else:
             grades, missing = np.where(absent, shared, grades), absent & np.isnan(shared)
     if missing.any():
         grades = filled(replaced(record, quality=grades, ungraded=missing), early=0, last=1)
-    masks = {"ungraded": missing, "borrowed": absent & ~missing}
+    masks = {"ungraded": missing, "_borrowed": absent & ~missing}
     return replaced(
         record,
         quality=grades == 1 if binary else grades,
@@ -104,7 +104,7 @@ def _shared(grades: Array, answers: Array, lengths: Array) -> Array | None:
 
 def not_given(record: Record) -> Array | None:
     """The mask of the grades that are missing or borrowed, if any is."""
-    masks = [mask for mask in (record.ungraded, record.borrowed) if mask is not None]
+    masks = [mask for mask in (record.ungraded, record._borrowed) if mask is not None]
     return np.logical_or.reduce(masks) if masks else None
 
 
@@ -134,7 +134,7 @@ def filled(record: Record, *, early: Any, last: Any) -> Array:
 def is_final(record: Record) -> Array:
     """The cells that are known to have the full-input answer's grade, and the padding."""
     ended = ~within(lengths_of(record) - 1, record.n_steps)
-    if record.predictions is None or record.grades_differ:
+    if record.predictions is None or record._grades_differ:
         return ended
     return ended | (record.predictions == at_last_step(record.predictions, record.lengths)[:, None])
 
@@ -176,8 +176,8 @@ def are_selected(record: Record) -> bool:
     """
     if not (missing := unjudged(record)).any():
         return False
-    if record.asked is not None or record.predictions is None:
-        return record.asked is not None or bool(missing.mean() > FEW_MISSING)
+    if record._asked is not None or record.predictions is None:
+        return record._asked is not None or bool(missing.mean() > FEW_MISSING)
     if missing.mean() > 0.5 and np.count_nonzero(~missing) < FEWEST_TO_TELL:
         return True
     missing = unjudged(sample := sample_rows(record, cells=_CELLS))

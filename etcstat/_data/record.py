@@ -32,7 +32,8 @@ class Record:
     """n sequences of up to T steps, and the table of their fields.
 
     Cells past a sequence's length may hold anything. Classes compare rightly with `==`: none is
-    NaN, and a missing answer equals another missing answer but no known label.
+    NaN, and a missing answer equals another missing answer but no known label. The fields with an
+    underscore are for the whole package, and hidden only from users.
     """
 
     confidence: Annotated[Array, Field("cell", "number")]
@@ -45,14 +46,14 @@ class Record:
     unlabelled: Annotated[Array | None, Field("sequence", "mask", "any")] = None
     ungraded: Annotated[Array | None, Field("cell", "mask", "any")] = None
     # The grades taken from an equal answer. None is, once the known ones show that they differ.
-    borrowed: Annotated[Array | None, Field("cell", "mask", "any")] = None
-    grades_differ: Annotated[bool, Field("recording", "flag", "any")] = False
+    _borrowed: Annotated[Array | None, Field("cell", "mask", "any")] = None
+    _grades_differ: Annotated[bool, Field("recording", "flag", "any")] = False
     # The rows that `with_labels` has judged, which are no random sample.
-    asked: Annotated[Array | None, Field("sequence", "mask", "any", is_shown=False)] = None
+    _asked: Annotated[Array | None, Field("sequence", "mask", "any", is_shown=False)] = None
     lengths: Annotated[Array | None, Field("sequence", "count", "any")] = None
     ids: Annotated[Array | None, Field("sequence", "id", "any", is_shown=False)] = None
     # Of the confidence before `with_confidence`, so that `Traces.split` stays as it was.
-    first_hashes: Annotated[Array | None, Field("sequence", "hash", "any", is_shown=False)] = None
+    _first_hashes: Annotated[Array | None, Field("sequence", "hash", "any", is_shown=False)] = None
     groups: Annotated[Array | None, Field("sequence", "name", is_shown=False, column="group")] = (
         None
     )
@@ -60,7 +61,7 @@ class Record:
     # The cost is cumulative, and the probe's is not. With a probe's, `cost` is never None.
     probe_cost: Annotated[Array | None, Field("step", "number")] = None
     cost: Annotated[Array | None, Field("step", "number")] = None
-    table_steps: Annotated[
+    _table_steps: Annotated[
         tuple[float, ...] | None, Field("recording", "number", "equal", saved_as="step_names")
     ] = None
     score: Annotated[str | None, Field("recording", "text", "equal")] = None
@@ -79,7 +80,7 @@ class Record:
     @property
     def step_names(self) -> tuple[float, ...] | None:
         """What a table called steps 1 to T, if it called them something else."""
-        return None if self.table_steps == tuple(range(1, self.n_steps + 1)) else self.table_steps
+        return None if self._table_steps == tuple(range(1, self.n_steps + 1)) else self._table_steps
 
     @property
     def binary(self) -> bool:
@@ -128,7 +129,7 @@ def first_steps(record: SomeRecord, n_steps: int) -> SomeRecord:
         for name, value in vars(record).items()
         if value is not None and FIELDS[name].per in ("cell", "step")
     }
-    return replaced(record, table_steps=None, **by_step)
+    return replaced(record, _table_steps=None, **by_step)
 
 
 def lengths_of(record: Record, rows: Array | None = None) -> Array:

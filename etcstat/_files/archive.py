@@ -25,8 +25,12 @@ from etcstat._data.names import encode
 from etcstat._data.record import FIELDS, Record, replaced
 
 VERSION = 5
-_DERIVED = ("unlabelled", "borrowed")
-_SAVED = {field.saved_as or name: name for name, field in FIELDS.items() if name not in _DERIVED}
+_DERIVED = ("unlabelled", "_borrowed")
+_SAVED = {
+    field.saved_as or name.removeprefix("_"): name
+    for name, field in FIELDS.items()
+    if name not in _DERIVED
+}
 # Only `write` makes these, so in the user's own archive they mean something else.
 _OURS = ("asked", "model", "n_failed", "first_hashes", "grades_differ")
 # Where NumPy could hold these only as objects, the file has numbers into a JSON list of values.
@@ -93,14 +97,13 @@ def restored(record: Record, fields: dict[str, Any]) -> Record:
         fields = fields | {"asked": ~unjudged(record)}
     own = {}
     for name in fields.keys() & {"score", *_OURS}:
-        field, values = FIELDS[name], fields[name]
+        field, values = FIELDS[_SAVED[name]], fields[name]
         shape = record.confidence.shape[: {"cell": 2, "sequence": 1}.get(field.per, 0)]
         if values.shape != shape or values.dtype.kind != _KINDS[field.type]:
             raise ValueError(f"{name} must be a {field.type} of shape {shape}. Save it again.")
-        own[name] = values if shape else values.item()
-    return (
-        regraded(replaced(record, **own)) if own.get("grades_differ") else replaced(record, **own)
-    )
+        own[_SAVED[name]] = values if shape else values.item()
+    record = replaced(record, **own)
+    return regraded(record) if own.get("_grades_differ") else record
 
 
 def _choose(names: list[str]) -> list[str]:

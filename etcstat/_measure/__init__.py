@@ -1,1 +1,1 @@
-"""What rules do on data: estimates, the trials of a study, and the monitor's e-process."""
+"""What a rule does on given traces, and what else they show of a calibration."""

@@ -8,7 +8,7 @@ from etcstat._base.arrays import Array
 from etcstat._guarantee.promise import Claim, Promise
 from etcstat._guarantee.risks import LABELS, Hypotheses, Hypothesis
 from etcstat._learned.scorer import Scorer
-from etcstat._text.diagnosis import CertificateNotes, Limit, Shortfall
+from etcstat._measure.diagnosis import CertificateNotes, Limit, Shortfall
 from etcstat._text.layout import percent, plural, report, rounded, table
 from etcstat._text.promises import (
     capitalised,

@@ -8,9 +8,9 @@ from etcstat._base.checks import RiskName
 from etcstat._guarantee.promise import Claim
 from etcstat._guarantee.risks import LABELS
 from etcstat._guarantee.sample import Costs
-from etcstat._measure.e_process import Alarm
 from etcstat._measure.estimates import Estimate, Excess, RunningShare
-from etcstat._measure.watch import Watch
+from etcstat._monitor.e_process import Alarm
+from etcstat._monitor.watch import Watch
 from etcstat._text.layout import percent, plural, report, rounded
 from etcstat._text.promises import (
     amount,

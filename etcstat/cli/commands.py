@@ -28,9 +28,9 @@ from etcstat.cli.inputs import (
     read_sheet,
     with_sheet,
 )
+from etcstat.frontiers import check_budget
 from etcstat.monitor import is_blind
 from etcstat.traces import concatenated
-from etcstat.tradeoff import check_budget
 
 _PROMISE = ("delta", "control", "method", "risk", "pvalue", "seed")
 _MONITOR_SUMMARY = (

@@ -72,7 +72,7 @@ def test_a_group_in_two_parts_is_one_group():
         (PLAIN, PLAIN, "Pass each sequence once"),
         (PLAIN, "week2.npz", r"parts\[1\] must be an etcstat.Traces.*Traces.load"),
         (replaced(PLAIN, score="margin"), replaced(PLAIN, score="vote_lead"), "one score"),
-        (replaced(PLAIN, table_steps=(3, 6)), replaced(PLAIN, table_steps=(3, 9)), "9 as step 2"),
+        (replaced(PLAIN, _table_steps=(3, 6)), replaced(PLAIN, _table_steps=(3, 9)), "9 as step 2"),
         (
             Traces.from_quality(SCORES, [[False, True]]),
             Traces.from_quality(SCORES, [[0.5, 1]]),

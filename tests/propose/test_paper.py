@@ -10,9 +10,11 @@ from numpy.testing import assert_array_equal
 from scipy import stats
 
 import etcstat
+from etcstat import Traces
 from etcstat._guarantee.sample import Sample
 from etcstat._propose import paper
 from tests import naive
+from tests.helpers import SAMPLES
 from tests.strategies import binned_rows, generators
 
 
@@ -76,3 +78,43 @@ def test_binary_losses_give_the_thresholds_of_predictions_and_labels(fashion, co
     )
     assert ours.first_step is not None
     assert_array_equal(ours.thresholds, theirs.thresholds)
+
+
+PINNED = json.loads((SAMPLES / "paper.json").read_text())
+
+
+def variant(name, fashion):
+    """Traces made from the bundled ones without a random number, and any further options."""
+    arrays, rows = (fashion.confidence, fashion.predictions, fashion.labels), np.arange(10_000)
+    match name:
+        case "all rows":
+            return fashion, {}
+        case "few rows":
+            return fashion[:600], {}
+        case "net drop":
+            return fashion[:3000], {"risk": "net"}
+        case "hoeffding-bentkus":
+            return fashion[:3000], {"pvalue": "hoeffding-bentkus"}
+        case "no labels":
+            return Traces(*arrays[:2]), {}
+        case "lengths":
+            return Traces(*arrays, lengths=14 + rows % 15), {}
+        case "fractions":
+            return Traces.from_losses(arrays[0], fashion.losses() * (1 + rows[:, None] % 4) / 4), {}
+
+
+def paper_rule(key, fashion):
+    name, control, first = key.split(", ")
+    traces, options = variant(name, fashion)
+    options |= {"control": control, "method": "paper"}
+    if control == "conditional":  # Every other row screens, from the `first`.
+        screens = np.arange(len(traces)) % 2 == int(first)
+        traces, options["screening"] = traces[~screens], traces[screens]
+    return etcstat.calibrate(traces, alpha=0.1, **options).rule
+
+
+@pytest.mark.parametrize("key", PINNED)
+def test_the_papers_thresholds_never_change(key, fashion):
+    """Those in samples/paper.json are in hundredths, with null for infinity. Never rewrite them."""
+    expected = [np.inf if bar is None else bar / 100 for bar in PINNED[key]]
+    assert paper_rule(key, fashion).thresholds.tolist() == expected

@@ -17,8 +17,8 @@ from etcstat._base.checks import RiskName
 from etcstat._data.labels import is_final, n_unjudged
 from etcstat._data.record import Record, replaced
 from etcstat._guarantee.promise import Claim
-from etcstat._measure.e_process import EProcess, Watched, strongest
 from etcstat._measure.estimates import Outcomes, membership
+from etcstat._monitor.e_process import EProcess, Watched, strongest
 
 
 class Watch(NamedTuple):

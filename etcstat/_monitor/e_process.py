@@ -15,8 +15,8 @@ from etcstat._data.identity import Seen, repeats_of
 from etcstat._data.labels import n_unjudged
 from etcstat._data.record import Record, select_rows
 from etcstat._guarantee.promise import Claim
-from etcstat._measure.accounts import BETS, Accounts, Reading, Settlement, at_best, held_back
 from etcstat._measure.estimates import Outcomes
+from etcstat._monitor.accounts import BETS, Accounts, Reading, Settlement, at_best, held_back
 
 
 class Watched(Protocol):

@@ -1,4 +1,4 @@
-"""Labels and grades reach the right rows, and what is not known counts as not known."""
+"""The sheet of labels, through the command line."""
 
 import json
 import re
@@ -7,93 +7,18 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
 
-from etcstat import GuaranteeWarning, StoppingRule, Traces, calibrate, datasets, rows_to_label
+from etcstat import StoppingRule, Traces, calibrate, datasets
 from etcstat.cli import main
 from tests.helpers import on_demand
 
 KNOWN = datasets.fashion_mnist()[:3000]
+
+
 C, P, Y = KNOWN.confidence[:, 3::4], KNOWN.predictions[:, 3::4], KNOWN.labels
+
+
 WORDS = np.array(["top", "leg", "pull", "dress", "coat", "sandal", "shirt", "shoe", "bag", "boot"])
-
-
-def test_a_series_goes_by_its_index():
-    traces, rows = Traces(C, P, ids=[f"row {i}" for i in range(3000)]), np.array([40, 7, 19, 3])
-    column = pd.Series(Y)
-    for labels in (
-        column[column.index.isin(rows)],
-        column.set_axis(traces.ids).iloc[np.sort(rows)],
-        pd.Series(Y[rows]),
-    ):
-        assert traces.with_labels(rows, labels).labels[rows].tolist() == Y[rows].tolist()
-    for rows, labels in ([5, 6], column[[6, 7]]), ([1, 0], column[:2]):
-        with pytest.raises(ValueError, match="to_numpy"):
-            traces.with_labels(rows, labels)
-
-
-def test_labels_as_people_type_them():
-    labelled = Traces(C, WORDS[P]).with_labels([0, 1, 2], ["Coat ", "not sure", "bag"])
-    assert labelled.labels[:3].tolist() == ["coat", "", "bag"]
-    assert Traces(C, P).with_labels([0, 1], ["Skip", "3"]).unlabelled[:2].tolist() == [True, False]
-    with pytest.raises(ValueError, match="adds nothing"):
-        labelled.with_labels([1], ["Skip"])
-
-
-@pytest.mark.parametrize(("classes", "is_class"), [((-1, 1), True), ((0, 1), False)])
-def test_minus_one_as_text_is_missing_only_if_it_is_no_class(classes, is_class):
-    traces = Traces(C, np.take(classes, P % 2)).with_labels([0, 1, 2], ["-1", "1", "N/A"])
-    assert traces.unlabelled[:3].tolist() == [not is_class, False, True]
-
-
-def graded(apart, hidden):
-    """Every row has one answer, whose first grade is False in the rows that are graded `apart`."""
-    grades = np.c_[~apart, np.ones(len(apart), bool)].astype(object)
-    grades[hidden, 0] = None
-    scores = np.random.default_rng(len(apart)).random((len(apart), 2))
-    return Traces.from_quality(scores, grades, predictions=np.zeros((len(apart), 2), int))
-
-
-def test_equal_answers_share_a_grade_only_while_the_known_ones_agree(tmp_path):
-    rows = np.arange(100)
-    hidden = rows >= 50
-    assert not graded(rows < 1, hidden).losses()[hidden].any()  # A stray slip is allowed.
-    shared, differing = graded(rows < 0, hidden), graded(rows < 5, hidden)
-    shared.save(tmp_path / "shared.npz")
-    differing[hidden].save(tmp_path / "part.npz")
-    for traces in (
-        differing,
-        Traces.load(tmp_path / "part.npz"),
-        Traces.load(tmp_path / "shared.npz").with_labels(range(5), [[False, True]] * 5),
-        Traces.concatenate([graded(rows[:20] < 5, rows[:20] < 0), shared]),
-    ):
-        assert traces.losses()[-50:, 0].all()
-
-
-def test_a_random_test_is_refused_only_while_labels_arrive():
-    rng = np.random.default_rng(0)
-
-    def randomised(sums, alpha):
-        tail = stats.binom.cdf(sums.loss_sum, sums.n, alpha)
-        return tail - rng.random(tail.shape) * stats.binom.pmf(sums.loss_sum, sums.n, alpha) / 2
-
-    assert calibrate(Traces(C, P, Y), alpha=0.1, pvalue=randomised).stops_early
-    for call in rows_to_label, calibrate:
-        with pytest.raises(ValueError, match="fresh chance"):
-            call(Traces(C, P).with_labels([0], Y[:1]), alpha=0.1, pvalue=randomised)
-
-
-@pytest.mark.parametrize("options", [{"alpha": 0.05}, {"alpha": 0.02, "risk": "net"}])
-def test_labels_that_were_asked_for_another_split_are_warned_of(options):
-    traces, _ = on_demand(Traces(C, P, Y), **options)
-    calibrate(traces, **options)
-    more = datasets.fashion_mnist()[3000:3100]
-    added = Traces(more.confidence[:, 3::4], more.predictions[:, 3::4]).with_labels([0], [0])
-    with pytest.warns(GuaranteeWarning, match="another split"):
-        calibrate(traces, **options, seed=1)
-    with pytest.warns(GuaranteeWarning, match="another split"):
-        rows_to_label(Traces.concatenate([traces, added]), **options)
-    calibrate(Traces(C, P).with_labels(range(100), Y[:100]), **options, seed=1)
 
 
 @pytest.fixture

@@ -15,6 +15,11 @@ from tests.helpers import SAMPLES
 from tests.recording.models import INF, Counted, assert_same, counting, ids_in
 
 
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "calls.jsonl"
+
+
 def retrained(number):
     return [(score * 1.01, answer) for score, answer in counting(number)]
 

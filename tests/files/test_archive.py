@@ -19,7 +19,7 @@ PLAIN = {"confidence": np.ones((2, 3)), "predictions": np.ones((2, 3), int), "la
 def assert_same(first, second):
     for name in ("confidence", "predictions", "labels", "lengths", "groups", "cost", "binary"):
         assert_array_equal(getattr(first, name), getattr(second, name), strict=True)
-    for name in ("unlabelled", "quality", "cohorts", "ids", "asked"):
+    for name in ("unlabelled", "quality", "cohorts", "ids", "_asked"):
         assert_array_equal(getattr(first, name), getattr(second, name), strict=True)
     assert (first.score, first.step_names) == (second.score, second.step_names)
     assert_array_equal(first.losses(), second.losses())

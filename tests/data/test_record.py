@@ -34,7 +34,7 @@ def full_examples(fashion):
         ),
         Traces.from_losses(part.confidence, part.losses()),
     )
-    known = {"score": "margin", "model": "net", "table_steps": tuple(range(3, 87, 3))}
+    known = {"score": "margin", "model": "net", "_table_steps": tuple(range(3, 87, 3))}
     return [replaced(traces, **known) for traces in examples]
 
 
@@ -78,8 +78,8 @@ def test_ids_of_any_kind_join(first, second, joined):
     [
         ({"model": "net-1"}, {"model": "net-2"}, "one model"),
         (
-            {"table_steps": tuple(range(1, 29))},
-            {"table_steps": tuple(range(3, 87, 3))},
+            {"_table_steps": tuple(range(1, 29))},
+            {"_table_steps": tuple(range(3, 87, 3))},
             "same steps",
         ),
     ],

@@ -13,8 +13,8 @@ from etcstat._checks.halts import HaltFunction
 from etcstat._data.record import Record
 from etcstat._guarantee.procedure import Candidate
 from etcstat._guarantee.risks import Hypotheses
-from etcstat._measure.populations import Drawn, Finite
-from etcstat._measure.truth import Truth
+from etcstat._study.populations import Drawn, Finite
+from etcstat._study.truth import Truth
 
 ROUNDING = 1e-12  # A risk of exactly alpha is no violation, however its sum was rounded.
 BETS = 0.5 ** np.arange(8)  # Against a promise in expectation, as shares of the wealth.

@@ -1,0 +1,1 @@
+"""Coverage studies: populations, their true risks, and the trials."""
