@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from etcstat._base.arrays import Array, at_last_step, read_only
-from etcstat._base.checks import RiskName, check_share, check_type
+from etcstat._base.checks import GuaranteeWarning, RiskName, check_share, check_type, warn
 from etcstat._checks.fit import check_can_audit, check_rule_fits
 from etcstat._checks.halts import halt_times_of
 from etcstat._data.labels import are_selected, n_unjudged, representative
@@ -27,7 +27,8 @@ from etcstat._measure.estimates import (
     percentile,
     totals_of,
 )
-from etcstat._monitor.watch import Watch
+from etcstat._monitor.audits import audits_of, awaiting_labels, once_each
+from etcstat._monitor.capital import Verdict
 from etcstat._text import measurements as words
 from etcstat._text.layout import jsonable, percent, public_fields, report
 from etcstat.rule import StoppingRule, as_rule
@@ -51,7 +52,6 @@ class _EvaluationNotes:
     n_groups: int | None
     best_case_risk: float | None  # If missing labels leave the risk open.
     breach: tuple[Claim, int | None] | None  # The claim that is refuted, and the step.
-    is_blind: bool  # Whether the missing labels would likely refute the promise.
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -95,6 +95,9 @@ class Evaluation:
         Whether these sequences show that the rule breaks its promise, at any step or in any claim.
         For a rule that keeps it, the chance of that is at most 1 - `level`. A missing label counts
         as the best that it could be.
+    checked : bool
+        False if the promise is not refuted, but the missing labels could refute it. Then `evaluate`
+        warns.
     halt_times, predictions : ndarray, shape (n,)
         Where each sequence stopped, and the answer there (None if the traces have no predictions).
 
@@ -123,6 +126,7 @@ class Evaluation:
     early_accuracy: float | None = None
     n_unlabelled: int
     refuted: bool
+    checked: bool
     halt_times: Array
     predictions: Array | None
     _notes: _EvaluationNotes
@@ -208,8 +212,8 @@ class Evaluation:
     def _verdict(self) -> str | None:
         if all(isinstance(totals, str) for totals in self._notes.claims):
             return "Not measured by these traces." if self._notes.rule.promise else None
-        if self._notes.is_blind:
-            return words.BLIND
+        if not self.checked:
+            return words.UNCHECKED_EVALUATION
         claim, step = self._notes.breach or (None, None)
         return words.verdict(claim, step, self.level, open_ended=self._notes.rule.open_ended)
 
@@ -277,6 +281,8 @@ def evaluate(
             f"level is the confidence, such as 0.95, and {level:g} would refute nearly any rule. "
             f"For a {percent(level)} chance of error, pass level={1 - level:g}."
         )
+    if risk != "disagreement":
+        traces = awaiting_labels(traces, _claims_of(rule), rule.promise)
     kind = risk_of(traces, rule.promise.risk if risk is None and rule.promise else risk)
     times = None if function is None else halt_times_of(function, traces, "rule")
     outcomes = Outcomes.of(traces, thresholds, rule.scorer, times)
@@ -295,14 +301,14 @@ def evaluate(
         for index, claim in enumerate(_claims_of(rule))
     )
     measured = [c for c, t in zip(_claims_of(rule), by_claim, strict=True) if isinstance(t, Totals)]
-    breach, blind = None, False
-    if measured:  # The verdict is that of a new monitor, with these sequences as its one update.
-        check_can_audit(rule, measured, sample.record, outcomes.halt_times)
-        watch = Watch.opened(measured, rule).after(outcomes, measured, 1 - level)
-        if kind.name != "disagreement" and (lack := watch.lack(outcomes, measured, 1 - level)):
-            raise ValueError(lack)
-        alarm, blind = watch.process.alarm, watch.is_blind(1 - level)
-        breach = None if alarm is None else (measured[alarm.claim], alarm.step)
+    breach, checked = None, True
+    if measured:
+        verdict = _verdict(rule, outcomes, measured, level)
+        checked = verdict.checked
+        if verdict.alarm is not None:
+            breach = measured[verdict.alarm.claim], verdict.alarm.step
+    if not checked and kind.name != "disagreement":
+        warn(words.UNCHECKED_EVALUATION, GuaranteeWarning)
     cases = outcomes.both_cases(kind.name)
     classes = None if traces.labels is not None and are_selected(traces) else classes_of(traces)
     notes = _EvaluationNotes(
@@ -310,7 +316,6 @@ def evaluate(
         totals=totals,
         claims=by_claim,
         breach=breach,
-        is_blind=blind,
         breakdowns={
             field: Breakdown(names, cases, outcomes.weights, kind, level)
             for field, names in {"label": classes, "cohort": traces.cohorts}.items()
@@ -343,7 +348,8 @@ def evaluate(
         gap=None if accumulated_gap is None else float(accumulated_gap[-1]),
         accumulated_gap=accumulated_gap,
         n_unlabelled=n_unlabelled,
-        refuted=notes.breach is not None,
+        refuted=breach is not None,
+        checked=checked,
         halt_times=read_only(outcomes.halt_times),
         predictions=early,
         _notes=notes,
@@ -355,8 +361,14 @@ def _claims_of(rule: StoppingRule) -> tuple[Claim, ...]:
     return () if rule.promise is None else rule.promise.claims
 
 
-def is_blind(evaluation: Evaluation) -> bool:
-    return evaluation._notes.is_blind
+def _verdict(
+    rule: StoppingRule, outcomes: Outcomes, claims: Sequence[Claim], level: float
+) -> Verdict:
+    """That of a new monitor, with these sequences as its one update."""
+    check_can_audit(rule, claims, outcomes.sample.record, outcomes.halt_times)
+    audits = audits_of(outcomes, claims)
+    is_first = once_each(audits, outcomes.record)
+    return Verdict.opened(claims, rule).after(audits[is_first], claims, 1 - level)
 
 
 def _tails(bills: Array, outcomes: Outcomes) -> tuple[list[float], ...]:

@@ -26,6 +26,7 @@ from etcstat._checks.repeats import check_disjoint
 from etcstat._data import build
 from etcstat._data.build import Score
 from etcstat._data.hashes import first_hashes, mixed_with
+from etcstat._data.identity import in_source
 from etcstat._data.joining import joined
 from etcstat._data.labels import as_rows
 from etcstat._data.record import COSTS, FIELDS, Groups, Record, replaced, select_rows, set_fields
@@ -295,11 +296,13 @@ class Traces(Record):
         return cls._of(load(path, Roles(columns), binary, encoding, progress))
 
     @classmethod
-    def concatenate(cls, parts: Iterable[Traces]) -> Traces:
+    def concatenate(cls, parts: Iterable[Traces] | Mapping[str, Traces]) -> Traces:
         """The sequences of all parts, one after the other.
 
-        The parts must be recorded alike, and share no sequence. If one has `lengths`, they may
-        differ in their number of steps. Groups with one name in two parts are one group.
+        The parts must be recorded alike, and share no id. Where the ids start again in each part,
+        pass a dict that names each source, and an id becomes one such as "monday/7". If one part
+        has `lengths`, they may differ in their number of steps. Groups with one name in two parts
+        are one group.
 
         Examples
         --------
@@ -308,6 +311,8 @@ class Traces(Record):
         """
         if isinstance(parts, Traces | str):
             raise TypeError("parts must be a list of traces: Traces.concatenate([first, second]).")
+        if isinstance(parts, Mapping):
+            return concatenated(parts, are_sources=True)
         return concatenated({f"parts[{index}]": part for index, part in enumerate(parts)})
 
     def save(self, path: files.FilePath) -> None:
@@ -407,16 +412,18 @@ def _arrays_among(arguments: dict[str, Any]) -> build.Given:
     }
 
 
-def concatenated(parts: Mapping[str, Traces]) -> Traces:
+def concatenated(parts: Mapping[str, Traces], *, are_sources: bool = False) -> Traces:
     """`Traces.concatenate`, where errors call each part by its key."""
     for title, part in parts.items():
         check_type(part, title, Traces)
     if not parts:
         raise ValueError("parts is empty. Pass a list of at least one set of traces.")
     records, titles = list(parts.values()), list(parts)
+    if are_sources:
+        records = list(map(in_source, records, titles))
     if len(records) == 1:
         return records[0]
     record = joined(records, titles)
-    check_disjoint(records, titles)
+    check_disjoint(records, record, titles)
     inspect(record, {}, refuse=False)
     return Traces._of(record)

@@ -5,6 +5,7 @@ import pytest
 
 from etcstat import Monitor, Promise, StoppingRule, Traces
 from tests.helpers import SAMPLES
+from tests.monitor.audits import day
 
 V1 = SAMPLES / "v1"
 RULE = StoppingRule(
@@ -60,3 +61,11 @@ def test_monitor_version_3():
     assert (monitor.n_sequences, monitor.n_skipped, monitor.cost_used) == (3, 3, 0.25)
     monitor.update(Traces.load(SAMPLES / "v5" / "traces.npz"))
     assert (monitor.n_sequences, monitor.n_skipped) == (3, 6)
+
+
+def test_monitor_version_4():
+    monitor = Monitor.load(SAMPLES / "v4" / "monitor.json")
+    assert (monitor.n_sequences, monitor.e_value) == (9, pytest.approx(0.7989097782935826))
+    assert monitor.ids_to_label == [("Monday", name) for name in "def"]
+    monitor.update(day(6, 0.5, ids=list("abcdef"), groups=[1, 1, 2, 3, 4, 4]), "Monday")
+    assert (monitor.n_sequences, monitor.e_value) == (9, pytest.approx(0.9049712502597123))

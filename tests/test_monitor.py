@@ -1,6 +1,6 @@
 import copy
 import json
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 
 import numpy as np
@@ -220,12 +220,11 @@ def test_the_promise_supplies_the_options(fashion):
     assert Monitor(rule, alpha=0.01).update(fashion[5000:])
 
 
-def test_a_restart_changes_nothing_and_the_accounts_do_not_grow(tmp_path):
+def test_a_restart_changes_nothing(tmp_path):
     path, rng = tmp_path / "monitor.json", np.random.default_rng(0)
     steady, restarted = Monitor(RULE, alpha=0.1), Monitor(RULE, alpha=0.1)
     for _ in range(20):
         restarted.save(path)
-        assert len(json.loads(path.read_text())["accounts"][0]["log_wealth"]) == 16 * 4
         restarted = Monitor.load(path)
         batch = audit(rng.integers(1, 4, 50), rng.random(50) < 0.2)
         assert restarted.update(batch) == steady.update(batch)
@@ -247,16 +246,14 @@ def test_a_refused_update_changes_nothing():
 @pytest.mark.parametrize(
     "damage",
     [
-        {"version": 4},
+        {"version": 5},
         {"format": "etcstat-rule"},
-        {"accounts": [{"n_members": 0, "n_later": 0, "log_wealth": [0]}]},
-        {"accounts": [{"n_members": 0, "n_later": 0, "log_wealth": ["inf"] * 64}]},
         {"alarm": {"claim": 0, "step": 9}},
-        {"seen": {"sizes": [2], "keys": "AAAAAAAAAAA="}},
-        {"seen": {"sizes": [], "keys": "?"}},
-        {"twin": {}},
+        {"earlier": {}},
+        {"table": {"audits": {"size": 1, "bytes": "AAAA"}, "groups": {}, "names": []}},
+        {"table": {"audits": {"size": 10**12, "bytes": ""}, "groups": {}, "names": []}},
         {"cost_used": {"mean": 1}},
-        {"n_sequences": -1},
+        {"n_skipped": -1},
         {"census": {"rows": 1}},
         {"level": 2},
         {"rule": None},
@@ -266,6 +263,24 @@ def test_damaged_files(damage, tmp_path):
     path = tmp_path / "monitor.json"
     Monitor(RULE, alpha=0.1).save(path)
     path.write_text(json.dumps(json.loads(path.read_text()) | damage))
+    with pytest.raises(ValueError, match=r"monitor\.json as a monitor file"):
+        Monitor.load(path)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        {"accounts": [{"n_members": 0, "n_later": 0, "log_wealth": [0]}]},
+        {"accounts": [{"n_members": 0, "n_later": 0, "log_wealth": ["inf"] * 48}]},
+        {"seen": {"sizes": [2], "keys": "AAAAAAAAAAA="}},
+        {"seen": {"sizes": [], "keys": "?"}},
+        {"twin": {}},
+        {"n_sequences": -1},
+    ],
+)
+def test_damaged_files_of_version_3(damage, tmp_path):
+    path = tmp_path / "monitor.json"
+    path.write_text(json.dumps(json.loads((SAMPLES / "v3" / "daily.json").read_text()) | damage))
     with pytest.raises(ValueError, match=r"monitor\.json as a monitor file"):
         Monitor.load(path)
 
@@ -362,8 +377,9 @@ def test_an_evaluation_seldom_refutes_a_promise_without_slack():
     assert n_refuted(0.22) >= 95
 
 
+@pytest.mark.filterwarnings("ignore:NOT CHECKED")
 def test_labelling_only_the_losses_raises_no_false_alarm():
-    """The days that lack most labels have the fewest losses, so they must not drop out for free."""
+    """The days that lack most labels have the fewest losses, so they must not drop out."""
     rng, monitor = np.random.default_rng(0), Monitor(StoppingRule([0, 0]), alpha=0.1)
 
     def day():
@@ -372,15 +388,27 @@ def test_labelling_only_the_losses_raises_no_false_alarm():
         is_harmless = (lot >= 0.1) & (lot < 0.21)
         return Traces(rng.random((50, 2)), answers, np.where(is_harmless, None, final))
 
-    for _ in range(300):
-        with suppress(ValueError):
-            monitor.update(day())
-    assert not monitor.alarm
-    assert 0 < monitor.n_sequences < 250 * 50
+    for _ in range(100):
+        monitor.update(day())
+    assert (monitor.alarm, monitor.n_sequences) == (False, 5000)
+    assert not monitor.checked
+    assert "has no ids for them" in words(monitor)
 
 
-def test_a_sure_model_with_one_audit_a_day_has_none_skipped():
-    rng, monitor = np.random.default_rng(0), Monitor(RULE, alpha=0.1)
-    for scores in rng.uniform(0.9998, 1, (20, 1, 4)):
-        monitor.update(Traces(scores, [[0] * 4], [0], ids=[0]))
-    assert (monitor.n_sequences, monitor.n_skipped) == (20, 0)
+def test_updates_from_several_threads_lose_nothing():
+    monitor, rng = Monitor(RULE, alpha=0.1), np.random.default_rng(0)
+    log = audit(rng.integers(1, 4, 4000), rng.random(4000) < 0.05, ids=range(4000))
+    parts = [log[start : start + 20] for start in range(0, 4000, 20)]
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(monitor.update, parts * 2))
+    assert (monitor.n_sequences, monitor.n_skipped) == (4000, 4000)
+
+
+def test_what_was_seen_can_be_read():
+    monitor = Monitor(promising())
+    assert monitor.to_dict()["observed_risk"] is None
+    traces = audit([1, 2, 2, 3], [1, 0, 0, 0], groups=[0, 0, 1, 2])
+    monitor.update(traces)
+    assert monitor.observed_risk == evaluate(promising(), traces).gap == pytest.approx(1 / 6)
+    summary = json.loads(json.dumps(monitor.to_dict(), allow_nan=False))
+    assert (summary["checked"], summary["ids_to_label"], summary["n_sequences"]) == (True, [], 4)

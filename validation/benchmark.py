@@ -192,10 +192,12 @@ def live_use() -> Iterator[Row]:
 
 
 def monitoring(n_rows: int) -> Iterator[Row]:
-    """A monitor remembers each audit, so that it counts none twice."""
-    rule, size = etcstat.StoppingRule([0.9] * 10), 1000
+    """A monitor keeps a row for each audit. The first audit's label comes last."""
+    rule, size = etcstat.StoppingRule([0.9] * 10), 500
+    first = partial(etcstat.Traces, [[1.0] * 10], [[0] + [1] * 9], ids=[-1])
     for has_ids in True, False:
-        monitor, times = etcstat.Monitor(rule, alpha=0.1), []
+        monitor, times = etcstat.Monitor(rule, alpha=0.1, risk="gap"), []
+        monitor.update(first())
         for start in range(0, n_rows, size):
             ids = np.arange(start, start + size) if has_ids else None
             walks = random_walks(size, rule.n_steps, seed=start, ids=ids)
@@ -203,9 +205,11 @@ def monitoring(n_rows: int) -> Iterator[Row]:
         with tempfile.TemporaryDirectory() as folder:
             monitor.save(path := Path(folder, "monitor.json"))
             saved = f"a file of {path.stat().st_size / 1e6:.1f} MB"
-        title = f"A monitor's update after {monitor.n_sequences:,} audits"
-        versus = f"{duration(min(times[:10]))} at first; {saved}"
-        yield title + ", with ids" * has_ids, duration(min(times[-10:])), versus
+        early, late = np.median(times[:31][-11:]), np.median(times[-11:])
+        title = f"500 new audits after {n_rows:,}, {'with' if has_ids else 'without'} ids"
+        yield title, duration(late), f"{duration(early)} after 10,000; {saved}"
+    seconds = timeit.timeit(partial(monitor.update, first([1])), number=1)
+    yield f"A label for the first of {n_rows:,} audits", duration(seconds), ""
 
 
 def live_steps() -> Iterator[Work]:

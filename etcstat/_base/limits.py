@@ -4,6 +4,7 @@ MAX_STEPS = 100_000
 MAX_CELLS = 1_000_000_000
 MAX_ARCHIVE_BYTES = 16 * 2**30
 MAX_JSON_BYTES = 64 * 2**20
+MAX_AUDITS = 200_000_000  # More than fit in a monitor file, unless it was made to fill the memory.
 MAX_MONITOR_BYTES = 2**30  # It holds 16 numbers for each step of each conditional claim.
 MAX_JSON_DEPTH = 20
 

@@ -42,17 +42,20 @@ class ClassCensus:
     misspelt: Counter[tuple[str, str]] = field(default_factory=Counter)  # By (label, answer).
     warned: bool = False
 
-    def update(self, record: Record) -> None:
-        """Count one more batch, and warn if all the batches so far look misread."""
+    def update(self, record: Record, *, are_late: bool = False) -> None:
+        """Count one more batch, and warn if all the batches so far look misread.
+
+        Labels that come late are mostly of the hardest rows, so they show no accuracy.
+        """
         if self.warned:
             return
-        self.count(sample_rows(record))
+        self.count(sample_rows(record), are_late=are_late)
         self._forget_rare_classes()
         if finding := self.finding(ENOUGH_OVER_BATCHES):
             self.warned = True
             warn(f"Over the batches so far, {finding}", DataWarning)
 
-    def count(self, record: Record) -> None:
+    def count(self, record: Record, *, are_late: bool = False) -> None:
         if record.predictions is None or record.labels is None:
             return
         known = slice(None) if record.unlabelled is None else ~record.unlabelled
@@ -61,7 +64,8 @@ class ClassCensus:
             return
         final = final[known]
         wrong = final != labels
-        if not are_selected(record):  # Those are the hardest rows, where answers look like guesses.
+        # On the hardest rows, answers look like guesses.
+        if not (are_late or are_selected(record)):
             self.rows += len(labels)
             self.right += len(labels) - int(np.count_nonzero(wrong))
         self.labels.update(_tally(labels))

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 import numpy as np
 
 from etcstat._base.arrays import Array, at_last_step
-from etcstat._base.checks import GuaranteeWarning, warn
+from etcstat._base.checks import DataWarning, GuaranteeWarning, warn
 from etcstat._checks.census import may_be_two
 from etcstat._data.names import has_name, is_text
 from etcstat._data.record import Record, lengths_of
@@ -149,10 +149,13 @@ def _check_names_fit(claims: Sequence[Claim], traces: Record) -> None:
             for other, count in Counter(column[is_other].tolist()).items():
                 is_alike = other and fold(other) == fold(name) and not may_be_two(other, name)
                 if is_alike and count > np.count_nonzero(~is_other):
-                    raise ValueError(
+                    doubt = (
                         f"A claim is about the {field} {name!r}, but traces has {other!r} in "
                         f"{count:,} sequences, which it would overlook. Spell both alike."
                     )
+                    if field == "cohort":
+                        raise ValueError(doubt)
+                    warn(doubt, DataWarning)  # To refuse audits by their labels biases the rest.
 
 
 def _check_promise_fits(rule: Rule, traces: Record) -> None:
@@ -172,7 +175,7 @@ def _check_promise_fits(rule: Rule, traces: Record) -> None:
         raise ValueError(
             "The rule's promise is for a random sequence of a new group, but traces has no groups, "
             "so it could show a breach where there is none, or hide one. Build the traces with "
-            "groups=, or with groups=range(n) if each sequence is from a group of its own."
+            "groups=. If each sequence is from a group of its own, use the ids as the groups."
         )
 
 

@@ -20,13 +20,17 @@ def fingerprints(scores: Array) -> Array:
     return prints
 
 
-def split_hashes(record: Record, rows: Array | slice = slice(None)) -> Array:
-    """Of each row's confidence at the first, middle and last step that could cut it short."""
+def sampled_scores(record: Record, rows: Array | slice = slice(None)) -> Array:
+    """Each row's confidence at the first, middle and last step that could cut it short."""
     if record.lengths is None:
         last = max(record.n_steps - 2, 0)
-        return fingerprints(record.confidence[rows].T[[0, last // 2, last]].T)
+        return record.confidence[rows].T[[0, last // 2, last]].T
     steps = np.maximum(record.lengths[rows, None] - 2, 0) * np.arange(3) // 2
-    return fingerprints(np.take_along_axis(record.confidence[rows], steps, axis=1))
+    return np.take_along_axis(record.confidence[rows], steps, axis=1)
+
+
+def split_hashes(record: Record, rows: Array | slice = slice(None)) -> Array:
+    return fingerprints(sampled_scores(record, rows))
 
 
 def first_hashes(record: Record) -> Array:
@@ -43,7 +47,12 @@ def digest(record: Record) -> int:
 def row_digests(record: Record, rows: Array) -> Array:
     """A hash of all the confidences of each of these rows, however wide their padding is."""
     bits = float_bits(record.confidence[rows]) * within(lengths_of(record, rows), record.n_steps)
-    return bits @ np.full(record.n_steps, _SCRAMBLER).cumprod()
+    return weighted_sums(bits)
+
+
+def weighted_sums(cells: Array) -> Array:
+    """A hash of each row of whole numbers, which depends on their order but not on final zeros."""
+    return cells @ np.full(cells.shape[1], _SCRAMBLER).cumprod()
 
 
 def mixed_with(digest: int, rng: np.random.Generator) -> np.random.Generator:

@@ -63,7 +63,7 @@ def without_marks(labels: Array, predictions: Array) -> Array:
     return np.where(np.isin(labels, marks), blank_of(labels), labels) if marks else labels
 
 
-def with_grades(record: Record, grades: Array, *, binary: bool) -> Record:
+def with_grades(record: SomeRecord, grades: Array, *, binary: bool) -> SomeRecord:
     """The record with these (n, T) grades, which are NaN where missing."""
     inside = within(lengths_of(record), record.n_steps)
     missing = absent = np.isnan(grades) & inside

@@ -4,9 +4,11 @@ import csv
 import io
 import os
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, TypeAlias
 
 from etcstat._base.arrays import show
 from etcstat._base.files import atomic_write
@@ -18,6 +20,8 @@ from etcstat._files.readers import HEAD_LINES, open_text
 _MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 _STAYS_TEXT = re.compile(rf"0|[1-9]\d{{0,10}}|(?!{_MONTHS}|true$|false$)[a-z].*", re.IGNORECASE)
 
+Row: TypeAlias = tuple[int, str, str]  # The line, the id and the label.
+
 
 @dataclass(frozen=True)
 class Sheet:
@@ -27,7 +31,7 @@ class Sheet:
     text: str = "id,label\r\n"
     delimiter: str = ","
     header: tuple[str, ...] = ("id", "label")
-    rows: tuple[tuple[int, str, str], ...] = ()  # The line, the id and the label.
+    rows: tuple[Row, ...] = ()
 
     @classmethod
     def read(cls, path: str, encoding: str | None, *, may_be_new: bool) -> "Sheet":
@@ -53,11 +57,10 @@ class Sheet:
                     "apart. Give each an id of its own, across all the files."
                 )
         found: dict[int, str | None] = {}
-        for line, name, cell in self.rows:
-            whole, label = WHOLE_NUMBER.fullmatch(name), None if MISSING.fullmatch(cell) else cell
-            spellings = clean(name.removeprefix("'")), name, whole[1] if whole else name
-            place = next((places[one] for one in spellings if one in places), None)
-            if place is None and label is not None and not has_others:
+        for line, name, cell in self._rows_for(places) if has_others else self.rows:
+            label = None if MISSING.fullmatch(cell) else cell
+            place = next((places[one] for one in _spellings(name) if one in places), None)
+            if place is None and label is not None:
                 raise ValueError(
                     f"{self.path}, line {line}: no sequence has the id {show(name)}. Check that "
                     "the sheet is for these traces, and that the id has not been changed."
@@ -69,6 +72,18 @@ class Sheet:
             if place is not None:
                 found[place] = label or found.get(place)
         return found
+
+    def _rows_for(self, names: Iterable[str]) -> list[Row]:
+        """One sheet may serve many files, so none of them goes through all of it."""
+        return sorted({row for name in names for row in self._by_spelling.get(name, ())})
+
+    @cached_property
+    def _by_spelling(self) -> dict[str, list[Row]]:
+        rows = defaultdict(list)
+        for row in self.rows:
+            for spelling in _spellings(row[1]):
+                rows[spelling].append(row)
+        return rows
 
     def add(self, ids: Sequence[Any]) -> None:
         """Write a row for each id. A leading apostrophe keeps one from turning into a formula."""
@@ -82,9 +97,15 @@ class Sheet:
             file.write((self.text + line_end + added.getvalue()).encode("utf-8-sig"))
 
 
+def _spellings(name: str) -> tuple[str, str, str]:
+    """What the id in a cell may have been before it went through a spreadsheet."""
+    whole = WHOLE_NUMBER.fullmatch(name)
+    return clean(name.removeprefix("'")), name, whole[1] if whole else name
+
+
 def _rows(
     lines: list[str], start: int, delimiter: str, header: tuple[str, ...], path: str
-) -> tuple[tuple[int, str, str], ...]:
+) -> tuple[Row, ...]:
     reader, rows = csv.reader(lines[start:], delimiter=delimiter, strict=True), []
     try:
         for row in reader:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -12,7 +12,7 @@ from etcstat._base.arrays import Array
 from etcstat._base.checks import RiskName
 from etcstat._data.labels import are_selected, n_unjudged
 from etcstat._data.names import is_missing
-from etcstat._data.record import Groups, Record, lengths_of, replaced
+from etcstat._data.record import Groups, Record, lengths_of, replaced, select_rows
 from etcstat._guarantee.losses import losses_at
 from etcstat._guarantee.promise import Claim, members_of
 from etcstat._guarantee.risks import Risk, risk_of
@@ -157,9 +157,20 @@ class Outcomes:
     ) -> "Outcomes":
         sample = Sample.of(record).scored_by(scorer)
         times = sample.halt_times(thresholds) if times is None else times
+        return cls.at(record, sample, times)
+
+    @classmethod
+    def at(cls, record: Record, sample: Sample, times: Array) -> "Outcomes":
         columns = np.where(times < lengths_of(record), times, record.n_steps) - 1
         groups = None if record.groups is None else Groups(record.groups)
         return cls(record, sample, times, columns, groups)
+
+    def part(self, mask: Array) -> "Outcomes":
+        if mask.all():
+            return self
+        scored = Sample.of(select_rows(self.sample.record, mask))
+        sample = replace(scored, scorer=self.sample.scorer)
+        return Outcomes.at(select_rows(self.record, mask), sample, self.halt_times[mask])
 
     @cached_property
     def weights(self) -> Array | None:

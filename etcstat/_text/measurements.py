@@ -1,4 +1,4 @@
-"""An evaluation and a monitor in words."""
+"""An evaluation in words."""
 
 from collections.abc import Mapping, Sequence
 
@@ -8,23 +8,20 @@ from etcstat._base.checks import RiskName
 from etcstat._guarantee.promise import Claim
 from etcstat._guarantee.risks import LABELS
 from etcstat._guarantee.sample import Costs
-from etcstat._measure.estimates import Estimate, Excess, RunningShare
-from etcstat._monitor.e_process import Alarm
-from etcstat._monitor.watch import Watch
-from etcstat._text.layout import percent, plural, report, rounded
+from etcstat._measure.estimates import Estimate, Excess
+from etcstat._text.layout import percent, plural, rounded
 from etcstat._text.promises import (
     amount,
-    capitalised,
-    claim_in_brief,
     costs_in_words,
     members_in_words,
     risk_in_words,
 )
 
-_AGAIN = "Calibrate again on recent sequences."
-BLIND = (
-    "NOT CHECKED. The known labels do not refute the promise, but the missing ones likely would. "
-    "Label the sequences whose answer stopping changes, or all of them for a claim about a class."
+AGAIN = "Calibrate again on recent sequences."
+NOT_CHECKED = "NOT CHECKED. The known labels do not refute the promise, but the missing ones could."
+UNCHECKED_EVALUATION = (
+    f"{NOT_CHECKED} Label the sequences whose answer stopping changes, or all of them for a claim "
+    "about a class."
 )
 
 
@@ -130,73 +127,18 @@ def _among(estimate: Estimate, members: str) -> str:
     return f"among the {plural(estimate.n_sequences, 'halt')}{members} by step {estimate.step}"
 
 
-def waiting(n: int) -> str | None:
-    refused = "1 sequence was" if n == 1 else f"{n:,} sequences were"
-    return f"{refused} refused, and will count when passed again with labels." if n else None
-
-
-def share_watched(used: RunningShare, noun: str, expected: object) -> str | None:
-    if used.mean is None:
-        return None
-    beside = f", against {expected:.0%} expected" if isinstance(expected, float) else ""
-    return f"{used.latest:.0%} of the {noun} in the last update and {used.mean:.0%} in all{beside}."
-
-
-def monitor(
-    watch: Watch,
-    claims: Sequence[Claim],
-    level: float,
-    usage: Mapping[str, str | None],
-    *,
-    open_ended: bool,
-) -> str:
-    blind = f"{BLIND} Counted sequences are skipped, so pass them to a new monitor."
-    process, quiet = watch.process, blind if watch.is_blind(level) else "Not raised."
-    main, *others = (capitalised(claim_in_brief(claim)) for claim in claims)
-    further = f", and {plural(len(others), 'further claim')}" if others else ""
-    lines = {
-        "Watches": f"{main}{further}, with a {percent(level)} chance of ever raising a false "
-        "alarm.",
-        **{
-            f"Claim {number}": f"{text}: {process.accounts[number].n_members:,} audited."
-            for number, text in enumerate(others, start=1)
-        },
-        "Labels": _missing_labels(process.n_unlabelled, claims),
-        **usage,
-        "Evidence": f"{process.total:.3g}, where {1 / level:g} raises the alarm.",
-        "Alarm": _alarm(process.alarm, claims, open_ended) if process.alarm else quiet,
-    }
-    return report(f"Monitor after {plural(process.n_sequences, 'audited sequence')}", lines)
-
-
-def _missing_labels(count: int, claims: Sequence[Claim]) -> str | None:
-    has_classes = any(claim.label is not None for claim in claims)
-    if not count or not (has_classes or any(claim.risk != "disagreement" for claim in claims)):
-        return None
-    in_classes = " Each also counts in favour of every claim about a class." if has_classes else ""
-    return (
-        f"missing for {plural(count, 'sequence')}. Each counts as the best that it could be, which "
-        f"can delay or prevent the alarm.{in_classes}"
-    )
-
-
-def _alarm(alarm: Alarm, claims: Sequence[Claim], open_ended: bool) -> str:
-    which = f" for claim {alarm.claim}" if alarm.claim else ""
-    return f"RAISED{which}: {_excess(claims[alarm.claim], alarm.step, open_ended)} {_AGAIN}"
-
-
 def verdict(claim: Claim | None, step: int | None, level: float, *, open_ended: bool) -> str:
     """Of a promise, with the claim that an evaluation refutes, if any."""
     if claim is None:
         return "Not refuted by these sequences, allowing for a search of every step and claim."
+    excess = excess_in_words(claim, step, open_ended)
     return (
-        f"BROKEN. These sequences refute it: {_excess(claim, step, open_ended)} Allowing for every "
-        f"step and claim, chance would explain that at most {percent(1 - level)} of the time. "
-        f"{_AGAIN}"
+        f"BROKEN. These sequences refute it: {excess} Allowing for every step and claim, chance "
+        f"would explain that at most {percent(1 - level)} of the time. {AGAIN}"
     )
 
 
-def _excess(claim: Claim, step: int | None, open_ended: bool) -> str:
+def excess_in_words(claim: Claim, step: int | None, open_ended: bool) -> str:
     members, stopped = members_in_words(claim), "cut short" if open_ended else "stopped"
     among = (
         f"all sequences{members}" if step is None else f"those{members} {stopped} by step {step}"

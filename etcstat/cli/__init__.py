@@ -16,7 +16,10 @@ _FLAGS = {
     "columns=": "--column ROLE=NAME, or ROLE= for None",
     "encoding=": "--encoding",
     "seed=None": "--seed none",
-    "groups=range(n)": "--column group=NAME, or group=id, for a table",
+    "use the ids as the groups": "--column group=NAME, or group=id, for a table",
+    "source=": "--ids-per-file",
+    "Traces.concatenate({": "--ids-per-file",
+    "ids_to_label": "in the output of --json",
 }
 
 

@@ -51,18 +51,20 @@ def make_parser() -> ArgumentParser:
     _add_promise(add)
     add("--out", metavar="RULE", help="write the rule to this JSON file")
     _add_screening(add)
-    _add_shared(add)
+    _add_shared(calibrate)
 
     summary = "Print the ids of the sequences whose labels, or grades, calibration needs next."
-    add = command("label", summary, "log.csv --alpha 0.1 --labels labels.csv").add_argument
+    label = command("label", summary, "log.csv --alpha 0.1 --labels labels.csv")
+    add = label.add_argument
     add("files", metavar="FILE", nargs="+", help=_TRACES)
     add("--alpha", type=float, required=True, help=f"{_ALPHA}; all options as for calibrate")
     _add_promise(add)
     _add_screening(add)
-    _add_shared(add)
+    _add_shared(label)
 
     summary = "Print rules from careful to bold, whose promises all hold at once."
-    add = command("frontier", summary, "log.csv").add_argument
+    frontier = command("frontier", summary, "log.csv")
+    add = frontier.add_argument
     add("files", metavar="FILE", nargs="+", help=_TRACES)
     add(
         "--alphas",
@@ -72,23 +74,25 @@ def make_parser() -> ArgumentParser:
     )
     _add_promise(add)
     _add_screening(add)
-    _add_shared(add)
+    _add_shared(frontier)
 
     summary = "Measure a rule on held-out traces."
-    add = command("evaluate", summary, "rule.json held_out.csv").add_argument
+    evaluate = command("evaluate", summary, "rule.json held_out.csv")
+    add = evaluate.add_argument
     add("rule", metavar="RULE", help="a file from: etcstat calibrate --out")
     add("files", metavar="FILE", nargs="+", help=_TRACES)
     add("--risk", choices=RISK_NAMES, help="what to measure (default: what the rule promises)")
     add("--check", action="store_true", help="exit with 3 if the traces refute the promise")
-    _add_shared(add)
+    _add_shared(evaluate)
 
     summary = "Add audited traces to the evidence against a rule, and exit with 3 on an alarm."
-    add = command("monitor", summary, "rule.json today.csv --state monitor.json").add_argument
+    monitor = command("monitor", summary, "rule.json today.csv --state monitor.json")
+    add = monitor.add_argument
     add("rule", metavar="RULE", help="a file from: etcstat calibrate --out")
     add("files", metavar="FILE", nargs="+", help=f"{_TRACES}, less what was counted before")
     add("--state", metavar="FILE", required=True, help="keeps the evidence; the first run makes it")
     add("--level", type=float, help="the chance of ever raising a false alarm (default: 0.01)")
-    _add_shared(add)
+    _add_shared(monitor)
 
     coverage = command(
         "coverage",
@@ -109,7 +113,7 @@ def make_parser() -> ArgumentParser:
     _add_promise(add)
     add("--trials", type=int, default=1000, help="the number of samples (default: 1000)")
     add("--workers", type=int, default=1, help="processes, or -1 for all cores (default: 1)")
-    _add_shared(add)
+    _add_shared(coverage)
     return parser
 
 
@@ -157,7 +161,8 @@ def _add_screening(add: Any) -> None:
     add("--workers", type=int, default=1, help="threads, or -1 for all cores (default: 1)")
 
 
-def _add_shared(add: Any) -> None:
+def _add_shared(parser: ArgumentParser) -> None:
+    add = parser.add_argument
     add(
         "--column",
         type=_role_and_name,
@@ -173,10 +178,16 @@ def _add_shared(add: Any) -> None:
         default=None,
         help="the quality or loss is only ever 0 or 1",
     )
-    add(
+    one_of = parser.add_mutually_exclusive_group()  # A sheet could not tell two files' ids apart.
+    one_of.add_argument(
         "--labels",
         metavar="FILE",
         help="a sheet with the columns id and label, to which etcstat label adds the ids to judge",
+    )
+    one_of.add_argument(
+        "--ids-per-file",
+        action="store_true",
+        help="the ids start again in each file, so a file's name tells its sequences apart",
     )
     add("--encoding", help="of text that is not Unicode, such as cp1252")
     add("--json", action="store_true", help="print the result as JSON")

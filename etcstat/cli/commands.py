@@ -12,37 +12,27 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import etcstat
-from etcstat import evaluation
 from etcstat._base.checks import Control, check_workers
 from etcstat._base.files import check_destination
 from etcstat._guarantee.losses import measurable_risks
 from etcstat._guarantee.promise import members_of
-from etcstat._text.layout import jsonable, printable
-from etcstat._text.measurements import BLIND
+from etcstat._monitor.audits import awaiting_labels
+from etcstat._text.layout import printable
+from etcstat._text.measurements import UNCHECKED_EVALUATION
 from etcstat.cli.audits import audit
 from etcstat.cli.inputs import (
     STANDARD_INPUT,
+    ids_of,
+    joined,
     load_all,
     load_each,
     load_screening,
     read_sheet,
-    with_sheet,
 )
 from etcstat.frontiers import check_budget
-from etcstat.monitor import is_blind
-from etcstat.traces import concatenated
+from etcstat.monitor import not_checked
 
 _PROMISE = ("delta", "control", "method", "risk", "pvalue", "seed")
-_MONITOR_SUMMARY = (
-    "alarm",
-    "alarm_claim",
-    "alarm_step",
-    "e_value",
-    "n_sequences",
-    "n_skipped",
-    "time_used",
-    "cost_used",
-)
 
 
 class Output(NamedTuple):
@@ -115,13 +105,11 @@ def calibrate(options: Namespace) -> Output:
 def label(options: Namespace) -> Output:
     traces, settings, parts = _job(options)
     rows = etcstat.rows_to_label(traces, alpha=options.alpha, **settings).tolist()
-    places = [
-        (path, name) for path, part in parts.items() for name in np.asarray(part.ids).tolist()
-    ]
+    places = [(path, name) for path, part in parts.items() for name in ids_of(part).tolist()]
     wanted = [places[row] for row in rows]
     remark = f"Judge these {len(rows):,}, change nothing else in the file, and run this again."
     if options.labels is not None:
-        remark = _add_to_sheet(rows, [name for _, name in places], options)
+        remark = _add_to_sheet(rows, ids_of(traces).tolist(), options)
     if options.json:
         return Output(json.dumps([{"file": path, "id": name} for path, name in wanted], indent=2))
     if not wanted:
@@ -132,6 +120,7 @@ def label(options: Namespace) -> Output:
 
 def _add_to_sheet(rows: list[int], ids: list[Any], options: Namespace) -> str:
     sheet = read_sheet(options)
+    assert sheet is not None
     listed = sheet.labels(ids, has_others=True)
     new = [ids[row] for row in rows if row not in listed]
     if new or not os.path.exists(options.labels):
@@ -161,8 +150,8 @@ def frontier(options: Namespace) -> Output:
 def evaluate(options: Namespace) -> Output:
     rule = _load_rule(options, needs_promise=options.check)
     traces = load_all(options.files, options, rule)
-    result = etcstat.evaluate(rule, traces, risk=options.risk)
     if options.check and rule.promise:  # A check that cannot see a claim must not pass.
+        traces = awaiting_labels(traces, rule.promise.claims, rule.promise)
         for claim in rule.promise.claims:
             if claim.risk not in measurable_risks(traces):
                 raise ValueError(
@@ -170,16 +159,17 @@ def evaluate(options: Namespace) -> Output:
                     "Give them the labels or grades that calibration had."
                 )
             members_of(traces, None, claim.cohort)
-    refusals = [ValueError(BLIND)] if options.check and evaluation.is_blind(result) else []
+    result = etcstat.evaluate(rule, traces, risk=options.risk)
+    is_unchecked = options.check and not result.checked
+    refusals = [ValueError(UNCHECKED_EVALUATION)] if is_unchecked else []
     return Output(_show(result, options), options.check and result.refuted, refusals=refusals)
 
 
 def monitor(options: Namespace) -> Output:
     watching, remarks, refusals = audit(_load_rule(options, needs_promise=True), options)
-    summary = {name: jsonable(getattr(watching, name)) for name in _MONITOR_SUMMARY}
-    text = json.dumps(summary, indent=2) if options.json else str(watching)
-    refusals += [ValueError(BLIND)] if is_blind(watching) else []
-    return Output(text, watching.alarm, "\n".join(remarks), refusals)
+    if not watching.checked:
+        refusals.append(ValueError(not_checked(watching)))
+    return Output(_show(watching, options), watching.alarm, "\n".join(remarks), refusals)
 
 
 def _load_rule(options: Namespace, *, needs_promise: bool) -> etcstat.StoppingRule:
@@ -221,8 +211,8 @@ def _job(options: Namespace) -> tuple[etcstat.Traces, dict[str, Any], dict[str, 
             "Give the path of one."
         )
     promise, parts = _promise(options), load_each(options.files, options)
-    traces = with_sheet(concatenated(parts), options)
-    screening = None if options.screening is None else load_screening(traces, options)
+    traces = joined(parts, options)
+    screening = None if options.screening is None else load_screening(options, traces)
     return traces, promise | {"screening": screening, "workers": options.workers}, parts
 
 

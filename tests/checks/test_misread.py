@@ -250,7 +250,8 @@ def test_later_edits_do_not_reach_the_columns():
 @pytest.mark.parametrize("rows", [np.arange(1000) % 100, np.arange(1200) % 1000])
 def test_repeated_sequences(confidence, rows):
     arrays = confidence[rows], P[rows, -confidence.shape[1] :]
-    assert "groups=" in warning_of(Traces, *arrays)
+    assert "ids=range(n)" in warning_of(Traces, *arrays)
+    Traces(*arrays, ids=range(len(rows)))
     Traces(*arrays, groups=rows)
     assert len(Traces(confidence, P[:, -confidence.shape[1] :])[rows]) == len(rows)
 

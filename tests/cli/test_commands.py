@@ -202,7 +202,8 @@ def test_a_check_fails_only_on_a_refuted_promise(run):
     status, out, _ = run("evaluate rule.json bad.npz")
     assert (status, "BROKEN" in out) == (0, True)
 
-    etcstat.Traces(TRACES.confidence, TRACES.predictions).save("unlabelled.npz")
+    bad = etcstat.Traces.load("bad.npz")
+    etcstat.Traces(bad.confidence, bad.predictions).save("unlabelled.npz")
     assert run("evaluate rule.json unlabelled.npz --risk disagreement --check")[0] == 1
     etcstat.StoppingRule([0.5] * 10).save("bare.json")
     assert "no promise" in run("evaluate bare.json good.npz --check")[2]
@@ -239,8 +240,9 @@ def test_the_monitor_needs_no_label_on_a_day_when_no_answer_changes(run):
     command = "monitor rule.json {} --column id=patient --state {}.json"
     assert run(command.format("quiet.csv", "one"))[::2] == (0, "")
     assert run(command.format("judged.csv quiet.csv", "two"))[::2] == (0, "")
-    status, _, err = run(command.format("unjudged.csv", "three"))
-    assert (status, "Label at least those" in err) == (1, True)
+    status, out, _ = run(command.format("unjudged.csv", "three") + " --json")
+    changed = np.flatnonzero(halted != TRACES.predictions[:, -1])
+    assert (status, json.loads(out)["ids_to_label"]) == (0, changed.tolist())
 
 
 def test_a_seed_may_be_drawn(run):

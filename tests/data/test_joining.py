@@ -69,7 +69,7 @@ def test_a_group_in_two_parts_is_one_group():
         (PLAIN, Traces(SCORES, ANSWERS, [1], probe_cost=1), "no probe_cost"),
         (PLAIN, Traces([[0.1]], [[1]], [1]), "2 steps.*1 steps.*lengths="),
         (PLAIN, Traces(SCORES, [["cat", "dog"]], ["dog"]), "words such as 'cat'.*numbers"),
-        (PLAIN, PLAIN, "Pass each sequence once"),
+        (PLAIN, PLAIN, "pass each once"),
         (PLAIN, "week2.npz", r"parts\[1\] must be an etcstat.Traces.*Traces.load"),
         (replaced(PLAIN, score="margin"), replaced(PLAIN, score="vote_lead"), "one score"),
         (replaced(PLAIN, _table_steps=(3, 6)), replaced(PLAIN, _table_steps=(3, 9)), "9 as step 2"),

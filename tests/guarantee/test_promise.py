@@ -1,12 +1,14 @@
 """Claims about a class or a cohort: their refusals, sentences and file."""
 
 import json
+from functools import partial
 
 import numpy as np
 import pytest
 
 from etcstat import (
     Claim,
+    GuaranteeWarning,
     Monitor,
     StoppingRule,
     Traces,
@@ -123,6 +125,7 @@ def test_a_class_keeps_the_meaning_that_it_had_in_calibration(fashion, labelled,
     rule = StoppingRule.load(tmp_path / "rule.json")
     assert rule.promise.labelled == labelled
     assert not Monitor(rule).update(same[2000:3000])
-    for use in (Monitor(rule).update, lambda traces: evaluate(rule, traces)):
-        with pytest.raises(ValueError, match="Build the traces with"):
+    for use in (Monitor(rule).update, partial(evaluate, rule, risk="gap" if labelled else None)):
+        unchecked = pytest.warns(GuaranteeWarning, match="NOT CHECKED")
+        with unchecked if labelled else pytest.raises(ValueError, match="Build the traces without"):
             use(other)

@@ -120,7 +120,7 @@ def test_every_use_sees_what_calibration_counted(tmp_path_factory, rng, names, s
     monitor = saved_and_loaded(Monitor(rule, alpha=0.5, also=claims), path)
     monitor.update(audited)
     members = evaluate(made.rule, traces).by_claim[1].n_sequences
-    assert monitor._watch.process.accounts[1].n_members == members == np.sum(site_numbers == 0)
+    assert monitor._table.audits["membership"][:, 1].sum() == members == np.sum(site_numbers == 0)
 
 
 @given(generators, drawn([*PLAIN, *OBJECTS, *VOTES], 4))

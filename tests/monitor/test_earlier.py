@@ -1,0 +1,62 @@
+"""A monitor of an earlier version keeps its capital, and counts nothing again."""
+
+import hashlib
+import json
+from pathlib import Path
+
+import pytest
+
+from etcstat import Monitor, Traces
+from tests.helpers import SAMPLES, words
+from tests.monitor.audits import COARSE, day, rule_with, saved, table, watch
+
+pytestmark = pytest.mark.usefixtures("in_a_new_folder")
+
+
+def opened(name):
+    """Through a file of today's version."""
+    Monitor.load(SAMPLES / "v3" / name).save("state.json")
+    return saved()
+
+
+@pytest.mark.parametrize("digits", [3, 15])
+def test_unique_ids_are_known_and_what_was_refused_counts_when_it_returns(digits):
+    monitor = opened("waiting.json")
+    assert (monitor.n_sequences, monitor.e_value) == (140, pytest.approx(0.4839135508176002))
+    log = Traces.concatenate([day(60, 0.05, ids=range(60)), day(5, 0, 5, ids=range(60, 65))])
+    monitor.update(log.with_confidence(log.confidence.round(digits)))
+    assert (monitor.n_sequences, monitor.n_skipped, monitor.alarm) == (145, 60, False)
+    for _ in range(2):
+        assert monitor.update(day(80, 0.6, 1, ids=range(100, 180)))
+    assert monitor.n_sequences == 225
+
+
+def test_days_whose_ids_started_again_are_known_under_their_new_sources():
+    monitor = opened("daily.json")
+    assert (monitor.n_sequences, monitor.e_value) == (90, pytest.approx(0.6090875968854264))
+    for number in [*range(20), 1, 19]:
+        monitor.update(day(30, 0.05, number, values=COARSE, ids=range(30)), f"day {number}")
+    assert (monitor.n_sequences, monitor.n_skipped) == (600, 150)
+
+
+@pytest.mark.parametrize("flags", [[], ["--ids-per-file"]])
+def test_a_file_that_was_known_only_by_its_digest_is_then_known_by_its_rows(flags):
+    rule_with()
+    log = day(200, 0.05, 7, ids=range(200))
+    table(log[:100]).to_csv("log.csv", index=False)
+    digest = hashlib.sha256(Path("log.csv").read_bytes()).hexdigest()[:16]
+    document = json.loads((SAMPLES / "v3" / "daily.json").read_text())
+    Path("state.json").write_text(json.dumps(document | {"version": 2, "files": [digest]}))
+    assert (watch("log.csv", *flags), saved().n_sequences) == (0, 90)
+    table(log).to_csv("log.csv", index=False)
+    assert (watch("log.csv", *flags), saved().n_sequences) == (0, 190)
+
+
+def test_a_monitor_that_could_not_look_still_says_so():
+    document = json.loads((SAMPLES / "v3" / "daily.json").read_text())
+    (accounts,) = document["accounts"]
+    twin = {"accounts": [accounts | {"log_wealth": [x + 9 for x in accounts["log_wealth"]]}]}
+    Path("old.json").write_text(json.dumps(document | {"twin": twin}))
+    Monitor.load("old.json").save("state.json")
+    assert (saved().checked, saved().alarm) == (False, False)
+    assert "to a new monitor" in words(saved())
