@@ -26,6 +26,7 @@ from etcstat._measure.estimates import (
     mean_loss,
     percentile,
     totals_of,
+    why_unmeasured,
 )
 from etcstat._monitor.audits import audits_of, awaiting_labels, once_each
 from etcstat._monitor.capital import Verdict
@@ -300,7 +301,7 @@ def evaluate(
         totals if index == 0 and claim.risk == kind.name else totals_of(outcomes, claim)
         for index, claim in enumerate(_claims_of(rule))
     )
-    measured = [c for c, t in zip(_claims_of(rule), by_claim, strict=True) if isinstance(t, Totals)]
+    measured = [claim for claim in _claims_of(rule) if why_unmeasured(traces, claim) is None]
     breach, checked = None, True
     if measured:
         verdict = _verdict(rule, outcomes, measured, level)

@@ -11,7 +11,7 @@ from etcstat._base.arrays import Array, show
 from etcstat._base.checks import check_count, check_executor, check_flag
 from etcstat._data.contents import PLAIN_DATA, content_ids, label_names
 from etcstat._data.names import as_names
-from etcstat._data.record import replaced
+from etcstat._data.record import replaced, with_failures
 from etcstat._data.steps import AsyncSteps, Step, completed
 from etcstat._files.journal import Reading
 from etcstat._recording.reader import Reader
@@ -202,7 +202,7 @@ async def _record(
             quality: Any = [r.quality or [None] * len(r.confidence) for r in readings]
             traces = Traces.from_quality(confidence, quality, predictions=predictions, **shared)
         name = model or next((reading.model for reading in readings if reading.model), None)
-        return replaced(traces, model=name, n_failed=len(items) - len(rows))
+        return with_failures(replaced(traces, model=name), len(items) - len(rows))
 
     recorder = Recorder(reader, runner, items, keys, model, progress, as_traces)
     return as_traces(await recorder.run(path))

@@ -31,7 +31,7 @@ def joined(parts: Sequence[Record], titles: Sequence[str]) -> Record:
         if not (known := [v for part in parts if (v := getattr(part, name)) is not None]):
             continue
         if field.per == "recording":
-            fields[name] = sum(known) if field.join == "sum" else max(known)
+            fields[name] = max(known)
             continue
         columns = [_column(part, name, n_steps) for part in parts]
         if field.type == "class":
@@ -101,7 +101,7 @@ def _stand_in(part: Record, name: str) -> Array:
     if name == "_first_hashes":
         return split_hashes(part)
     shape = len(part) if field.per == "sequence" else part.confidence.shape
-    return np.full(shape, False if field.type == "mask" else "")
+    return np.full(shape, {"mask": False, "share": 0.0}.get(field.type, ""))
 
 
 def _joined_ids(columns: list[Array]) -> Array:

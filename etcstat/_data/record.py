@@ -1,5 +1,6 @@
 """The plain arrays behind `Traces`: what `_data` makes, and all that the layers above it read."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, NamedTuple, TypeVar, get_type_hints
@@ -18,10 +19,10 @@ class Field(NamedTuple):
 
     # Its shape is (n, T), (T,) or (n, T), or (n,). A field of the whole recording has no rows.
     per: Literal["cell", "step", "sequence", "recording"]
-    type: Literal["number", "class", "name", "id", "mask", "hash", "text", "count", "flag"]
+    type: Literal["number", "class", "name", "id", "mask", "hash", "share", "text", "count", "flag"]
     # Of the parts that are joined, "all" or none have it; or "any" may, and blanks fill the rest;
-    # or those that have it must be "equal"; or it is their "sum".
-    join: Literal["all", "any", "equal", "sum"] = "all"
+    # or those that have it must be "equal".
+    join: Literal["all", "any", "equal"] = "all"
     is_shown: bool = True  # To a proposer. The others would tell it of rows beside its own.
     saved_as: str | None = None  # In an archive, if not under its own name.
     column: str | None = None  # Of a table, for a name that is read as it stands.
@@ -66,8 +67,10 @@ class Record:
     ] = None
     score: Annotated[str | None, Field("recording", "text", "equal")] = None
     model: Annotated[str | None, Field("recording", "text", "equal")] = None
-    # The inputs that are left out because the model failed on them.
-    n_failed: Annotated[int, Field("recording", "count", "sum", is_shown=False)] = 0
+    # Each row's share of the inputs that the model failed on, so that parts add up to the whole.
+    _failures: Annotated[Array | None, Field("sequence", "share", "any", is_shown=False)] = None
+    # The rows on which the model finished only when it was tried again.
+    _retried: Annotated[Array | None, Field("sequence", "mask", "any", is_shown=False)] = None
 
     def __len__(self) -> int:
         return len(self.confidence)
@@ -81,6 +84,11 @@ class Record:
     def step_names(self) -> tuple[float, ...] | None:
         """What a table called steps 1 to T, if it called them something else."""
         return None if self._table_steps == tuple(range(1, self.n_steps + 1)) else self._table_steps
+
+    @property
+    def n_failed(self) -> int:
+        """The inputs that are left out because the model failed on them. A part has its share."""
+        return 0 if self._failures is None else math.ceil(round(self._failures.sum(), 6))
 
     @property
     def binary(self) -> bool:
@@ -107,6 +115,11 @@ def replaced(record: SomeRecord, **fields: Any) -> SomeRecord:
     vars(copy).update(vars(record))
     set_fields(copy, **fields)
     return copy
+
+
+def with_failures(record: SomeRecord, n_failed: int) -> SomeRecord:
+    shares = np.full(len(record), n_failed / len(record)) if n_failed else None
+    return replaced(record, _failures=shares)
 
 
 def select_rows(record: SomeRecord, rows: Any, without: Iterable[str] = ()) -> SomeRecord:

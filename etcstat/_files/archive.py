@@ -17,14 +17,14 @@ import numpy as np
 
 from etcstat._base import files
 from etcstat._base.arrays import Array, show, within
-from etcstat._base.checks import DataWarning, warn
+from etcstat._base.checks import DataWarning, check_count, warn
 from etcstat._base.limits import MAX_ARCHIVE_BYTES, check_size
 from etcstat._checks.unread import is_question, other_quality, overlooked, shared_question
 from etcstat._data.labels import not_given, regraded, unjudged
 from etcstat._data.names import encode
-from etcstat._data.record import FIELDS, Record, replaced
+from etcstat._data.record import FIELDS, Record, replaced, with_failures
 
-VERSION = 5
+VERSION = 6
 _DERIVED = ("unlabelled", "_borrowed")
 _SAVED = {
     field.saved_as or name.removeprefix("_"): name
@@ -32,14 +32,14 @@ _SAVED = {
     if name not in _DERIVED
 }
 # Only `write` makes these, so in the user's own archive they mean something else.
-_OURS = ("asked", "model", "n_failed", "first_hashes", "grades_differ")
+_OURS = ("asked", "model", "n_failed", "failures", "retried", "first_hashes", "grades_differ")
 # Where NumPy could hold these only as objects, the file has numbers into a JSON list of values.
 _VALUES = {
     name: f"{name}_values"
     for name, field in FIELDS.items()
     if field.type in ("class", "name", "id")
 }
-_KINDS = {"mask": "b", "flag": "b", "hash": "u", "text": "U", "count": "i"}
+_KINDS = {"mask": "b", "flag": "b", "hash": "u", "text": "U", "share": "f"}
 MOST_COMPRESSION = 1100  # Deflate, which NumPy uses, cannot exceed 1032.
 _DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, lzma.LZMAError, tokenize.TokenError, SyntaxError),
@@ -95,6 +95,11 @@ def restored(record: Record, fields: dict[str, Any]) -> Record:
     """The record that was built from these arrays, with those that no constructor takes."""
     if "asked" in fields and fields["asked"].ndim == 0:  # Before version 5 it named no rows.
         fields = fields | {"asked": ~unjudged(record)}
+    if "n_failed" in fields:  # Before version 6 it was one number.
+        fields = dict(fields)
+        record = with_failures(
+            record, check_count(fields.pop("n_failed").item(), "n_failed", least=0)
+        )
     own = {}
     for name in fields.keys() & {"score", *_OURS}:
         field, values = FIELDS[_SAVED[name]], fields[name]
@@ -114,7 +119,11 @@ def _choose(names: list[str]) -> list[str]:
         for name in names:
             if name.lower().rstrip("s") == field.rstrip("s"):
                 raise ValueError(f"it has an array named {name!r}. Name it {field!r}.")
-    return [name for name in ("etcstat_version", *_SAVED, *_VALUES.values()) if name in names]
+    return [
+        name
+        for name in ("etcstat_version", "n_failed", *_SAVED, *_VALUES.values())
+        if name in names
+    ]
 
 
 def _doubts(

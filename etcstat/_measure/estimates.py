@@ -264,20 +264,25 @@ class Totals(NamedTuple):
         return Estimate(float(mean_loss(sums)), interval, int(self.n_rows[column]), step)
 
 
-def totals_of(outcomes: Outcomes, claim: Claim) -> Totals | str:
-    """The totals over the rows known to belong to a claim, or why the traces cannot give them."""
+def why_unmeasured(record: Record, claim: Claim) -> str | None:
+    """What the record lacks to show a claim at all."""
     try:
-        risk = risk_of(outcomes.record, claim.risk)
-        members, _ = membership(outcomes.record, claim)
+        risk_of(record, claim.risk)
+        membership(record, claim)
     except ValueError as error:
         return str(error)
-    if (
-        claim.label is not None
-        and outcomes.record.labels is not None
-        and are_selected(outcomes.record)
-    ):
+    return None
+
+
+def totals_of(outcomes: Outcomes, claim: Claim) -> Totals | str:
+    """The totals over the rows known to belong to a claim, or why the traces cannot give them."""
+    record = outcomes.record
+    if reason := why_unmeasured(record, claim):
+        return reason
+    if claim.label is not None and record.labels is not None and are_selected(record):
         return "The known labels are no random sample of their classes."
-    return outcomes.totals(risk, members)
+    members, _ = membership(record, claim)
+    return outcomes.totals(risk_of(record, claim.risk), members)
 
 
 class Excess(NamedTuple):

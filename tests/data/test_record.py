@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from etcstat import Monitor, Traces, calibrate, check_coverage, evaluate
-from etcstat._data.record import FIELDS, replaced
+from etcstat._data.record import FIELDS, replaced, with_failures
 from tests.helpers import propose_with, words
 
 
@@ -35,7 +35,7 @@ def full_examples(fashion):
         Traces.from_losses(part.confidence, part.losses()),
     )
     known = {"score": "margin", "model": "net", "_table_steps": tuple(range(3, 87, 3))}
-    return [replaced(traces, **known) for traces in examples]
+    return [with_failures(replaced(one, **known, _retried=rows < 5), 7) for one in examples]
 
 
 def test_no_field_is_lost(fashion, tmp_path):
@@ -99,5 +99,16 @@ def test_two_models_or_two_kinds_of_step_never_meet(ours, theirs, message, fashi
 
 
 def test_the_certificate_counts_the_inputs_that_failed(fashion):
-    parts = replaced(fashion[:200], n_failed=2), replaced(fashion[200:400], n_failed=3)
+    parts = with_failures(fashion[:200], 2), with_failures(fashion[200:400], 3), fashion[400:500]
     assert "failed on 5 more inputs" in words(calibrate(Traces.concatenate(parts), alpha=0.2))
+
+
+def test_failed_inputs_are_counted_once_after_a_split_and_a_join(fashion):
+    parts = with_failures(fashion[:190], 10).split(0.03)
+    assert [part.n_failed for part in parts] == [1, 10]
+    assert Traces.concatenate(parts).n_failed == 10
+
+
+def test_traces_show_no_plumbing(fashion):
+    shown = {name for name in dir(fashion) if not name.startswith("_")}
+    assert shown.isdisjoint({"first_hashes", "borrowed", "asked", "grades_differ", "table_steps"})
