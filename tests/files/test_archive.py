@@ -95,7 +95,7 @@ def test_a_plain_archive_loads(tmp_path):
 @pytest.mark.parametrize(
     ("arrays", "cause"),
     [
-        (PLAIN | {"etcstat_version": 6}, "Upgrade etcstat"),
+        (PLAIN | {"etcstat_version": 7}, "Upgrade etcstat"),
         (PLAIN | {"labels": np.array([1, None])}, "pickled"),
         (PLAIN | {"group": np.ones(2)}, "Name it 'groups'"),
         (PLAIN | {"predictions_values": np.frombuffer(b"[0]", np.uint8)}, "outside the list"),
