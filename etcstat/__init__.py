@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from etcstat import bounds, datasets, pvalues, scores, synthetic
     from etcstat import plot as plot
     from etcstat._base.checks import DataWarning, GuaranteeWarning
+    from etcstat._deployment.deployment import Deployment, Served
     from etcstat._guarantee.promise import Claim, Promise
     from etcstat._measure.estimates import Estimate, Interval
     from etcstat.calibration import calibrate, certify, least_alpha
@@ -39,6 +40,7 @@ __all__ = [
     "Claim",
     "Coverage",
     "DataWarning",
+    "Deployment",
     "Estimate",
     "Evaluation",
     "Evidence",
@@ -49,6 +51,7 @@ __all__ = [
     "Interval",
     "Monitor",
     "Promise",
+    "Served",
     "StoppingRule",
     "Stream",
     "Traces",
@@ -73,6 +76,7 @@ __all__ = [
 _SUBMODULES = ("bounds", "datasets", "plot", "pvalues", "scores", "synthetic")
 _NAMES_BY_MODULE = {
     "_base.checks": ("DataWarning", "GuaranteeWarning"),
+    "_deployment.deployment": ("Deployment", "Served"),
     "_guarantee.promise": ("Claim", "Promise"),
     "_measure.estimates": ("Estimate", "Interval"),
     "calibration": ("calibrate", "certify", "least_alpha"),

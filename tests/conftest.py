@@ -1,5 +1,9 @@
+import os
+import secrets
+
 import matplotlib
 import pytest
+import sqlalchemy
 from hypothesis import HealthCheck, settings
 
 import etcstat
@@ -29,3 +33,28 @@ def reference_folder():
     if not (folder / "expected.json").exists():
         pytest.skip("needs the reference traces in ../shared/traces, which are not redistributed")
     return folder
+
+
+@pytest.fixture
+def sqlite(tmp_path):
+    return str(tmp_path / "audits.db")
+
+
+@pytest.fixture
+def postgresql():
+    """The URL of a new database. `.ci/run` shows how to start a server for it."""
+    if not (server := os.environ.get("ETCSTAT_TEST_POSTGRESQL")):
+        pytest.skip("needs a PostgreSQL server, with its URL in ETCSTAT_TEST_POSTGRESQL")
+    url, name = sqlalchemy.make_url(server), f"etcstat_{secrets.token_hex(6)}"
+    options = {"isolation_level": "AUTOCOMMIT", "poolclass": sqlalchemy.NullPool}
+    engine = sqlalchemy.create_engine(url.set(drivername="postgresql+psycopg"), **options)
+    with engine.connect() as connection:
+        connection.exec_driver_sql(f"CREATE DATABASE {name}")
+    yield url.set(database=name).render_as_string(hide_password=False)
+    with engine.connect() as connection:
+        connection.exec_driver_sql(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def store(request):
+    return request.getfixturevalue(request.param)

@@ -22,6 +22,7 @@ LAYERS = [
     ["_monitor", "_study"],
     ["_text"],
     [TOP],
+    ["_deployment"],
     ["cli", "datasets"],
 ]
 HEIGHT = {folder: height for height, folders in enumerate(LAYERS) for folder in folders}

@@ -1,0 +1,169 @@
+"""Serving: the rule that a process follows, and the coin that makes a request an audit."""
+
+from __future__ import annotations
+
+import math
+import os
+import random
+import secrets
+import threading
+import time
+from collections.abc import Coroutine
+from concurrent.futures import Future
+from functools import partial
+from hashlib import blake2b
+from typing import Any, NamedTuple
+
+from etcstat._data.identity import name_text
+from etcstat._data.names import as_name
+from etcstat._data.steps import AsyncSteps
+from etcstat._deployment.database import StoreError
+from etcstat._deployment.link import Link, logger
+from etcstat._deployment.options import Options
+from etcstat._deployment.reading import Reading, read_to_the_end
+from etcstat._deployment.state import State
+from etcstat._deployment.store import Store
+from etcstat.rule import StoppingRule
+from etcstat.streams import Halt, follow
+
+_NEVER = StoppingRule([math.inf], open_ended=True)
+
+
+class Plan(NamedTuple):
+    """What a process serves. It is replaced whole, so a request never sees half of a change."""
+
+    revision: int
+    rule: StoppingRule | None
+    audit_rate: float
+    probed: tuple[bool, ...]
+
+    @classmethod
+    def of(cls, state: State, options: Options) -> Plan:
+        rule = None if state.rule is None else StoppingRule.from_dict(state.rule)
+        followed = rule or _NEVER
+        probed = tuple(map(followed.probes, range(1, followed.n_steps + 1)))
+        return cls(state.revision, rule, state.audit_rate(options.audit), probed)
+
+    def follow(self, steps: AsyncSteps, can_await: bool = True) -> Coroutine[Any, Any, Halt]:
+        """A sequence that ends too soon still gets its last answer. The audits will show it."""
+        rule = self.rule or _NEVER
+        is_learned = rule.scorer is not None
+        return follow(
+            rule.stream(),
+            self.probed,
+            steps,
+            open_ended=True,
+            is_learned=is_learned,
+            can_await=can_await,
+        )
+
+
+class Server:
+    def __init__(self, store: Store, options: Options, seed: int | None) -> None:
+        self.store, self.options = store, options
+        self.plan = Plan(-1, None, 1.0, (False,))  # Until the store says that a rule is safe.
+        secret = secrets.randbits(128) if seed is None else seed
+        self.salt = blake2b(str(secret).encode(), digest_size=16).digest()
+        self._random = random.Random(seed).random
+        self._refreshing = threading.Lock()
+        self._has_logged_answer = False
+        outage = None
+        try:
+            self.refresh()
+        except StoreError as error:
+            outage = error
+        self.link = Link(store, self.refresh)
+        if outage is not None:
+            self.link.pause(outage)
+
+    def refresh(self) -> None:
+        if self.plan.revision < 0:
+            self._open()
+        if self.store.revision() > self.plan.revision:
+            plan = Plan.of(self.store.state(), self.options)
+            with self._refreshing:
+                self.plan = max(self.plan, plan, key=lambda one: one.revision)
+
+    def _open(self) -> None:
+        store = self.store
+        with store.database.locked("schema"):
+            store.database.create()
+            if (known := store.options()) is None:
+                store.add_model(self.options.to_dict(), self.salt.hex(), State.first(self.options))
+                return
+        options, salt = known
+        self.options.check_same(Options.from_dict(options), store.model)
+        self.salt = bytes.fromhex(salt)
+
+    async def serve(
+        self, steps: AsyncSteps, name: Any, cohort: Any, can_await: bool
+    ) -> tuple[Halt, Any, bool]:
+        """The answer, the request's id, and whether it was audited."""
+        plan = self.plan
+        if name is None:
+            name, coin = os.urandom(16).hex(), self._random()
+        else:  # A retry gets the same coin, or requests that are often retried would weigh more.
+            coin = int.from_bytes(self._key(name)[:6]) / 2**48
+        number = await self._start(name, can_await) if coin < plan.audit_rate else None
+        if number is None:
+            return await plan.follow(steps, can_await), name, False
+        reading = Reading(as_name(name), as_name(cohort))
+        halt, is_finished = await self._audit(number, plan, steps, reading, can_await)
+        return halt, name, is_finished
+
+    def _key(self, name: Any) -> bytes:
+        return blake2b(name_text(name), digest_size=16, salt=self.salt).digest()
+
+    async def _start(self, name: Any, can_await: bool) -> int | None:
+        """The audit's number, or None if this request cannot be one."""
+        if not self.link.is_up:
+            self.link.count("n_missed")
+            return None
+        future, number = self.link.submit(partial(self.store.start, self._key(name).hex())), None
+        try:
+            number = await self.link.result(future, can_await)
+        finally:
+            if number is None:
+                future.cancel()
+                future.add_done_callback(self._give_up)
+        if number is None and not self.link.is_up:
+            self.link.count("n_missed")
+        return number
+
+    def _give_up(self, start: Future[int | None]) -> None:
+        """A number that comes too late must not hold up the looks."""
+        if not start.cancelled() and start.exception() is None and (number := start.result()):
+            self.link.write(partial(self.store.fail, number))
+
+    async def _audit(
+        self, number: int, plan: Plan, steps: AsyncSteps, reading: Reading, can_await: bool
+    ) -> tuple[Halt, bool]:
+        fail, started = partial(self.store.fail, number), time.monotonic()
+        try:
+            halt, error = await read_to_the_end(steps, plan.follow, reading, can_await)
+        except Exception:
+            await self.link.result(self.link.write(fail), can_await)
+            raise
+        except BaseException:  # It was cancelled or interrupted, so it must not wait.
+            self.link.write(fail)
+            raise
+        if error is None:
+            self._note_lost_answers(reading)
+            job = partial(self.store.finish, number, reading, time.monotonic() - started)
+        else:
+            logger.warning("Audit %d failed, and the rule's answer is served: %r", number, error)
+            job = fail
+        await self.link.result(self.link.write(job), can_await)
+        return halt, error is None
+
+    def _note_lost_answers(self, reading: Reading) -> None:
+        if reading.is_whole(with_answers=self.options.needs_grades):
+            return
+        self.link.count("n_unstorable")
+        if not self._has_logged_answer:
+            self._has_logged_answer = True
+            logger.warning(
+                "The request %r has an answer that cannot be stored, and counts as the worst case. "
+                "Give answers as text, numbers, or lists or dicts of those.",
+                reading.id,
+            )

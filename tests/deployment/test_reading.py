@@ -1,0 +1,115 @@
+"""An audit never costs an answer that the rule could give."""
+
+import asyncio
+import enum
+from functools import partial
+
+import numpy as np
+import pytest
+
+from etcstat import StoppingRule
+from tests.deployment.requests import deployed, eager_rule
+
+
+def broken():
+    raise ConnectionError
+
+
+def breaks_after(*steps):
+    yield from steps
+    broken()
+
+
+SKIPPING = StoppingRule([np.inf, 0.5, np.inf, 0.5], promise=eager_rule().promise)
+
+
+@pytest.fixture(params=["run", "arun"])
+def run(request, sqlite):
+    live = deployed(sqlite, rule=SKIPPING, audit=1)
+    run = partial(live.run if request.param == "run" else lambda s: asyncio.run(live.arun(s)))
+    run.live = live
+    return run
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        lambda: breaks_after((0, "a"), (0.9, "cat")),
+        lambda: [(0, "a"), (0.9, "cat"), (0, "b"), broken],
+        lambda: [broken, lambda: (0.9, "cat"), broken, broken],
+        lambda: ["no step", (0.9, "cat"), (0, "b"), (0, "c")],
+        lambda: [(None, "a"), (0.9, "cat"), (0, "b"), (0, "c")],
+        lambda: [(0, "a"), (0.9, "cat", -1), (0, "b"), (0, "c")],
+    ],
+)
+def test_a_failed_audit_serves_the_rules_answer(run, steps, caplog):
+    served = run(steps())
+    assert (*served[:3], served.audited) == (*SKIPPING.run(steps()), False)
+    assert (run.live.n_audits, run.live.to_dict()["n_failed"]) == (0, 1)
+    assert "Audit 1 failed" in caplog.text
+
+
+@pytest.mark.parametrize("steps", [lambda: breaks_after((0, "a")), lambda: [broken, broken]])
+def test_what_would_fail_the_rule_fails_the_request(run, steps):
+    with pytest.raises(ConnectionError):
+        run(steps())
+    assert (run.live.to_dict()["n_open"], run.live.to_dict()["n_failed"]) == (0, 1)
+
+
+def test_an_audit_serves_the_full_answer_and_closes_its_steps(run):
+    closed = []
+
+    def steps():
+        try:
+            yield from [(0, "a"), (0.9, "cat"), (0, "b"), (0.2, "dog")]
+        finally:
+            closed.append(True)
+
+    assert (*run(steps())[:3], closed) == ("dog", 0.2, 4, [True])
+
+
+def test_asynchronous_steps_and_probes(sqlite):
+    async def probe(step):
+        await asyncio.sleep(0)
+        return 0.9, step, 3
+
+    async def steps():
+        for step in range(4):
+            yield partial(probe, step)
+
+    async def main():
+        return await asyncio.gather(*(live.arun(steps(), id=n) for n in range(50)))
+
+    live = deployed(sqlite, rule=SKIPPING, audit=0.5)
+    served = asyncio.run(main())
+    assert {(one.prediction, one.audited) for one in served} == {(1, False), (3, True)}
+    assert live.n_audits == sum(one.audited for one in served)
+    with pytest.raises(TypeError, match="asynchronous"):
+        live.run(steps())
+
+
+class Animal(enum.Enum):
+    CAT = "cat"
+
+
+def test_a_grader_gets_the_very_answer_or_none(sqlite, caplog):
+    answers = [
+        "é\0",
+        2**70,
+        0.5,
+        True,
+        None,
+        np.int8(3),
+        ("a", 1),
+        {"b": [2]},
+        Animal.CAT,
+        object(),
+    ]
+    live, judged = deployed(sqlite, risk="gap", alpha=0.9), []
+    for request in range(live.to_dict()["next_look_at"]):
+        assert live.run([(0.5, one) for one in answers], id=f"r{request}").prediction is answers[-1]
+    live.update(lambda request, answer: judged.append((request, answer)) or True)
+    assert [answer for request, answer in judged if request == "r0"] == answers[:-2]
+    assert live.traces.ungraded[0].tolist() == [False] * 8 + [True] * 2
+    assert live.to_dict()["n_unstorable"] == live.n_audits
+    assert caplog.text.count("cannot be stored") == 1
