@@ -261,6 +261,7 @@ class Certificate:
 
     def __repr__(self) -> str:
         rule, promise, notes = self.rule, self.promise, self._notes
+        origin = rule.origin or {}
         is_random = self.n_screening > 0 or self.n_lists > 1 or promise.grouped
         sizes = self.n_sequences, self.n_screening, self.n_test
         limit, asks_for_rows = self._limit(notes)
@@ -273,7 +274,7 @@ class Certificate:
             "Frontier": words.one_of_several(promise),
             "Assumes": words.assumes(notes.hypotheses[0]),
             "Data": words.data(promise, *sizes, self.test, self.seed if is_random else None),
-            "Failures": words.failures((rule.origin or {}).get("n_failed")),
+            "Failures": words.failures(origin.get("n_failed", 0), origin.get("n_retried", 0)),
             "Read": words.read(self.n_classes, self.full_accuracy, notes),
             "Labels": words.labels(self.n_unlabelled, self.full_accuracy is not None, notes),
             "Score": rule.score and f"etcstat.scores.{rule.score}; use the same live.",
@@ -365,9 +366,12 @@ def certificates_of(
     facts: dict[str, Any] = {
         "model": traces.model,
         "n_failed": traces.n_failed,
+        "n_retried": 0 if traces._retried is None else int(traces._retried.sum()),
         "steps_from_1": steps_from_1,
     }
     facts["mean_length"] = None if traces.lengths is None else float(traces.lengths.mean())
+    if facts["n_failed"] or facts["n_retried"]:
+        facts["promise_for"] = "runs that finish"
     origin |= {name: fact for name, fact in facts.items() if fact}
     rules = rules_of(calibrations, procedure, traces)
     for calibration, rule in zip(calibrations, rules, strict=True):

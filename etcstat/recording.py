@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 import numpy as np
 
 from etcstat._base.arrays import Array, show
-from etcstat._base.checks import check_count, check_executor, check_flag
-from etcstat._data.contents import PLAIN_DATA, content_ids, label_names
+from etcstat._base.checks import DataWarning, check_count, check_executor, check_flag, warn
+from etcstat._data.contents import PLAIN_DATA, content_ids, digest_in, label_names
+from etcstat._data.digests import input_digest
 from etcstat._data.names import as_names
 from etcstat._data.record import replaced, with_failures
 from etcstat._data.steps import AsyncSteps, Step, completed
-from etcstat._files.journal import Reading
+from etcstat._files.journal import UNNAMED, Key, Reading
 from etcstat._recording.reader import Reader
 from etcstat._recording.recorder import Recorder
 from etcstat._recording.runners import AsTasks, InTurn, OnExecutor
@@ -77,18 +78,18 @@ def record(
         does not count. Without a clock or stated costs, every step counts alike.
     path : str or Path, optional
         Each finished sequence is appended to this file, and a later call reads only the inputs
-        that it lacks. That call first reads a few others again, and refuses the file if the model
-        has changed. It cannot tell that the grader has.
+        that it lacks. That call must give the file's `model`. A new grader needs a new file.
     ids : array_like, optional
         A distinct name for each input, by which `path` knows it. By default, inputs that are plain
-        data are named by their content.
+        data are named by their content. Plain data that has changed under its id is read again.
     model : str, optional
-        A name for the model, with its prompt and settings. A file with the same name is trusted
-        without a check, except where a plain input has changed under its id. Files, traces and
-        rules with another name are refused.
+        A name for the model, with its prompt and settings. Change it whenever they change: files,
+        traces and rules with another name are refused, and nothing else shows a change. To reuse
+        a file that was recorded without a name, pass "unnamed".
     catch : exception class, or tuple of them, optional
-        These errors fail one input without ending the run. It is tried again at the end, and is
-        left out of the traces if it fails again. From `grade`, they leave a grade missing.
+        These errors, and groups of only these, fail one input without ending the run. It is tried
+        again at the end, and is left out of the traces if it fails again. From `grade`, they leave
+        a grade missing.
     executor : concurrent.futures.Executor, optional
         Reads several inputs at once. The clock is called in the worker, and must tell the time or
         count only that worker's spending.
@@ -181,9 +182,16 @@ async def _record(
     if labels is not None and reader.grade is not None:
         raise ValueError("labels and grade both say which answers are right. Pass one of them.")
     truths = None if labels is None else label_names(labels, len(items))
-    names["ids"] = content_ids(items) if names["ids"] is None else names["ids"]
+    has_ids = names["ids"] is not None
+    if not has_ids:
+        names["ids"] = content_ids(items)
     columns = {k: as_names(v, k, len(items)) for k, v in names.items() if v is not None}
-    keys = _as_keys(columns.get("ids"), path)
+    ids = _as_texts(columns.get("ids"), path)
+    name = None if model == UNNAMED else model
+    keys = []
+    if path is not None:
+        contents = map(input_digest, items) if has_ids else map(digest_in, ids)
+        keys = [Key(one, name, content) for one, content in zip(ids, contents, strict=True)]
 
     def as_traces(by_row: dict[int, Reading]) -> Traces:
         rows = sorted(by_row)
@@ -192,7 +200,7 @@ async def _record(
         predictions, known = _of_one_kind([reading.predictions for reading in readings], known)
         predictions = _stacked(predictions, object)
         confidence = _stacked([reading.confidence for reading in readings])
-        shared: dict[str, Any] = {name: column[rows] for name, column in columns.items()}
+        shared: dict[str, Any] = {field: column[rows] for field, column in columns.items()}
         shared |= _costs(readings, rows, has_clock=reader.clock is not None)
         if open_ended:
             shared["lengths"] = list(map(len, confidence))
@@ -201,8 +209,9 @@ async def _record(
         else:
             quality: Any = [r.quality or [None] * len(r.confidence) for r in readings]
             traces = Traces.from_quality(confidence, quality, predictions=predictions, **shared)
-        name = model or next((reading.model for reading in readings if reading.model), None)
-        return with_failures(replaced(traces, model=name), len(items) - len(rows))
+        retried = np.array([reading.retried for reading in readings])
+        traces = replaced(traces, model=name, _retried=retried if retried.any() else None)
+        return with_failures(traces, len(items) - len(rows))
 
     recorder = Recorder(reader, runner, items, keys, model, progress, as_traces)
     return as_traces(await recorder.run(path))
@@ -226,7 +235,7 @@ def _as_inputs(inputs: Any) -> list[Any]:
     return items
 
 
-def _as_keys(ids: Array | None, path: FilePath | None) -> list[str]:
+def _as_texts(ids: Array | None, path: FilePath | None) -> list[str]:
     """The ids as a file has them, which is the same for 3, 3.0 and "3"."""
     if ids is None:
         if path is None:
@@ -235,20 +244,28 @@ def _as_keys(ids: Array | None, path: FilePath | None) -> list[str]:
             f"path= must know each input again, but some are not {PLAIN_DATA}. Pass ids=, with a "
             "name for each input. If their order never changes, range(len(inputs)) will do."
         )
-    keys = [str(int(i) if isinstance(i, float) and i.is_integer() else i) for i in ids.tolist()]
+    texts = [str(int(i) if isinstance(i, float) and i.is_integer() else i) for i in ids.tolist()]
     distinct, counts = np.unique(ids, return_counts=True)
     if counts.max() > 1:
         raise ValueError(
             f"ids has {show(distinct.tolist()[counts.argmax()])} in {counts.max():,} rows. Give "
-            "each input its own id, and name a source that they share in groups=."
+            "each row its own id, also where an input recurs."
         )
-    return keys
+    return texts
 
 
 def _costs(readings: list[Reading], rows: list[int], *, has_clock: bool) -> dict[str, Any]:
     """What a clock once measured is left out if this call has none."""
+    is_left_out = [reading.clocked and not has_clock for reading in readings]
     has_cost = [r.cost is not None and (has_clock or not r.clocked) for r in readings]
     if not any(has_cost):
+        return {}
+    if any(is_left_out):
+        warn(
+            f"The traces have no costs, since {sum(is_left_out):,} of the sequences in path= got "
+            "theirs from a clock, and this call has none. For costs, name a new file.",
+            DataWarning,
+        )
         return {}
     if not all(has_cost):
         raise ValueError(

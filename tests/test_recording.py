@@ -1,18 +1,23 @@
 """The file of `record`: what is reused, what is refused, and grades that come later."""
 
 import json
-import warnings
 from enum import Enum
 
 import numpy as np
+import pandas as pd
 import pytest
 
-from etcstat import GuaranteeWarning, Traces, record
-from etcstat._data.steps import completed
-from etcstat._files.journal import Reading
-from etcstat._recording.resuming import COMPARED, REPEATED, compare
-from tests.helpers import SAMPLES
-from tests.recording.models import INF, Counted, assert_same, counting, ids_in
+from etcstat import Traces, calibrate, record
+from tests.helpers import SAMPLES, words
+from tests.recording.models import (
+    INF,
+    Counted,
+    assert_same,
+    counting,
+    ids_in,
+    lines_in,
+    model_named_in,
+)
 
 
 @pytest.fixture
@@ -45,12 +50,11 @@ def test_any_order_and_any_subset_reuse_the_file(path, capsys):
     assert "Reusing 2 of 4 sequences" in capsys.readouterr().err
 
 
-def test_with_ids_the_content_does_not_matter(path):
-    model = Counted(lambda chat: chat.append("reply") or counting(chat[0]))
-    chats = [[number] for number in range(6)]
-    record(model, chats[:4], ids=range(4), path=path)
-    assert len(record(model, chats, ids=list("012345"), path=path)) == 6
-    assert len(model.calls) == 6 + COMPARED
+def test_inputs_that_are_not_plain_go_by_their_ids(path):
+    model, options = Counted(lambda item: counting(item[0])), {"path": path, "model": "m"}
+    record(model, [(n, object()) for n in range(4)], ids=range(4), **options)
+    assert len(record(model, [(n, object()) for n in range(6)], ids=list("012345"), **options)) == 6
+    assert len(model.calls) == 6
 
 
 def test_ids_may_be_added_or_dropped_without_paying_again(path):
@@ -64,94 +68,79 @@ def test_ids_may_be_added_or_dropped_without_paying_again(path):
     assert len(model.calls) == 22
 
 
+@pytest.mark.parametrize("ids", [range(40), record(counting, range(40), progress=False).ids])
+def test_only_an_input_that_has_changed_under_its_id_is_read_again(ids, path):
+    model, corrected = Counted(), [100, *range(1, 39), 101]
+    for inputs in range(40), corrected, range(40), corrected:
+        traces = record(model, inputs, ids=ids, path=path, model="m")
+        assert_same(traces, record(counting, inputs, ids=ids, model="m"))
+    assert model.calls == [*range(40), 100, 101]
+
+
 def test_inputs_that_are_found_by_content_hide_none_that_changed_under_its_id(path):
-    record(counting, range(100), path=path)
-    record(counting, range(100, 120), ids=range(20), path=path)
-    with pytest.raises(ValueError, match="other inputs under these ids"):
-        record(counting, range(120), ids=range(120), path=path)
+    model, options = Counted(), {"path": path, "model": "m"}
+    record(counting, range(100), **options)
+    record(counting, range(100, 120), ids=range(20), **options)
+    traces = record(model, range(120), ids=range(120), **options)
+    assert_same(traces, record(counting, range(120), ids=range(120), model="m"))
+    assert (model.calls, len(lines_in(path))) == (list(range(100, 120)), 140)
 
 
-@pytest.mark.parametrize("options", [{}, {"model": "m"}])
-def test_other_inputs_under_the_same_ids_are_refused(options, path):
-    ids = [f"input-{row}" for row in range(40)]  # They only look like those that record makes.
-    record(counting, range(40), ids=ids, path=path, **options)
-    content = path.read_bytes()
-    with pytest.raises(ValueError, match="other inputs under these ids"):
-        record(counting, [*range(20), *range(51, 71)], ids=ids, path=path, **options)
+@pytest.mark.parametrize(
+    ("own", "given"), [(None, None), (None, "v2"), ("v1", None), ("v1", "v2"), ("v1", "unnamed")]
+)
+def test_a_file_is_reused_only_under_its_own_name_and_both_cures_work(own, given, path):
+    first, content = record(counting, range(5), path=path, model=own), path.read_bytes()
+    with pytest.raises(ValueError, match="name a new file") as caught:
+        record(pytest.fail, range(5, 9), path=path, model=given)
     assert path.read_bytes() == content
+    assert_same(record(pytest.fail, range(5), path=path, model=model_named_in(caught.value)), first)
+    traces = record(retrained, range(5), path=path.with_name("new.jsonl"), model=given)
+    assert_same(traces, record(retrained, range(5), model=given))
 
 
-def test_inputs_that_have_only_moved_are_compared_once(path):
-    model = Counted(lambda place: counting(place[1]))
-    for folder in "old", "old", "new", "new":
-        record(model, [(folder, n) for n in range(20)], ids=range(20), path=path, model="m")
-    assert len(model.calls) == 20 + COMPARED
+def test_unnamed_is_no_name(path):
+    for n in 2, 4:
+        assert record(counting, range(n), path=path, model="unnamed").model is None
+    assert "unnamed" not in path.read_text()
 
 
-@pytest.mark.parametrize("options", [{}, {"model": "new"}, {"catch": TimeoutError}])
-def test_a_retrained_model_is_refused(options, path):
-    def flaky(number):
-        if "catch" in options and len(model.calls) % 4 == 0:
-            raise TimeoutError
-        return retrained(number)
-
-    record(counting, range(20), path=path)
-    record(retrained, range(20, 90), path=path)  # Nothing is reused, so nothing is compared.
-    content, model = path.read_bytes(), Counted(flaky)
-    with pytest.raises(ValueError, match="another model"):
-        record(model, range(99, -1, -1), path=path, **options)
-    assert path.read_bytes() == content
+def test_lines_without_a_name_never_take_that_of_their_neighbours(path):
+    path.write_text((SAMPLES / "recording-2.jsonl").read_text().replace('"sample"', "null", 1))
+    model = Counted(probing)
+    record(model, ["text"], path=path, model="unnamed")
+    assert model.calls == []
+    record(model, SAMPLED, path=path, model="sample")
+    assert model.calls == ["text"]
 
 
-def test_a_model_that_keeps_failing_is_not_taken_for_the_old_one(path):
-    record(counting, range(5), path=path)
-    with pytest.raises(ValueError, match="cannot be compared"):
-        record(lambda _: 1 / 0, range(5), path=path, catch=ZeroDivisionError)
+@pytest.mark.parametrize("name", [None, "m"])
+@pytest.mark.parametrize("n_finished", [0, 3])
+def test_the_note_on_an_error_says_how_to_go_on(name, n_finished, path):
+    with pytest.raises(ZeroDivisionError) as caught:
+        record(lambda n: counting(n + 0 // (n - n_finished)), range(5), path=path, model=name)
+    traces = record(model := Counted(), range(5), path=path, model=model_named_in(caught.value))
+    assert (model.calls, traces.model) == (list(range(n_finished, 5)), name)
+    assert np.flatnonzero(traces._retried).tolist() == [n_finished]
 
 
-def test_rounding_is_no_change(path):
-    record(counting, range(20), path=path)
-    model = Counted(lambda n: [(np.float16(score), answer) for score, answer in counting(n)])
-    assert_same(record(model, range(20), path=path), record(counting, range(20)))
-    assert len(model.calls) == COMPARED
+def test_a_file_of_failures_alone_takes_any_model(path):
+    with pytest.raises(ZeroDivisionError):
+        record(lambda _: 1 / 0, range(5), path=path)
+    assert record(counting, range(5), path=path, model="mended")._retried is None
 
 
-def test_a_name_spares_the_check_once_the_file_has_it(path):
-    model = Counted()
-    record(counting, range(5), path=path)
-    for _ in range(2):
-        assert record(model, range(5), path=path, model="one").model == "one"
-    assert len(model.calls) == COMPARED
-    assert record(counting, range(6), path=path).model == "one"
-    with pytest.raises(ValueError, match="another model"):
-        record(retrained, range(5), path=path)
-    with pytest.raises(ValueError, match=r"model is 'two', but .* 'one'"):
-        record(counting, [77], path=path, model="two")
-
-
-def test_a_model_that_samples_resumes_with_a_warning(path):
-    rng = np.random.default_rng(0)
-    model = Counted(lambda _: [(rng.random(), 1)])
-    first = record(model, range(9), path=path)
-    with pytest.warns(GuaranteeWarning, match="may just sample"):
-        assert_same(record(model, range(9), path=path), first)
-    assert len(model.calls) == 9 + COMPARED + 1
-
-
-def test_the_bound_on_refusing_a_model_that_samples():
-    a = np.linspace(0, 1 / 3, 10_001)
-    assert ((3 * a**2 * (1 - 3 * a) + a**3) * (1 - 2 * a) ** (REPEATED - COMPARED)).max() < 1 / 200
-
-
-def test_the_worst_coin_is_seldom_refused():
-    rng, verdicts = np.random.default_rng(0), []
-
-    async def toss(_):
-        return Reading([0.0], [bool(rng.random() < 0.12)], None, None, None)
-
-    for _ in range(3000):
-        verdicts.append(completed(compare({r: completed(toss(r)) for r in range(10)}, toss)))
-    assert verdicts.count("changed") <= 24  # The mean is at most 15.
+def test_popular_inputs_are_never_sent_to_groups():
+    days = np.random.default_rng(0).integers(30, size=(2, 500)).tolist()
+    with pytest.raises(ValueError, match="each row its own id") as caught:
+        record(counting, days[0], ids=days[0])
+    assert "groups" not in str(caught.value)
+    for ids in [None, None], [range(500), range(500, 1000)]:
+        parts = [record(counting, day, ids=own) for day, own in zip(days, ids, strict=True)]
+        certificate = calibrate(Traces.concatenate(parts), alpha=0.2)
+        assert certificate.n_sequences == 1000
+        assert "group" not in words(certificate)
+        assert "promise_for" not in certificate.rule.origin
 
 
 class Colour(Enum):
@@ -173,9 +162,10 @@ def test_stored_answers_are_graded_as_the_model_gave_them(path):
 
 @pytest.mark.parametrize("answer", [Colour.RED, [Colour.RED], {"a": np.zeros(2)}])
 def test_a_name_is_never_graded_in_place_of_its_answer(answer, path):
-    record(lambda _: [(0, answer)], [0], path=path)
-    with pytest.raises(ValueError, match="only names"):
-        record(lambda _: [(0, answer)], [0], grade=pytest.fail, path=path)
+    first = record(lambda _: [(0, answer)], [0], path=path, model="m")
+    with pytest.raises(ValueError, match=r"only names.*Leave grade= out"):
+        record(pytest.fail, [0], grade=pytest.fail, path=path, model="m")
+    assert_same(record(pytest.fail, [0], path=path, model="m"), first)
 
 
 @pytest.mark.parametrize("catch", [(), TimeoutError])
@@ -203,31 +193,72 @@ def test_a_failed_input_is_tried_on_the_next_call(path):
     assert ids_in(path) == {1, 2, 3}
     traces = record(model := Counted(), range(4), **options)
     assert (traces.n_failed, model.calls) == (0, [0])
+    graded = record(pytest.fail, range(4), grade=lambda *_: True, path=path, model="m")
+    assert traces._retried.tolist() == graded._retried.tolist() == [True, False, False, False]
+    assert "1 sequence finished only when tried again" in words(calibrate(traces, alpha=0.5))
 
 
 def probing(_):
     return [lambda: (-INF, None), lambda: (0.5, "yes")]
 
 
-@pytest.mark.parametrize("version", [1, 2])
-def test_the_sample_of_each_version_resumes(version, path):
+SAMPLED = [np.arange(3), "text", {"a": [1, 2.5]}]
+
+
+@pytest.mark.parametrize("ids", [None, "abc"])
+@pytest.mark.parametrize(("version", "name"), [(1, "unnamed"), (2, "sample"), (3, "sample")])
+def test_the_sample_of_each_version_resumes(version, name, ids, path):
     path.write_bytes((SAMPLES / f"recording-{version}.jsonl").read_bytes())
-    inputs, model = [np.arange(3), "text", {"a": [1, 2.5]}], Counted(probing)
-    for chosen in inputs[1:], inputs:
-        traces = record(model, chosen, grade=pytest.fail, clock=pytest.fail, path=path)
-        assert traces.quality.tolist() == [[False, True]] * len(chosen)
-        assert traces.probe_cost.tolist() == [[1, 1]] * len(chosen)
-    assert len(model.calls) == 2 * COMPARED
-    assert json.loads(path.read_text().splitlines()[0])["version"] == 2
+    options = {"grade": pytest.fail, "clock": pytest.fail, "path": path, "model": name}
+    for rows in slice(1, 2), slice(3):
+        traces = record(pytest.fail, SAMPLED[rows], ids=ids and list(ids[rows]), **options)
+        assert traces.quality.tolist() == [[False, True]] * len(traces)
+        assert traces.probe_cost.tolist() == [[1, 1]] * len(traces)
+    assert (traces._retried is not None) == (version == 3)
+    assert json.loads(path.read_text().splitlines()[0])["version"] == 3
 
 
-def test_version_1_is_graded_later_but_its_programs_are_read_again(path):
+def test_the_programs_of_version_1_are_read_again_and_its_names_are_not_graded(path):
     old = (SAMPLES / "recording-1.jsonl").read_text().replace("[false, true]", "null")
     path.write_text(old.replace('"yes"', '"<function 0123456789abcdef>"', 1))
-    inputs, model = ["text", {"a": [1, 2.5]}, "text"], Counted(probing)
-    traces = record(model, inputs, grade=lambda _, answer: answer == "yes", path=path)
-    assert traces.quality.tolist() == [[False, True]] * 3
-    assert model.calls[COMPARED:] == ["text", "text"]
+    model, options = Counted(probing), {"path": path, "model": "unnamed"}
+    with pytest.raises(ValueError, match="only names"):
+        record(model, SAMPLED, grade=pytest.fail, **options)
+    record(model, SAMPLED, **options)
+    assert model.calls == ["text"]
+
+
+@pytest.fixture
+def earlier(path):
+    """Version 2 wrote it under pandas 2. Each score is 1, and each answer has a set in it."""
+    path.write_bytes((SAMPLES / "recording-2-tables.jsonl").read_bytes())
+    return {"path": path, "model": "sample"}
+
+
+@pytest.mark.parametrize("ids", [None, ["dates"]])
+@pytest.mark.parametrize("unit", ["ns", "us"])
+def test_version_2_is_found_and_labelled_whatever_pandas_and_the_hash_seed(unit, ids, earlier):
+    frame = pd.DataFrame({"day": np.array(["2020-01-02", "NaT"], f"M8[{unit}]")})
+    traces = record(pytest.fail, [frame], [(3, frozenset("abcdef"))], ids=ids, **earlier)
+    assert traces.predictions[0, 0] == traces.labels[0]
+
+
+@pytest.mark.parametrize(
+    "inputs",
+    [
+        [pd.DataFrame({"key": [2**60], "size": [0.5]})],  # It was recorded with 2**60 + 1.
+        [pd.DataFrame({"key": [2.0**60], "size": [0.5]})],
+        [[], {}],  # One of these was recorded.
+    ],
+)
+def test_an_earlier_digest_that_fits_other_inputs_is_not_trusted(inputs, earlier):
+    assert (record(lambda _: [(0, "new")], inputs, **earlier).confidence == 0).all()
+    assert len(lines_in(earlier["path"])) == 3 + len(inputs)
+
+
+def test_an_earlier_digest_finds_no_new_line(earlier):
+    record(lambda _: [(0, "list")], [["1"]], **earlier)
+    assert record(lambda _: [(0, "set")], [{1}], **earlier).predictions.item() == "set"
 
 
 @pytest.mark.parametrize(
@@ -236,26 +267,23 @@ def test_version_1_is_graded_later_but_its_programs_are_read_again(path):
         (bytes, {"clock": int}, "without a clock"),
         (lambda _: b"id,step\n1,1", {}, "did not write it"),
         (lambda text: text.replace(b'"id": "1"', b'"id'), {}, "line 3 is damaged"),
-        (lambda text: text.replace(b'"version": 2', b'"version": 3'), {}, "Upgrade"),
+        (lambda text: text.replace(b'"version": 3', b'"version": 4'), {}, "Upgrade"),
     ],
 )
 def test_another_file_is_refused_and_left_whole(change, options, message, path):
     record(counting, range(3), ids=range(3), path=path)
     path.write_bytes(content := change(path.read_bytes()))
     with pytest.raises(ValueError, match=message):
-        record(counting, range(4), ids=range(4), path=path, **options)
+        record(counting, range(4), ids=range(4), path=path, model="unnamed", **options)
     assert path.read_bytes() == content
 
 
 def test_a_finished_file_may_be_read_only(path):
     expected = record(counting, range(3), path=path)
     path.chmod(0o444)
-    with warnings.catch_warnings(action="error"):
-        assert (
-            record(counting, range(3), path=path, model="m").ids.tolist() == expected.ids.tolist()
-        )
+    assert_same(record(pytest.fail, range(3), path=path, model="unnamed"), expected)
     with pytest.raises(PermissionError, match="read-only"):
-        record(model := Counted(), range(4), path=path)
+        record(model := Counted(), range(4), path=path, model="unnamed")
     assert 3 not in model.calls
 
 

@@ -37,6 +37,10 @@ _DATE = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?(Z|[-+]\d\d:\d\d)?
 # What a moment's text can do without: midnight, or zeros that end a fraction of a second.
 _SAME_MOMENT = re.compile(r" 00:00:00(\.0+)?$|\.0+(?!\d)|(?<=\.\d{3})0+(?!\d)|(?<=\.\d{6})0+(?!\d)")
 
+_NUMPY_SCALAR = r"np\.(?:(?:u?int|float)\d+\(|str_\(|True_|False_)"
+_UNSTEADY = re.compile(rf"frozenset\(\{{|[(\[{{ =]{_NUMPY_SCALAR}|{TWIN_MARK}")
+_TOKEN = re.compile(rf"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|{_NUMPY_SCALAR}|, |\w+|.""", re.S)
+
 
 def is_text(classes: Array) -> bool:
     kind = classes.dtype.kind
@@ -65,9 +69,36 @@ def as_class(value: Any) -> Any:
 def as_name(value: Any) -> Any:
     """A string, a number or None. Dates, tuples and other objects are named by their text."""
     value = as_scalar(value)
-    if isinstance(value, frozenset):  # Its own order differs from process to process.
-        return f"frozenset({{{', '.join(sorted(map(repr, value)))}}})"
-    return value if isinstance(value, str | int | float | None) else str(value)
+    if isinstance(value, frozenset):
+        return steady(f"frozenset({{{', '.join(map(repr, value))}}})")
+    return value if isinstance(value, str | int | float | None) else steady(str(value))
+
+
+def steady(text: str) -> str:
+    """An object's text, without what depends on the process or on the version of NumPy.
+
+    Sets are sorted, and NumPy's scalars are written as Python's. It works on the text, so that it
+    also serves for the names in stored rules and recordings.
+    """
+    if not _UNSTEADY.search(text):
+        return text
+    brackets = [("", [""])]  # Each one that is open, with its members so far.
+    for token in _TOKEN.findall(text):
+        if token.endswith(("(", "[", "{")):
+            brackets.append((token, [""]))
+        elif token == ", ":
+            brackets[-1][1].append("")
+        elif token in (")", "]", "}") and len(brackets) > 1:
+            closed = _closed(*brackets.pop(), token)
+            brackets[-1][1][-1] += closed
+        else:
+            brackets[-1][1][-1] += {"np.True_": "True", "np.False_": "False"}.get(token, token)
+    return "".join(opening + ", ".join(members) for opening, members in brackets)
+
+
+def _closed(opening: str, members: list[str], closing: str) -> str:
+    inside = ", ".join(sorted(members) if opening == "{" else members)
+    return inside if opening.startswith("np.") else opening + inside + closing
 
 
 def key(value: Any, *, among_text: bool = False) -> Any:
@@ -84,6 +115,7 @@ def key(value: Any, *, among_text: bool = False) -> Any:
 
 @lru_cache(4096)
 def _key_of_text(text: str, among_text: bool) -> Any:
+    text = steady(text)
     text = clean(text if among_text else text.partition(TWIN_MARK)[0])
     if _DATE.match(text):
         return _SAME_MOMENT.sub("", text.replace("T", " ", 1).replace("Z", "+00:00"))

@@ -70,9 +70,16 @@ class Steps:
             + (cure or "Write a function that yields each step.")
         )
 
-    async def __aexit__(self, *_: object) -> None:
+    async def __aexit__(self, _: object, error: BaseException | None, __: object) -> None:
         if self._is_async and hasattr(self._steps, "aclose"):
+            was_cancelling = _is_cancelling(error)
             await self._steps.aclose()
+            if was_cancelling and not _is_cancelling(error):  # The generator has taken it back.
+                raise StepError(
+                    "A timeout around a yield ran out while the generator was paused, so it "
+                    "cancelled other work. Put asyncio.timeout around each call of the model, "
+                    "inside the probe if there is one, and yield outside it."
+                ) from error
         elif not self._is_async and hasattr(self._steps, "close"):
             self._steps.close()
 
@@ -88,6 +95,14 @@ class Steps:
     async def probe(self, step: Callable[[], Any]) -> Any:
         reply = step()
         return reply if type(reply) is tuple else await settled(reply, self._can_await, "A probe")
+
+
+def _is_cancelling(error: BaseException | None) -> bool:
+    """Whether the error comes from a request to cancel this task, and the request still stands."""
+    import asyncio  # Only now, since it is slow to import and most programs need none.
+
+    task = asyncio.current_task() if isinstance(error, asyncio.CancelledError) else None
+    return task is not None and task.cancelling() > 0
 
 
 def unpacked(reply: Any, number: int) -> tuple[float, Any, Any]:

@@ -23,7 +23,7 @@ LOST: Any = object()  # In place of an answer that a file does not hold.
 class Outcome(NamedTuple):
     reading: Reading | None  # None if the model failed.
     failure: str | None = None  # What `catch` caught, as text: many errors cannot be unpickled.
-    error: Exception | None = None  # The grader's, to be raised once the reading is kept.
+    error: BaseException | None = None  # The grader's, to be raised once the reading is kept.
     bill: tuple[float, float] | None = None  # The clock before and after, if it gave any cost.
     draws: tuple[Draw, ...] = ()
 
@@ -58,16 +58,21 @@ class Reader:
         grader, meter = _Grader(self, item), _Meter(self.clock)
         try:
             reading = await (grader.fill(known) if known else self._read(item, grader, meter))
-            error = grader.error
-        except Exception as raised:
+            error: BaseException | None = grader.error
+        except BaseException as raised:
             reading, error = None, raised
-        if isinstance(error, self.catch) and not isinstance(error, StepError):
+        if error is not None and self._catches(error):
             return Outcome(reading, f"{error!r} for inputs[{row}]", None, meter.bill, draws())
         if error is not None:
             error.add_note(f"This happened while recording inputs[{row}], {show(item)}.")
             if reading is None:
                 raise error
         return Outcome(reading, None, error, meter.bill, draws())
+
+    def _catches(self, error: BaseException) -> bool:
+        if isinstance(error, ExceptionGroup) and all(map(self._catches, error.exceptions)):
+            return True
+        return isinstance(error, self.catch) and not isinstance(error, StepError)
 
     async def _read(self, item: Any, grader: "_Grader", meter: "_Meter") -> Reading:
         confidence: list[float | None] = []

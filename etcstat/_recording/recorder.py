@@ -1,21 +1,20 @@
 """One call of `record`: what to reuse, what to read, what to try again, and what to keep."""
 
+from asyncio import CancelledError
 from collections import Counter
 from collections.abc import Callable
+from concurrent.futures import BrokenExecutor
 from contextlib import ExitStack, suppress
-from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 from etcstat._base import files
-from etcstat._base.checks import GuaranteeWarning, quietly, warn
+from etcstat._base.checks import quietly
 from etcstat._base.progress import progress_bar, say
-from etcstat._data.contents import digest_in, plain_digest
-from etcstat._files.journal import Journal, Reading, can_lock
+from etcstat._files.journal import UNNAMED, Journal, Key, Reading, can_lock
 from etcstat._recording.reader import LOST, Outcome, Reader, ungraded
-from etcstat._recording.resuming import compare
-from etcstat._recording.runners import InTurn, Job, Jobs
-from etcstat._recording.sharing import CopiedGenerators, SharedMeter, SharingError
+from etcstat._recording.runners import InTurn, Jobs
+from etcstat._recording.sharing import CopiedGenerators, SharedMeter
 
 FEW = 32  # The first inputs, which show a slip before the rest are paid for.
 TRIES = 2
@@ -27,22 +26,22 @@ class Recorder:
         reader: Reader,
         runner: InTurn,
         items: list[Any],
-        ids: list[str],
+        keys: list[Key],
         model: str | None,
         progress: bool,
         check: Callable[[dict[int, Reading]], object],
     ) -> None:
         """`check` raises if the readings would not make traces."""
-        self._reader, self._runner, self._items, self._ids = reader, runner, items, ids
+        self._reader, self._runner, self._items, self._keys = reader, runner, items, keys
         self._model, self._progress, self._check = model, progress, check
         self._readings: dict[int, Reading] = {}
+        self._reused: dict[int, Reading] = {}  # As the file had them.
         self._failures: dict[int, str] = {}  # What `catch` caught at each row's latest try.
+        self._failed_before: set[int] = set()  # Where the model has failed, in any call.
         self._journal: Journal | None = None
-        self._contents: dict[int, str | None] = {}
         self._meter: SharedMeter | None = None
         self._generators = CopiedGenerators()
-        self._n_started = self._n_kept = 0
-        self._is_spoiled = False
+        self._n_started = 0
 
     async def run(self, path: files.FilePath | None) -> dict[int, Reading]:
         """The readings by row, without those that failed."""
@@ -50,13 +49,13 @@ class Recorder:
             if path is not None:
                 await self._lock(files.check_path(path), stack)
                 self._journal = Journal(path)
-                await self._resume(self._journal)
+                self._resume(self._journal)
             if rows := list(filter(self._is_unfinished, range(len(self._items)))):
                 if self._journal is not None:
                     stack.enter_context(self._journal.open())
                 try:
                     await self._finish(rows)
-                except Exception as error:
+                except BaseException as error:
                     error.add_note(self._what_is_kept())
                     raise
         return self._readings
@@ -72,81 +71,49 @@ class Recorder:
                 has_said = True
             await self._runner.pause()
 
-    async def _resume(self, journal: Journal) -> None:
-        named = (row for row, name in enumerate(self._ids) if digest_in(name) is None)
-        self._contents = {row: plain_digest(self._items[row]) for row in named}
-        keys = journal.find(self._ids, self._items, self._contents)
-        stored = {row: journal.readings[key] for row, key in keys.items()}
-        self._check_fits(journal, stored)
-        # These were found by their content, under an id of the other kind.
-        moved = [row for row, key in keys.items() if isinstance(key, str) and key != self._ids[row]]
-        stored |= {row: stored[row]._replace(content=self._contents.get(row)) for row in moved}
-        # An id may now name another input, so the rows whose content has changed are read first.
-        unchecked = {row: r for row, r in stored.items() if r.content != self._contents.get(row)}
-        unchecked |= {row: r for row, r in stored.items() if not self._model or not r.model}
-        fresh: list[Reading] = []
-        verdict = await compare(unchecked, partial(self._reread, fresh)) if unchecked else "same"
-        if verdict == "changed":
-            raise ValueError(
-                f"{journal.path} was recorded with another model, or with other inputs under these "
-                "ids: the model now gives other scores or answers, and repeats them when asked "
-                "again. Name a new file in path=."
-            )
-        if verdict == "failed":
-            raise ValueError(
-                f"The model cannot be compared with {journal.path}, since it keeps failing, as "
-                f"with {self._failures.popitem()[1]}. Try again once it works."
-            )
-        for row, reading in unchecked.items():
-            stored[row] = self._signed(row, reading)
-            # Version 1 did not say whether its names are the answers themselves.
-            if isinstance(keys[row], tuple) and all(new.answers is None for new in fresh):
-                stored[row] = stored[row]._replace(answers=None)
-        self._check_gradable(journal, stored)
-        journal.replace({keys[row]: (self._ids[row], stored[row]) for row in (*unchecked, *moved)})
-        self._readings = stored
-        if verdict == "unknown":
-            warn(
-                f"The model's answers differ from those in {journal.path}. It may just sample, so "
-                "the file is reused. If the model has changed, name a new file, or the promise is "
-                "false. A name in model= spares later calls this check.",
-                GuaranteeWarning,
-            )
-        if journal.readings:
-            self._say(f"Reusing {len(stored):,} of {len(self._items):,} sequences: {journal.path}")
+    def _resume(self, journal: Journal) -> None:
+        self._check_model(journal)
+        found = journal.find(self._keys, self._items)
+        for row, key in found.items():
+            reading = journal.readings[key]
+            if reading is None or reading.retried:
+                self._failed_before.add(row)
+            if reading is not None and not reading.dependent:
+                self._reused[row] = reading
+        self._check_costs(journal)
+        self._check_gradable(journal)
+        journal.rename({key: self._keys[row] for row, key in found.items()})
+        self._readings = dict(self._reused)
+        if journal.models:
+            n_reused = len(self._reused)
+            self._say(f"Reusing {n_reused:,} of {len(self._items):,} sequences: {journal.path}")
 
-    def _signed(self, row: int, reading: Reading) -> Reading:
-        return reading._replace(model=self._model or reading.model, content=self._contents.get(row))
-
-    def _check_fits(self, journal: Journal, stored: dict[int, Reading]) -> None:
-        others = {reading.model for reading in journal.readings.values()} - {None, self._model}
-        if self._model and others:
+    def _check_model(self, journal: Journal) -> None:
+        if journal.models and self._model not in journal.models:
+            own = min(journal.models - {UNNAMED}, default=UNNAMED)
+            whose = "a model without a name" if own == UNNAMED else f"the model {own!r}"
+            given = "is not given" if self._model is None else f"is {self._model!r}"
             raise ValueError(
-                f"model is {self._model!r}, but {journal.path} was recorded with "
-                f"{others.pop()!r}. Name a new file in path=."
-            )
-        if self._reader.clock and not all(reading.clocked for reading in stored.values()):
-            raise ValueError(
-                f"{journal.path} was recorded without a clock. Leave it out, or name a new file."
+                f"model {given}, but {journal.path} was recorded with {whose}. If today's model "
+                f"is that one, with the same prompt and settings, pass model={own!r}. Otherwise "
+                "name a new file in path=."
             )
 
-    def _check_gradable(self, journal: Journal, stored: dict[int, Reading]) -> None:
-        for row, reading in stored.items() if self._reader.grade else ():
+    def _check_costs(self, journal: Journal) -> None:
+        are_clocked = (r.clocked and r.cost is not None for r in self._reused.values())
+        if self._reader.clock and not all(are_clocked):
+            raise ValueError(
+                f"{journal.path} was recorded without a clock, or with one that was refused. "
+                "Leave clock= out, or name a new file in path=."
+            )
+
+    def _check_gradable(self, journal: Journal) -> None:
+        for row, reading in self._reused.items() if self._reader.grade else ():
             if not reading.quality and any(a is LOST for a in ungraded(reading).values()):
                 raise ValueError(
-                    f"{journal.path} has only names for the answers to inputs[{row}], since they "
-                    "are not text, numbers, or lists or dicts of those. So they cannot be graded "
-                    "now. Name a new file in path=."
+                    f"{journal.path} has only names for the answers to inputs[{row}], so they "
+                    "cannot be graded now. Leave grade= out, or name a new file in path=."
                 )
-
-    async def _reread(self, fresh: list[Reading], row: int) -> Reading | None:
-        """Only the model is paid for this."""
-        reader = replace(self._reader, grade=_no_grade, clock=None)
-        outcomes: dict[int, Outcome] = {}
-        await self._runner.run(iter([self._job(reader, row)]), outcomes.__setitem__, None)
-        if (reading := self._accept(row, outcomes[row])) is not None:
-            fresh.append(reading)
-        return reading
 
     def _is_unfinished(self, row: int) -> bool:
         if (reading := self._readings.get(row)) is None:
@@ -159,10 +126,10 @@ class Recorder:
             self._meter = SharedMeter(self._reader.clock)
         n, tries = len(self._items), Counter[int]()
         waiting = partial(self._say, "Waiting for the running calls, to keep their results.")
-        drain, self._failures = None if self._journal is None else waiting, {}
+        drain = None if self._journal is None else waiting
         with progress_bar(n, "Recording", show=self._progress, initial=n - len(rows)) as self._bar:
             while rows:
-                await self._runner.run(self._jobs(rows, tries), self._keep, drain)
+                await self._runner.run(self._jobs(rows, tries), self._keep, self._fail, drain)
                 if not self._readings and tries[rows[0]] == TRIES:
                     raise ValueError(
                         "Every input that was tried has failed, as with "
@@ -183,44 +150,57 @@ class Recorder:
                 return  # Nothing works, so try those again before paying for the rest.
             tries[row] += 1
             self._failures.pop(row, None)
-            yield self._job(self._reader, row)
-
-    def _job(self, reader: Reader, row: int) -> tuple[int, Job]:
-        self._n_started += 1
-        watch = self._runner.copies and self._n_started <= 2 * FEW
-        return row, partial(reader.finish, row, self._items[row], self._readings.get(row), watch)
-
-    def _accept(self, row: int, outcome: Outcome) -> Reading | None:
-        if outcome.failure is not None:
-            self._failures[row] = outcome.failure
-        for draw in outcome.draws:
-            self._generators.add(draw)
-        if self._meter is not None and outcome.bill is not None:
-            self._meter.add(*outcome.bill)
-        return outcome.reading
+            self._n_started += 1
+            watch = self._runner.copies and self._n_started <= 2 * FEW
+            known = self._readings.get(row)
+            yield row, partial(self._reader.finish, row, self._items[row], known, watch)
 
     def _keep(self, row: int, outcome: Outcome) -> None:
-        if self._is_spoiled:
-            return
-        try:
-            reading = self._accept(row, outcome)
-        except SharingError:
-            self._is_spoiled = True
-            if self._journal is not None:
-                self._journal.undo()
-            raise
-        is_new = row not in self._readings
-        if reading is not None and reading != self._readings.get(row):
-            self._readings[row] = reading = self._signed(row, reading)
-            if self._journal is not None:
-                self._journal.add(self._ids[row], reading)
+        is_new = outcome.reading is not None and row not in self._readings
+        if outcome.failure is not None:
+            self._failures[row] = outcome.failure
+        if outcome.reading is None:
+            self._note_failure(row)
+        else:
+            self._store(row, outcome.reading._replace(retried=row in self._failed_before))
+        self._check_sharing(outcome)
         if outcome.error is not None:
             raise outcome.error
         self._bar.update(outcome.failure is None)
-        if reading is not None and is_new:
-            self._n_kept += 1
-            if self._n_kept == FEW < len(self._items):
-                self._check_first()
+        if is_new and len(self._readings) - len(self._reused) == FEW < len(self._items):
+            self._check_first()
+
+    def _fail(self, row: int, error: BaseException) -> NoReturn:
+        if not isinstance(error, KeyboardInterrupt | CancelledError | BrokenExecutor):
+            self._note_failure(row)
+        raise error
+
+    def _note_failure(self, row: int) -> None:
+        if row not in self._readings and row not in self._failed_before:
+            self._failed_before.add(row)
+            if self._journal is not None:
+                self._journal.add(self._keys[row], None)
+
+    def _store(self, row: int, reading: Reading) -> None:
+        """What sharing has put in doubt is marked, so that no later call uses it."""
+        if self._generators.is_refused:  # Of a reused reading, only the grades are new.
+            reading = self._reused.get(row) or reading._replace(dependent=True)
+        if self._meter is not None and self._meter.is_refused and row not in self._reused:
+            reading = reading._replace(cost=None, probe_cost=None)
+        if self._journal is not None and reading != self._readings.get(row):
+            self._journal.add(self._keys[row], reading)
+        self._readings[row] = reading
+
+    def _check_sharing(self, outcome: Outcome) -> None:
+        try:
+            for draw in outcome.draws:
+                self._generators.add(draw)
+            if self._meter is not None and outcome.bill is not None:
+                self._meter.add(*outcome.bill)
+        except ValueError:
+            for row, reading in self._readings.items():
+                self._store(row, reading)
+            raise
 
     def _check_first(self) -> None:
         try:
@@ -231,16 +211,19 @@ class Recorder:
             raise
 
     def _what_is_kept(self) -> str:
-        if self._is_spoiled:
-            return "What this call read is not kept."
         if self._journal is None:
             return "Pass path= to keep the finished sequences."
-        return f"The finished sequences are in {self._journal.path}. A new call goes on from there."
+        kept = f"The finished sequences are in {self._journal.path}."
+        call = f"A new call with model={self._model or UNNAMED!r}"
+        if self._generators.is_refused:
+            return f"{kept} {call} reads those of this call again, since they may be dependent."
+        if self._meter is not None and self._meter.is_refused:
+            return (
+                f"{kept} {call} and no clock goes on from there, and gives traces without costs. "
+                "For costs, name a new file in path=."
+            )
+        return f"{kept} {call} goes on from there. If you change the model, name a new file."
 
     def _say(self, text: str) -> None:
         if self._progress:
             say(text)
-
-
-def _no_grade(item: Any, answer: Any) -> None:
-    return None

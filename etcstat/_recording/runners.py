@@ -1,7 +1,8 @@
 """Three ways to run many jobs: in turn, on an executor, and as asynchronous tasks.
 
-Each passes on a result as soon as it is there. After an error, no more jobs start. With `drain`,
-the results of those that are running are still passed on, since they are paid for.
+Each passes on a result to `keep` as soon as it is there, and an error to `fail`, which raises it.
+Then no more jobs start. With `drain`, the results of those that are running are still passed on,
+since they are paid for.
 """
 
 import asyncio
@@ -12,7 +13,7 @@ from contextlib import suppress
 from functools import partial
 from itertools import islice, takewhile
 from queue import Empty, SimpleQueue
-from typing import Any, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 from uuid import uuid4
 
 from etcstat._data.steps import completed
@@ -20,6 +21,7 @@ from etcstat._data.steps import completed
 Job: TypeAlias = Callable[[], Coroutine[Any, Any, Any]]
 Jobs: TypeAlias = Iterator[tuple[int, Job]]
 Keep: TypeAlias = Callable[[int, Any], None]
+Fail: TypeAlias = Callable[[int, BaseException], NoReturn]
 Drain: TypeAlias = Callable[[], None] | None  # It is called when the waiting begins.
 
 FEWEST_PENDING, MOST_PENDING = 32, 1024  # Jobs that an executor holds at a time.
@@ -33,9 +35,16 @@ class InTurn:
     async def pause(self) -> None:
         time.sleep(POLL_SECONDS)
 
-    async def run(self, jobs: Jobs, keep: Keep, drain: Drain) -> None:
+    async def run(self, jobs: Jobs, keep: Keep, fail: Fail, drain: Drain) -> None:
         for row, job in jobs:
-            keep(row, await job())
+            keep(row, await _result(row, job, fail))
+
+
+async def _result(row: int, job: Job, fail: Fail) -> Any:
+    try:
+        return await job()
+    except BaseException as error:
+        fail(row, error)
 
 
 class OnExecutor(InTurn):
@@ -46,7 +55,7 @@ class OnExecutor(InTurn):
     def __init__(self, executor: Executor) -> None:
         self._executor, self.copies = executor, not isinstance(executor, ThreadPoolExecutor)
 
-    async def run(self, jobs: Jobs, keep: Keep, drain: Drain) -> None:
+    async def run(self, jobs: Jobs, keep: Keep, fail: Fail, drain: Drain) -> None:
         pending: dict[Future[Any], tuple[int, float]] = {}
         done: SimpleQueue[tuple[Future[Any], float]] = SimpleQueue()
         room, call = FEWEST_PENDING, uuid4().hex
@@ -65,7 +74,7 @@ class OnExecutor(InTurn):
                     room += len(pending) * next(reversed(pending)).running()
                     continue
                 row, submitted = pending.pop(future)
-                result, seconds = future.result()
+                result, seconds = _result_of(row, future, fail)
                 has_waited = finished - submitted > 2 * seconds
                 room = max(min(room, MOST_PENDING) + (-1 if has_waited else 1), FEWEST_PENDING)
                 keep(row, result)
@@ -78,13 +87,21 @@ class OnExecutor(InTurn):
                 drain()
             while drain is not None and pending:
                 for future in [future for future in pending if future.done()]:
-                    with suppress(Exception):  # The first error is the one to report.
-                        keep(pending.pop(future)[0], future.result()[0])
+                    row, _ = pending.pop(future)
+                    with suppress(BaseException):  # The first error is the one to report.
+                        keep(row, _result_of(row, future, fail)[0])
                 time.sleep(POLL_SECONDS * bool(pending))
             raise
         finally:
             for future in reversed(pending):
                 future.cancel()
+
+
+def _result_of(row: int, future: Future[Any], fail: Fail) -> Any:
+    error = future.exception()
+    if error is not None:
+        fail(row, error)
+    return future.result()
 
 
 def _timed(job: Job, ticket: str) -> tuple[Any, float]:
@@ -99,15 +116,15 @@ class AsTasks(InTurn):
     async def pause(self) -> None:
         await asyncio.sleep(POLL_SECONDS)
 
-    async def run(self, jobs: Jobs, keep: Keep, drain: Drain) -> None:
+    async def run(self, jobs: Jobs, keep: Keep, fail: Fail, drain: Drain) -> None:
         errors: list[BaseException] = []
 
         async def work() -> None:
             try:
                 for row, job in takewhile(lambda _: not errors, jobs):
-                    keep(row, await job())
+                    keep(row, await _result(row, job, fail))
                     await asyncio.sleep(0)  # Jobs that never wait must not block the loop.
-            except (Exception, asyncio.CancelledError) as error:
+            except BaseException as error:
                 errors.append(error)
 
         running = {asyncio.create_task(work()) for _ in range(self._concurrency)}
@@ -117,6 +134,12 @@ class AsTasks(InTurn):
             if running and drain is not None:
                 drain()
                 await asyncio.wait(running)
+            if errors and isinstance(errors[0], asyncio.CancelledError):
+                # Passed on, it would end the caller's task without a word.
+                raise RuntimeError(
+                    "The model or the grader was cancelled, although arecord was not. Let a call "
+                    "that gives up raise an error, such as TimeoutError."
+                ) from errors[0]
             if errors:
                 raise errors[0]
         finally:

@@ -107,13 +107,15 @@ def data(
     return f"{supplied}: {uses} ({test} test{seeded})."
 
 
-def failures(n_failed: int | None) -> str | None:
-    if not n_failed:
+def failures(n_failed: int, n_retried: int) -> str | None:
+    facts = []
+    if n_failed:
+        facts.append(f"The model failed on {plural(n_failed, 'more input')} while it was recorded.")
+    if n_retried:
+        facts.append(f"{plural(n_retried, 'sequence')} finished only when tried again.")
+    if not facts:
         return None
-    return (
-        f"The model failed on {plural(n_failed, 'more input')} while it was recorded. The promise "
-        "is for the inputs on which it finishes."
-    )
+    return f"{' '.join(facts)} The promise is for runs that finish, which may be the shorter ones."
 
 
 def read(n_classes: int | None, accuracy: float | None, notes: CertificateNotes) -> str | None:

@@ -1,6 +1,7 @@
 """Small models, and what the tests of recording share."""
 
 import json
+import re
 
 import numpy as np
 
@@ -28,6 +29,18 @@ def assert_same(first, second):
         np.testing.assert_array_equal(getattr(first, name), getattr(second, name), name)
 
 
+def lines_in(path):
+    """Those of finished sequences."""
+    lines = map(json.loads, path.read_text().splitlines()[1:])
+    return [line for line in lines if "failed" not in line]
+
+
 def ids_in(path):
     """Of a recording whose ids are whole numbers."""
-    return {int(json.loads(line)["id"]) for line in path.read_text().splitlines()[1:]}
+    return {int(line["id"]) for line in lines_in(path)}
+
+
+def model_named_in(error):
+    """What an error or its notes say to pass as `model=`."""
+    text = " ".join([str(error), *getattr(error, "__notes__", ())])
+    return re.search(r"model='(.*?)'", text)[1]

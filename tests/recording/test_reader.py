@@ -20,6 +20,7 @@ from scipy import sparse
 import etcstat
 from etcstat import DataWarning, Halt, StoppingRule, Traces, arecord, calibrate, evaluate, record
 from etcstat._data.contents import answer_name, content_ids
+from etcstat._data.record import replaced
 from tests.helpers import fitted, words
 from tests.recording.models import INF, Counted, assert_same, counting
 
@@ -123,7 +124,7 @@ def test_a_learned_rule_runs_as_forecast(answers, open_ended, tmp_path):
         ready, truth = rng.integers(length), rng.integers(1, 3)
         inputs.append([(rng.random(), answers[truth * (t >= ready)], 2, 1) for t in range(length)])
     model = Model(with_probes=True)
-    options = {"clock": lambda: model.spent, "path": tmp_path / "calls.jsonl"}
+    options = {"clock": lambda: model.spent, "path": tmp_path / "calls.jsonl", "model": "m"}
     record(model.steps, inputs, **options)
     traces = record(model.steps, inputs, **options)
     scorer = fitted(traces).scorer
@@ -428,7 +429,15 @@ def test_a_failed_input_is_tried_again_and_then_left_out(capsys):
     assert traces.ids.tolist() == rows.tolist()
     assert traces.labels.tolist() == (rows % 3).tolist()
     assert "TimeoutError() for inputs[7]. Inputs left out: 1." in capsys.readouterr().err
-    assert "failed on 1 more input" in words(calibrate(traces, alpha=0.2))
+    assert traces.ids[traces._retried].tolist() == list(range(0, 100, 10))
+    certificate = calibrate(Traces.concatenate(traces.split(0.5)), alpha=0.2)
+    assert re.search(
+        "failed on 1 more input.* 10 sequences finished only when tried again. The promise is for "
+        "runs that finish",
+        words(certificate),
+    )
+    facts = {"n_failed": 1, "n_retried": 10, "promise_for": "runs that finish"}
+    assert facts.items() <= certificate.rule.origin.items()
     with pytest.raises(TimeoutError):
         record(model, [7], catch=KeyError)
 
@@ -442,7 +451,20 @@ def test_a_model_that_never_works_costs_only_a_few_inputs():
 
 def test_an_outage_at_the_start_loses_no_input():
     model = Counted(lambda n: counting(n) if model.calls.count(n) > 1 else 1 / 0)
-    assert_same(record(model, range(90), catch=ZeroDivisionError), record(counting, range(90)))
+    traces = record(model, range(90), catch=ZeroDivisionError)
+    assert_same(replaced(traces, _retried=None), record(counting, range(90)))
+    assert traces._retried.all()
+
+
+def test_catch_sees_into_a_group_of_only_such_errors():
+    def model(errors):
+        if errors:
+            raise ExceptionGroup("outer", [TimeoutError(), ExceptionGroup("inner", errors)])
+        return counting(1)
+
+    assert record(model, [[], [TimeoutError()]], catch=TimeoutError).n_failed == 1
+    with pytest.raises(ExceptionGroup):
+        record(model, [[], [TimeoutError(), KeyError()]], catch=TimeoutError)
 
 
 @pytest.mark.parametrize("mark", [None, "timeout"])
