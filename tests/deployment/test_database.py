@@ -39,6 +39,7 @@ def test_no_password_is_shown(url, closed_port, caplog):
     assert "s3cret" not in "".join([*shown, caplog.text, *traceback.format_exception(caught.value)])
 
 
+@pytest.mark.postgresql
 def test_a_wrong_password_is_not_shown(postgresql, caplog):
     url = sqlalchemy.make_url(postgresql)
     assert url.password not in str(deployed(postgresql)) + str(deployed(postgresql).to_dict())

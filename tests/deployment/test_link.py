@@ -86,6 +86,7 @@ def test_the_thread_ends_with_its_deployment(sqlite):
     eventually(lambda: not thread.is_alive())
 
 
+@pytest.mark.postgresql
 def test_a_restart_of_the_server(postgresql):
     if not (control := shlex.split(os.environ.get("ETCSTAT_TEST_PG_CTL", ""))):
         pytest.skip("needs the server's pg_ctl command in ETCSTAT_TEST_PG_CTL")
