@@ -210,7 +210,7 @@ class Deployment:
     @property
     def audit_rate(self) -> float:
         """The chance that the next request is audited."""
-        return self._server.plan.audit_rate
+        return self._server.audit_rate
 
     @property
     def certificate(self) -> Certificate | None:

@@ -21,7 +21,7 @@ from etcstat._deployment.database import StoreError
 from etcstat._deployment.link import Link, logger
 from etcstat._deployment.options import Options
 from etcstat._deployment.reading import Reading, read_to_the_end
-from etcstat._deployment.state import State
+from etcstat._deployment.state import State, audit_rate
 from etcstat._deployment.store import Store
 from etcstat.rule import StoppingRule
 from etcstat.streams import Halt, follow
@@ -34,15 +34,15 @@ class Plan(NamedTuple):
 
     revision: int
     rule: StoppingRule | None
-    audit_rate: float
+    era_start: int
     probed: tuple[bool, ...]
 
     @classmethod
-    def of(cls, state: State, options: Options) -> Plan:
+    def of(cls, state: State) -> Plan:
         rule = None if state.rule is None else StoppingRule.from_dict(state.rule)
         followed = rule or _NEVER
         probed = tuple(map(followed.probes, range(1, followed.n_steps + 1)))
-        return cls(state.revision, rule, state.audit_rate(options.audit), probed)
+        return cls(state.revision, rule, state.era_start, probed)
 
     def follow(self, steps: AsyncSteps, can_await: bool = True) -> Coroutine[Any, Any, Halt]:
         """A sequence that ends too soon still gets its last answer. The audits will show it."""
@@ -61,11 +61,12 @@ class Plan(NamedTuple):
 class Server:
     def __init__(self, store: Store, options: Options, seed: int | None) -> None:
         self.store, self.options = store, options
-        self.plan = Plan(-1, None, 1.0, (False,))  # Until the store says that a rule is safe.
+        self.plan = Plan(-1, None, 0, (False,))  # Until the store says that a rule is safe.
+        self.audit_rate, self._n_started = 1.0, 0
         secret = secrets.randbits(128) if seed is None else seed
         self.salt = blake2b(str(secret).encode(), digest_size=16).digest()
         self._random = random.Random(seed).random
-        self._refreshing = threading.Lock()
+        self._learning = threading.Lock()
         self._has_logged_answer = False
         outage = None
         try:
@@ -80,9 +81,15 @@ class Server:
         if self.plan.revision < 0:
             self._open()
         if self.store.revision() > self.plan.revision:
-            plan = Plan.of(self.store.state(), self.options)
-            with self._refreshing:
-                self.plan = max(self.plan, plan, key=lambda one: one.revision)
+            self._learn(Plan.of(self.store.state()), self.store.counts()["n_started"])
+
+    def _learn(self, plan: Plan, n_started: int) -> None:
+        """Threads may bring their news in any order."""
+        with self._learning:
+            self.plan = max(self.plan, plan, key=lambda one: one.revision)
+            self._n_started = max(self._n_started, n_started)
+            rate = audit_rate(self._n_started - self.plan.era_start, self.options.audit)
+            self.audit_rate = 1.0 if self.plan.rule is None else rate
 
     def _open(self) -> None:
         store = self.store
@@ -104,9 +111,10 @@ class Server:
             name, coin = os.urandom(16).hex(), self._random()
         else:  # A retry gets the same coin, or requests that are often retried would weigh more.
             coin = int.from_bytes(self._key(name)[:6]) / 2**48
-        number = await self._start(name, can_await) if coin < plan.audit_rate else None
+        number = await self._start(name, can_await) if coin < self.audit_rate else None
         if number is None:
             return await plan.follow(steps, can_await), name, False
+        self._learn(plan, number)
         reading = Reading(as_name(name), as_name(cohort))
         halt, is_finished = await self._audit(number, plan, steps, reading, can_await)
         return halt, name, is_finished

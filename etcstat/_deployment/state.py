@@ -18,6 +18,11 @@ def share_of(number: int) -> float:
     return 1 / (number * (number + 1))
 
 
+def audit_rate(n_audits: int, least: float) -> float:
+    """While a rule is served. It falls with the root of the rows, as the excess cost does."""
+    return min(1.0, max(least, RATE_FACTOR / math.sqrt(max(n_audits, 1))))
+
+
 @dataclass(kw_only=True)
 class State:
     """Audits are named by their numbers. An *era* is the time between two alarms."""
@@ -39,7 +44,6 @@ class State:
     rule: dict[str, Any] | None = None  # The one that is served.
     rule_look: int | None = None  # That gave it. None for the rule to begin with.
     n_rules: int = 0  # That this era has served.
-    n_given: int = 0  # The sequences behind the rule to begin with.
     cost_used: float | None = None  # These two are shares of the cost of never stopping early.
     audit_cost: float = 1.0
 
@@ -57,8 +61,7 @@ class State:
             state.serve(options.rule.to_dict(), look=None, after=0)
             state.open_ended |= options.rule.open_ended
             state.cost_used = origin.get("cost_used")
-            state.n_given = max(origin.get("n_sequences", 0), state.first_look // 2)
-            state.first_look = 2 * state.n_given
+            state.first_look = max(2 * origin.get("n_sequences", 0), state.first_look)
         return state
 
     @property
@@ -67,12 +70,6 @@ class State:
 
     def size_of(self, look: int) -> int:
         return self.first_look * 2 ** (look - 1)
-
-    def audit_rate(self, least: float) -> float:
-        """A rule's excess cost falls as one over the root of its rows, and so does this."""
-        if self.rule is None:
-            return 1.0
-        return min(1.0, max(least, RATE_FACTOR / math.sqrt(self.n_given + self.n_ready)))
 
     @property
     def block_size(self) -> int:

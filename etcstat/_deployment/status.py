@@ -5,7 +5,7 @@ from typing import Any
 
 from etcstat._base.arrays import show
 from etcstat._deployment.options import Options
-from etcstat._deployment.state import State, share_of
+from etcstat._deployment.state import State, audit_rate, share_of
 from etcstat._deployment.store import FAILED, FINISHED, OPEN, Store
 from etcstat._guarantee.promise import Claim, Promise
 from etcstat._guarantee.risks import Risk
@@ -19,7 +19,9 @@ def status_of(store: Store) -> dict[str, Any]:
     known, state = store.options(), store.state()
     assert known is not None
     options, counts = Options.from_dict(known[0]), store.counts()
-    rate, certificate = state.audit_rate(options.audit), None
+    rate, certificate = 1.0, None
+    if state.rule is not None:
+        rate = audit_rate(counts["n_started"] - state.era_start, options.audit)
     if state.rule_look is not None:
         certificate = store.certificate(state.era, state.rule_look)["fields"]
     look = state.look + (not state.is_looking)

@@ -22,6 +22,7 @@ from etcstat._monitor.capital import Verdict
 
 NEARLY_ALL = 0.9
 ODDS_OF_A_COPY = 1000
+SHARE_BY_CHANCE = 0.01
 _ID_SHIFT, _SIZE_SHIFT, _SCORES = np.uint64(32), np.uint64(24), np.uint64(2**32 - 1)
 
 
@@ -41,18 +42,16 @@ class Earlier:
             return is_counted
         keys = _keys_of(record)
         rows, old, logs = self._with_ids_of(keys)
+        agrees = old == keys[rows]
         if len(self.log_sizes) == 1 and source is None and has_id(record).all():
-            # The ids are unique. The size only shows two that share a checksum.
-            sizes = [(one >> _SIZE_SHIFT).astype(np.int64) for one in (old, keys[rows])]
-            agrees = abs(sizes[0] - sizes[1]) <= 1
-            is_same_log = np.bincount(logs, agrees) > np.bincount(logs) / 2
+            _check_same_scores(agrees, len(record))  # The ids are unique.
         else:
             # The ids may have started again, so the scores must tell. Common ones tell little.
-            agrees = old == keys[rows]
             evidence = np.bincount(logs, agrees * self._rarity(keys)[rows])
             is_same_log = np.bincount(logs, agrees) >= NEARLY_ALL * np.bincount(logs)
             is_same_log &= evidence > np.log(ODDS_OF_A_COPY * len(self.log_sizes))
-        is_counted[rows[is_same_log[logs] & agrees]] = True
+            agrees &= is_same_log[logs]
+        is_counted[rows[agrees]] = True
         return is_counted
 
     @cached_property
@@ -75,6 +74,16 @@ class Earlier:
         _, _, scores = self._sorted
         counts = scores.searchsorted(keys & _SCORES, "right") - scores.searchsorted(keys & _SCORES)
         return -np.log(np.maximum(counts - 1, 1 / ODDS_OF_A_COPY) / len(scores))
+
+
+def _check_same_scores(agrees: Array, n_rows: int) -> None:
+    """A few new ids may share a checksum with an old one."""
+    if (n_others := np.count_nonzero(~agrees)) >= 2 + SHARE_BY_CHANCE * n_rows:
+        raise ValueError(
+            f"An earlier release counted {n_others:,} of these ids with other scores, so nothing "
+            "was counted now. If these are the same audits with fewer digits, leave them out. If "
+            "the ids start again, name this log and each later one with source=."
+        )
 
 
 def _keys_of(record: Record) -> Array:

@@ -28,6 +28,7 @@ def table_to_dict(table: Table) -> Fields:
     return {
         "audits": _packed(audits),
         "groups": _packed(np.fromiter(table.group_keys, KEY)),
+        "sources": list(table.sources),
         "names": [[place, *name] for place, name in table.names.items()],
     }
 
@@ -42,6 +43,7 @@ def table_from_dict(fields: Fields, n_claims: int) -> Table:
     table = Table(n_claims)
     table.extend(audits)
     table.group_keys = set(_unpacked(fields["groups"], KEY, "groups").tolist())
+    table.sources = dict.fromkeys(map(str, fields["sources"]))
     table.names = {int(place): (source, name) for place, source, name in fields["names"]}
     return table
 

@@ -22,6 +22,7 @@ from etcstat._guarantee.promise import Claim
 from etcstat._monitor.audits import are_open, relabel, row_type
 
 RECENT_ROWS = 10_000  # Audits without ids are compared with these, and with twice their number.
+FEWEST_TO_TELL = 20  # Known ids, to tell a few changed rows from ids that start again.
 UNKNOWN = -1
 
 
@@ -48,6 +49,7 @@ class Table:
         self._size = 0
         self._places: dict[int, int] = {}  # By key.
         self.group_keys: set[int] = set()
+        self.sources: dict[str, None] = {}  # A set that keeps its order.
         self.names: dict[int, tuple[str | None, Any]] = {}  # By place, for rows that were open.
 
     @property
@@ -62,7 +64,7 @@ class Table:
         keys[is_named] = keys_of(ids[is_named], source)
         if file is not None:
             keys[~is_named] = keys_of(numbers[~is_named], file)
-        places = np.array([self._places.get(key, UNKNOWN) for key in keys.tolist()])
+        places = self._places_of(keys)
         group_keys, has_known_group = None, np.zeros(len(record), bool)
         if record.groups is not None:
             group_keys = keys_of(record.groups, source if are_own_groups(record) else None)
@@ -72,6 +74,7 @@ class Table:
             source, ids, is_named, keys, signatures, places, group_keys, has_known_group
         )
         self._check_known_rows(arrival)
+        self._check_source_is_not_forgotten(arrival)
         return arrival
 
     def _check_known_rows(self, arrival: Arrival) -> None:
@@ -80,13 +83,34 @@ class Table:
         if len(others := rows[differ(stored, arrival.signatures[rows])]) == 0:
             return
         within = "" if arrival.source is None else f" of the source {show(arrival.source)}"
+        cure = "If the ids start again, name this log and each later one with source=."
+        if 10 * len(others) < len(rows) and len(rows) >= FEWEST_TO_TELL:
+            cure = "The others agree, so restore those rows or leave them out."
         raise ValueError(
             f"{len(others):,} of these {len(arrival.ids):,} ids{within}, such as "
             f"{show(arrival.ids[others].tolist()[0])}, were counted with other answers or scores, "
-            "so nothing was counted now. If this is an export of the same audits, keep at least "
-            "two decimals. If the ids start again, give this log and each later one a name of its "
-            "own with source=."
+            "so nothing was counted now. An export of the same audits must keep at least two "
+            f"decimals. {cure}"
         )
+
+    def _check_source_is_not_forgotten(self, arrival: Arrival) -> None:
+        """Late labels that came without their source would count as new audits, and lossy ones."""
+        rows = np.flatnonzero(arrival.has_id & ~arrival.is_known)
+        if arrival.source is not None or len(rows) == 0:
+            return
+        for source in self.sources:
+            if self._places_of(keys_of(arrival.ids[rows[:1]], source))[0] == UNKNOWN:
+                continue
+            places = self._places_of(keys_of(arrival.ids[rows], source))
+            stored = self.audits["signature"][places[places != UNKNOWN]]
+            if not differ(stored, arrival.signatures[rows[places != UNKNOWN]]).any():
+                raise ValueError(
+                    f"These ids were counted with source={show(source)}, so nothing was counted "
+                    "now. Pass that source again, or a new one if they are other sequences."
+                )
+
+    def _places_of(self, keys: Array) -> Array:
+        return np.array([self._places.get(key, UNKNOWN) for key in keys.tolist()])
 
     def check_new_rows(self, arrival: Arrival, is_new: Array) -> None:
         """The one guard where ids cannot tell, because the old rows or the new have none."""
@@ -113,6 +137,8 @@ class Table:
         waiting = np.flatnonzero(are_open(new, claims) & (new["key"] != 0))
         for row, name in zip(waiting.tolist(), arrival.ids[rows][waiting].tolist(), strict=True):
             self.names[self._size + row] = arrival.source, name
+        if arrival.source is not None:
+            self.sources[arrival.source] = None
         if arrival.group_keys is not None:
             self.group_keys.update(arrival.group_keys[rows].tolist())
         self.extend(new)

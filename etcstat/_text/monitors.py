@@ -16,7 +16,8 @@ from etcstat._text.promises import capitalised, claim_in_brief, risk_in_words
 MOST_IDS_LISTED = 5
 ONLY_KNOWN_GROUPS = (
     "Every sequence of traces is of a group that was counted before, so none was counted: a group "
-    "has one bet. If the groups are numbered anew in each log, give each a name of its own."
+    "has one bet. If the groups are numbered anew in each log, give each a name of its own. If "
+    "the sequences are independent all the same, leave the groups out."
 )
 
 

@@ -6,8 +6,9 @@ from argparse import Namespace
 from pathlib import Path
 
 from etcstat._base.files import check_destination, locked
+from etcstat._data.record import replaced
 from etcstat._files.long_table import NoRowsError
-from etcstat.cli.inputs import STANDARD_INPUT, load_each, read_sheet, with_sheet
+from etcstat.cli.inputs import STANDARD_INPUT, ids_of, load_each, read_sheet, with_sheet
 from etcstat.monitor import Monitor, take_file
 from etcstat.rule import StoppingRule
 
@@ -24,7 +25,11 @@ def audit(rule: StoppingRule, options: Namespace) -> tuple[Monitor, list[str], l
             before = monitor.n_skipped
             try:
                 name, digest = _name(path, options), _digest(path)
-                traces = with_sheet(load_each([path], options, rule)[path], sheet, has_others=True)
+                traces = load_each([path], options, rule)[path]
+                if sheet is not None:  # Row numbers are then ids, which two files cannot share.
+                    traces = with_sheet(
+                        replaced(traces, ids=ids_of(traces)), sheet, has_others=True
+                    )
                 take_file(monitor, traces, name, digest, is_source=options.ids_per_file)
             except NoRowsError:
                 remarks.append(f"{path} has no rows, and is skipped.")

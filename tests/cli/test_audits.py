@@ -144,3 +144,11 @@ def test_a_class_that_looks_like_a_typing_error_counts():
     Path("labels.csv").write_text("id,label\n0,normal\n1,abnormal\n2,normal\n")
     assert (watch("log.csv", "--labels", "labels.csv"), n_counted()) == (0, 3)
     assert main(["evaluate", "rule.json", "log.csv", "--labels", "labels.csv", "--check"]) == 0
+
+
+def test_the_row_numbers_of_a_sheet_label_no_second_file():
+    rule_with()
+    for seed in range(2):
+        day(50, 0.05, seed, labelled=0).save(f"{seed}.npz")
+    pd.Series(day(50, 0.05).labels, name="label").to_csv("labels.csv", index_label="id")
+    assert (watch("0.npz", "1.npz", "--labels", "labels.csv"), n_counted()) == (1, 50)

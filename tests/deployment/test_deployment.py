@@ -20,7 +20,7 @@ def test_from_nothing_to_a_rule_and_through_a_restart(store):
 
     assert live.update() is False
     later = serve(live, range(250, 750))
-    assert live.audit_rate == pytest.approx(2 / np.sqrt(250))
+    assert live.audit_rate == pytest.approx(2 / np.sqrt(live.n_audits))
     assert 40 < sum(one.audited for one in later) == live.n_audits - 250 < 90
     halts = live.rule.halt_times(C[ROWS[250:750]])
     assert [one.step for one in later] == np.where(

@@ -13,6 +13,8 @@ STEPS = [(0.9, "cat"), (1.0, "dog")]
 
 def test_a_retry_gets_the_same_coin_in_any_process_and_counts_once(store):
     live = deployed(store, rule=eager_rule(), audit=0.5, seed=None)
+    live._store.add_counts({"n_started": 16})  # From there on, the rate is the least one.
+    live.update()
     audited = [n for n in range(100) if live.run(STEPS, id=n).audited]
     other = deployed(store, audit=0.5, seed=None)
     assert {other.run(STEPS, id=str(n))[::4] for n in range(100)} == {("cat", False)}
@@ -45,7 +47,7 @@ def test_a_request_that_is_not_audited_leaves_the_store_alone(sqlite, monkeypatc
     live = deployed(sqlite, rule=eager_rule())
     monkeypatch.setattr(live._server, "link", None)
     monkeypatch.setattr(live._server, "store", None)
-    live._server.plan = live._server.plan._replace(audit_rate=0)
+    live._server.audit_rate = 0
     assert live.run(STEPS, id=1) == ("cat", 0.9, 1, 1, False)
 
 

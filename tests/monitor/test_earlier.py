@@ -19,12 +19,13 @@ def opened(name):
     return saved()
 
 
-@pytest.mark.parametrize("digits", [3, 15])
-def test_unique_ids_are_known_and_what_was_refused_counts_when_it_returns(digits):
+def test_unique_ids_are_known_and_what_was_refused_counts_when_it_returns():
     monitor = opened("waiting.json")
     assert (monitor.n_sequences, monitor.e_value) == (140, pytest.approx(0.4839135508176002))
     log = Traces.concatenate([day(60, 0.05, ids=range(60)), day(5, 0, 5, ids=range(60, 65))])
-    monitor.update(log.with_confidence(log.confidence.round(digits)))
+    with pytest.raises(ValueError, match=r"earlier release counted .* source=\."):
+        monitor.update(day(60, 0.05, 9, ids=range(60)))
+    monitor.update(log)
     assert (monitor.n_sequences, monitor.n_skipped, monitor.alarm) == (145, 60, False)
     for _ in range(2):
         assert monitor.update(day(80, 0.6, 1, ids=range(100, 180)))

@@ -159,3 +159,24 @@ def test_a_group_is_known_in_every_source_unless_it_is_the_id():
     for source in "Wednesday", "Thursday":
         monitor.update(day(4, 0, 3, ids=range(4), groups=range(4)), source)
     assert (monitor.n_sequences, monitor.n_skipped) == (14, 4)
+
+
+def test_late_labels_without_their_source_are_refused():
+    monitor, log = Monitor(rule_with()), day(20, 0.05, ids=range(20))
+    monitor.update(day(20, 0.05, 1, ids=range(20)), "Monday")
+    monitor.update(log, "Tuesday")
+    monitor.save("state.json")
+    with pytest.raises(ValueError, match="counted with source='Tuesday'"):
+        saved().update(log[[3]])
+    monitor.update(day(20, 0.05, 2, ids=range(20)))
+    assert monitor.n_sequences == 60
+
+
+def test_one_row_that_was_run_again_is_no_reason_for_a_new_source():
+    monitor, log = Monitor(rule_with()), day(110, 0.05, ids=range(110))
+    monitor.update(log[:100])
+    again = log.with_confidence(np.where(np.arange(110)[:, None] == 7, 0.1, log.confidence))
+    with pytest.raises(ValueError, match=r"such as 7, .* leave them out\.$"):
+        monitor.update(again)
+    monitor.update(again[again.ids != 7])
+    assert monitor.n_sequences == 110
