@@ -146,6 +146,7 @@ def test_a_class_that_looks_like_a_typing_error_counts():
     assert main(["evaluate", "rule.json", "log.csv", "--labels", "labels.csv", "--check"]) == 0
 
 
+@pytest.mark.filterwarnings("ignore::etcstat.DataWarning")
 def test_the_row_numbers_of_a_sheet_label_no_second_file():
     rule_with()
     for seed in range(2):

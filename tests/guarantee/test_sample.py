@@ -143,7 +143,7 @@ def test_files_and_the_command_line(fashion, tmp_path, capsys):
     )
     table.to_csv(tmp_path / "log.csv", index=False)
     traces.save(tmp_path / "log.npz")
-    assert np.load(tmp_path / "log.npz")["etcstat_version"] == 5
+    assert np.load(tmp_path / "log.npz")["etcstat_version"] == 6
     for name in "log.csv", "log.npz":
         loaded = Traces.load(tmp_path / name)
         assert_array_equal(loaded.probe_cost, traces.probe_cost)

@@ -12,7 +12,7 @@ from etcstat import (
     evaluate,
     record,
 )
-from tests.monitor.audits import COARSE, day, evidence_of, rule_with
+from tests.monitor.audits import COARSE, day, evidence_of, rule_with, saved
 
 pytestmark = pytest.mark.usefixtures("in_a_new_folder")
 
