@@ -75,13 +75,32 @@ def test_the_net_drop_finds_the_gains(control):
     assert few < 1.1 * cost_on(calibrate(full, **options).rule, held_out) < 0.7
 
 
+@pytest.mark.parametrize("control", ["conditional", "marginal"])
+@pytest.mark.parametrize("seed", range(3))
+def test_the_asking_finds_a_model_whose_changed_answers_seldom_lose(control, seed):
+    # The first model is right where it is sure. The second often words a right answer otherwise.
+    confidence, chances = np.random.default_rng(seed).random((2, 2000, 3))
+    chances[:, 0] = confidence[:, 0]
+    predictions = (chances < [0.6, 0.5, 0]) * [1, 2, 0]
+    is_right = chances >= [0.6, 0.005, 0]
+    full = Traces.from_quality(confidence, is_right, predictions=predictions, probe_cost=[1, 5, 10])
+    options = {"alpha": 0.03, "delta": 0.05, "control": control}
+    traces, _ = on_demand(full, **options)
+    few, every = (calibrate(one, **options) for one in (traces, full))
+    assert few.cost_used < 1.15 * every.cost_used
+    assert few.n_unlabelled > 800  # The answer never changes in only 400.
+
+
 @pytest.mark.parametrize("method", ["auto", "learned", "paper"])
 @pytest.mark.parametrize("control", ["conditional", "marginal"])
-@pytest.mark.parametrize("risk", ["gap", "net"])
-def test_test_rows_cannot_change_which_screening_rows_are_asked_for(method, control, risk):
+@pytest.mark.parametrize(("risk", "probe_cost"), [("gap", None), ("net", None), ("gap", 1)])
+def test_test_rows_cannot_change_which_screening_rows_are_asked_for(
+    method, control, risk, probe_cost
+):
+    known = Traces(C, P, Y, probe_cost=probe_cost)
     options = {"alpha": 0.05, "control": control, "risk": risk, "method": method}
-    procedure = procedure_for(KNOWN, 0.05, 0.01, control, risk, method=method)
-    wanted = procedure.labels_wanted(KNOWN, np.random.default_rng(0), pytest.fail)
+    procedure = procedure_for(known, 0.05, 0.01, control, risk, method=method)
+    wanted = procedure.labels_wanted(known, np.random.default_rng(0), pytest.fail)
     screens = ~np.isin(ROWS, wanted.test_rows)
 
     # Other answers and labels, and other confidences wherever the split does not read them.
@@ -91,7 +110,7 @@ def test_test_rows_cannot_change_which_screening_rows_are_asked_for(method, cont
     predictions[tests, :20], labels[tests] = 0, P[tests, -1]
     asked = [
         screens & ~on_demand(full, **options)[0].unlabelled
-        for full in (KNOWN, Traces(confidence, predictions, labels))
+        for full in (known, Traces(confidence, predictions, labels, probe_cost=probe_cost))
     ]
     assert (asked[0] == asked[1]).all()
     assert asked[0].any() == screens.any()
@@ -213,7 +232,7 @@ def test_missing_grades_survive_every_source(tmp_path):
     )
     for other, name in product(others, ["quality", "ungraded", "binary"]):
         assert np.array_equal(getattr(other, name), getattr(traces, name))
-    assert np.load(tmp_path / "log.npz")["etcstat_version"] == 5
+    assert np.load(tmp_path / "log.npz")["etcstat_version"] == 6
 
 
 def test_the_sample_of_version_4_opens():

@@ -12,7 +12,7 @@ import numpy as np
 
 from etcstat._base.arrays import Array, without_repeats
 from etcstat._data.labels import as_graded, unjudged
-from etcstat._data.record import select_rows
+from etcstat._data.record import Record, select_rows
 from etcstat._guarantee.losses import is_open_at
 from etcstat._guarantee.risks import Hypotheses, are_marginal, risk_of
 from etcstat._guarantee.sample import Sample
@@ -25,7 +25,7 @@ from etcstat._guarantee.screening import (
 )
 from etcstat._propose.candidates import ScoredCuts, ordered_cuts
 from etcstat._propose.forecast import RankBins
-from etcstat._propose.guesses import guessed, rival_columns
+from etcstat._propose.guesses import at_known_rates, guessed, rival_columns
 
 CONDITIONAL_SHARE, MARGINAL_SHARE = 0.28, 0.22  # Of the rows, for screening.
 GROUPED_SHARE = 0.2  # Of the groups. Fewer will do, since each gives several rows.
@@ -68,11 +68,11 @@ def single_share_with_probes(n: int, hypotheses: Hypotheses, delta: float) -> fl
 
 
 def propose(screening: Screening) -> list[CandidateSequence]:
-    # Once the asking has moved on to the test rows, the worst case would only mislead. It hides
-    # gains, and no row of a group but the first was asked for.
-    misleads = _has_gains(screening) or screening.rows_per_group > 1
+    # Once the asking has moved on to the test rows, the worst case would only mislead. It may hide
+    # rules, and no row of a group but the first was asked for.
+    misleads = _worst_case_hides_rules(screening) or screening.rows_per_group > 1
     if misleads and unjudged(screening.record).any() and not len(ask(screening)):
-        screening = replace(screening, record=guessed(as_graded(screening.record)))
+        screening = replace(screening, record=_likely(screening))
     if (found := _candidates(screening)) is None:
         return []
     binned, candidates = found
@@ -90,8 +90,8 @@ def propose(screening: Screening) -> list[CandidateSequence]:
 def ask(screening: Screening) -> Array:
     """The rows whose labels decide the losses of the rules that would likely pass a larger alpha.
 
-    The worst case hides gains. For a net drop, a first batch shows how common they are, and the
-    other rows are taken to be like those that are known. One row of each group will do.
+    Where the worst case would hide such rules, a first batch shows what a changed answer does, and
+    the other rows are taken to be like those that are known. One row of each group will do.
     """
     firsts = slice(len(screening.record) // screening.rows_per_group)
     screening = replace(screening, record=select_rows(screening.record, firsts))
@@ -100,10 +100,12 @@ def ask(screening: Screening) -> Array:
         return all_that_can_lose(screening)
     is_missing, can_lose = unjudged(record), rival_columns(record) >= 0
     n_known = np.count_nonzero(can_lose & ~is_missing)
-    likely, boldness, wanted = record, BOLDNESS, [np.empty(0, np.intp)]
-    if _has_gains(screening):
-        likely, boldness = guessed(record), BOLDNESS_WITH_GAINS
+    likely = record
+    wanted = [np.empty(0, np.intp)]
+    if _worst_case_hides_rules(screening):
+        likely = _likely(screening)
         wanted.append(np.flatnonzero(can_lose & is_missing)[: max(FIRST_LABELS - n_known, 0)])
+    boldness = BOLDNESS_WITH_GAINS if _has_gains(screening) else BOLDNESS
     bold = tuple(
         replace(h, alpha=min(boldness * h.alpha, (1 + h.alpha) / 2)) for h in screening.hypotheses
     )
@@ -115,6 +117,19 @@ def ask(screening: Screening) -> Array:
             times = Sample.of(record).halt_times(thresholds)
             wanted.append(np.flatnonzero(is_open_at(record, "net", times)))
     return if_worth_a_round(without_repeats(np.concatenate(wanted)), n_known)
+
+
+def _worst_case_hides_rules(screening: Screening) -> bool:
+    """It hides gains, and each step that earns its probe only because its changes seldom lose."""
+    return _has_gains(screening) or screening.record.probe_cost is not None
+
+
+def _likely(screening: Screening) -> Record:
+    """Which steps to probe depends on each step's own losses, which a like row would blur."""
+    record = as_graded(screening.record)
+    if record.probe_cost is None or _has_gains(screening):
+        return guessed(record)
+    return at_known_rates(record)
 
 
 def _has_gains(screening: Screening) -> bool:

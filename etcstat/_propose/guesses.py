@@ -10,6 +10,7 @@ import numpy as np
 from etcstat._base.arrays import Array, at_last_step
 from etcstat._data.labels import filled, is_final, unjudged
 from etcstat._data.record import Record, lengths_of, replaced
+from etcstat._guarantee.losses import losses_of
 
 
 def rival_columns(record: Record) -> Array:
@@ -18,6 +19,19 @@ def rival_columns(record: Record) -> Array:
     lowest = np.finfo(record.confidence.dtype).min
     surest = np.where(differs, np.fmax(record.confidence, lowest), -np.inf).argmax(axis=1)
     return np.where(differs.any(axis=1), surest, -1)
+
+
+def at_known_rates(record: Record) -> Record:
+    """A graded record in which a changed answer without a grade loses as those of its step do.
+
+    Each step has one imagined loss, so one of which nothing is known stays at the worst case.
+    """
+    assert record.quality is not None
+    losses = losses_of(record, "gap")
+    is_known = (losses == losses_of(record, "gap", best_case=True)) & ~is_final(record)
+    rates = (losses.sum(axis=0, where=is_known) + 1) / (is_known.sum(axis=0) + 1)
+    record = replaced(record, quality=record.quality.astype(np.float64))
+    return replaced(record, quality=filled(record, early=1 - rates, last=1), ungraded=None)
 
 
 def guessed(record: Record) -> Record:
