@@ -3,6 +3,7 @@
 `record` the model's outputs as `Traces`, `calibrate` a `StoppingRule` on them, `evaluate` it on
 held-out traces, and `run` it on each live sequence. `frontier` helps to choose the
 tolerated risk, a `Claim` protects one class or cohort, and a `Monitor` watches for a shift.
+`propose` and `count` are the parts from which to build a procedure of your own.
 """
 
 from importlib import import_module
@@ -20,12 +21,14 @@ if TYPE_CHECKING:
     from etcstat._measure.estimates import Estimate, Interval
     from etcstat.calibration import calibrate, certify, least_alpha
     from etcstat.certificate import Certificate, Evidence
+    from etcstat.counts import Counts, count
     from etcstat.coverage import Calibrator, Coverage, check_coverage
     from etcstat.evaluation import Evaluation, evaluate
     from etcstat.frontiers import FixedStep, Frontier, frontier
     from etcstat.labelling import rows_to_label
     from etcstat.monitor import Monitor
     from etcstat.planning import halts_needed
+    from etcstat.proposals import propose
     from etcstat.recording import arecord, record
     from etcstat.rule import StoppingRule
     from etcstat.streams import Batch, Halt, Stream
@@ -37,6 +40,7 @@ __all__ = [
     "Calibrator",
     "Certificate",
     "Claim",
+    "Counts",
     "Coverage",
     "DataWarning",
     "Estimate",
@@ -57,11 +61,13 @@ __all__ = [
     "calibrate",
     "certify",
     "check_coverage",
+    "count",
     "datasets",
     "evaluate",
     "frontier",
     "halts_needed",
     "least_alpha",
+    "propose",
     "pvalues",
     "record",
     "rows_to_label",
@@ -77,11 +83,13 @@ _NAMES_BY_MODULE = {
     "_measure.estimates": ("Estimate", "Interval"),
     "calibration": ("calibrate", "certify", "least_alpha"),
     "certificate": ("Certificate", "Evidence"),
+    "counts": ("Counts", "count"),
     "coverage": ("Calibrator", "Coverage", "check_coverage"),
     "evaluation": ("Evaluation", "evaluate"),
     "labelling": ("rows_to_label",),
     "monitor": ("Monitor",),
     "planning": ("halts_needed",),
+    "proposals": ("propose",),
     "recording": ("arecord", "record"),
     "rule": ("StoppingRule",),
     "streams": ("Batch", "Halt", "Stream"),

@@ -48,6 +48,8 @@ assert_type(study.interval.high, float)
 assert_type(etcstat.frontier(traces).fixed_steps[0], FixedStep)
 assert_type(etcstat.pvalues.binomial(3, 100, 0.1), float)
 assert_type(etcstat.bounds.unconditional(3, 1, 100, 0.1), float)
+assert_type(etcstat.propose(traces, alpha=0.1, n=100), list[StoppingRule])
+assert_type(etcstat.count([rule, [0.5, 0.5]], traces), etcstat.Counts)
 
 etcstat.calibrat(traces, alpha=0.1)  # type: ignore[attr-defined]
 etcstat.plot.threshold(rule)  # type: ignore[attr-defined]

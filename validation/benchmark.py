@@ -120,6 +120,34 @@ def large_set(traces: etcstat.Traces, n_rows: int) -> Iterator[Row]:
         yield f"The same, {name}, extra memory", f"{extra / 1e6:.0f} MB", versus
 
 
+def counts_in_numpy(confidence, losses, candidates) -> tuple[np.ndarray, np.ndarray]:
+    """The accumulated halts and losses, by one vectorised pass for each candidate."""
+    n_steps = confidence.shape[1]
+    halts, totals = [], []
+    for thresholds in candidates:
+        steps, lost = baselines.halts_and_losses(confidence, losses, thresholds)
+        halts.append(np.bincount(steps, minlength=n_steps))
+        totals.append(np.bincount(steps, lost, minlength=n_steps))
+    return np.cumsum(halts, axis=1), np.cumsum(totals, axis=1)
+
+
+def counting() -> Iterator[Row]:
+    """NumPy gets its losses ready-made, and thresholds of the confidence's own type."""
+    traces = random_walks(50_000, 28)
+    falling = baselines.GRID[::-1].astype(traces.confidence.dtype)
+    shuffled = np.random.default_rng(0).permutation(falling)
+    for order, grid in ("falling", falling), ("shuffled", shuffled):
+        candidates = grid[:, None].repeat(traces.n_steps, axis=1)
+        count = partial(etcstat.count, candidates, traces)
+        in_numpy = partial(counts_in_numpy, traces.confidence, traces.losses(), candidates)
+        counts = count()
+        np.testing.assert_array_equal(in_numpy(), (counts.halts, counts.losses))
+
+        ours, plain = best(count, 20), best(in_numpy)
+        versus = f"{plain / ours:.0f}× as fast as NumPy ({duration(plain)})"
+        yield f"`count`, 101 {order} thresholds, 50,000 × 28", duration(ours), versus
+
+
 def growth() -> Iterator[list[str]]:
     """How time and memory grow with ten times the rows, and with ten times the steps."""
     claims = [etcstat.Claim(0.15, label=label) for label in (False, True)]
@@ -330,7 +358,7 @@ def main() -> None:
         header = ["Work", "Measured", "Compared"]
         factors = [f"{of}, 10× {more}" for more in ("rows", "steps") for of in ("Time", "Memory")]
         tables = [
-            markdown_table(header, [*small_sets(sets), *large, *laboratory()]),
+            markdown_table(header, [*small_sets(sets), *large, *counting(), *laboratory()]),
             markdown_table(["Method", "Time", *factors], growth()),
             markdown_table(header, [*start_up(), *live_use(), *monitoring(options.rows)]),
         ]

@@ -18,7 +18,7 @@ from etcstat._base.jit import kernel
 from etcstat._data.record import Record
 from etcstat._guarantee.risks import Hypotheses, Hypothesis
 from etcstat._guarantee.sample import Sample, spread_over
-from etcstat.pvalues._sums import Sums, sums_from
+from etcstat.pvalues._sums import Sums, fields_of, sums_from
 
 # Squares are rounded up and logarithms down to multiples of 1 / UNITS, so their sums are exact too.
 UNITS = 2.0**24
@@ -84,21 +84,35 @@ def count_each(
         yield Counted(batch, tuple(map(count, hypotheses)))
 
 
+def count_unordered(sample: Sample, hypothesis: Hypothesis, candidates: Array) -> Sums:
+    """The sums of all the candidates, in the order given.
+
+    The kernel is fastest when each candidate is a little bolder than the last, so they are sorted
+    for it. That puts nested candidates in their own order.
+    """
+    order = np.lexsort(-candidates.T[::-1])
+    batches = count_each(sample, (hypothesis,), candidates[order], candidates.shape[1])
+    fields = np.concatenate([fields_of(batch.sums[0]) for batch in batches], axis=1)
+    return sums_from(fields[:, np.argsort(order)])
+
+
+def suffixes_of(thresholds: Array, starts: range) -> Array:
+    """A row for each index in `starts`: `thresholds` with inf before that index."""
+    applies = np.arange(len(thresholds)) >= np.array(starts)[:, None]
+    return np.where(applies, thresholds, np.inf)
+
+
 def count_suffixes(
     sample: Sample, hypotheses: Hypotheses, thresholds: Array, starts: range
 ) -> Iterator[Counted]:
-    """For each index in `starts`, which falls by ones, `thresholds` with inf before that index.
-
-    A batch of them takes one pass over the rows.
-    """
+    """The suffixes for `starts`, which falls by ones. A batch takes one pass over the rows."""
     width, reachable = len(thresholds), unreachable_as_nan(thresholds)
     size = max(BATCH, SUFFIX_BATCH_CELLS // width)
     for done in range(0, len(starts), size):
         rising = starts[done : done + size][::-1]
         shape = len(rising), width
         count = partial(_count, sample, tally_suffixes, (reachable, rising[0]), shape)
-        applies = np.arange(width) >= np.arange(rising.start, rising.stop)[:, None]
-        suffixes = np.where(applies, thresholds, np.inf)
+        suffixes = suffixes_of(thresholds, rising)
         yield Counted(suffixes, tuple(map(count, hypotheses))).select(slice(None, None, -1))
 
 

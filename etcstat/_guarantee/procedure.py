@@ -121,6 +121,19 @@ class Procedure:
             Calibration(chosen, screening.open_ended, others, screening, n_screening)
         )
 
+    def proposals(self, n_test: int, rng: np.random.Generator) -> list[Proposal]:
+        """The lists that `screening_rows` give for so many test rows, with all of delta.
+
+        No proposer reads a test row, so copies of a screening row can stand in for them. They use
+        up the same random numbers as the test rows would in `calibrate`.
+        """
+        assert self.screening_rows is not None
+        stand_ins = self._independent_rows(self.screening_rows, rng)
+        stand_ins = replace(stand_ins, rows=np.broadcast_to(0, n_test))
+        screened, tested = self._split(stand_ins, rng)
+        _, proposals = self._propose(screened, tested, self.delta)
+        return proposals
+
     def labels_wanted(self, record: Record, rng: np.random.Generator, choose: Chooser) -> Wanted:
         """The rows to label next, for the split and the lists that `calibrate` would have.
 
