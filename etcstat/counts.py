@@ -46,7 +46,7 @@ class Counts:
         The number of those sequences. Where it is 0, the p-value is 1.
     losses, gains, squares : ndarray, shape (K, T)
         The sums of their positive losses, of their negative losses as a positive number, and of the
-        squares of both. Only a net drop has gains. Fractions are rounded up, by less than 1e-7 each.
+        squares of both. Only a net drop has gains. Each loss is rounded up, by less than 1e-7.
     promised : ndarray of bool, shape (K, T)
         The columns in which a candidate must pass for conditional control: all from its first
         finite threshold on, even those without a halt, and always the last. Its p-value is the

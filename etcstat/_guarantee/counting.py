@@ -27,6 +27,8 @@ OVERALL = -1  # The index of the column that covers all sequences.
 
 # How many candidates are counted at once: any, single thresholds, and the cells of suffixes.
 BATCH, SINGLE_BATCH, SUFFIX_BATCH_CELLS = 64, 8192, 2**19
+UNORDERED_BATCH = 255  # Larger, since no failure can spare the counting of the rest.
+ROWS_AT_ONCE = 256  # In `tally_nested`. So many stay in the processor's cache.
 
 
 class Counted(NamedTuple):
@@ -71,27 +73,39 @@ def share_read(record: Record, halts: Array) -> Array | None:
 
 
 def count_each(
-    sample: Sample, hypotheses: Hypotheses, candidates: Array, width: int
+    sample: Sample, hypotheses: Hypotheses, candidates: Array, width: int, size: int = BATCH
 ) -> Iterator[Counted]:
-    """Any candidates, one in each row, in `width` columns."""
-    for start in range(0, len(candidates), BATCH):
-        batch = candidates[start : start + BATCH]
+    """Any candidates, one in each row, in `width` columns and in batches of this `size`."""
+    for start in range(0, len(candidates), size):
+        batch = candidates[start : start + size]
         spread = np.ascontiguousarray(spread_over(batch, width))
-        owners, dips = np.nonzero(spread[:-1] < spread[1:])
-        dip_starts = np.searchsorted(owners, np.arange(len(batch) + 1))
-        arguments = unreachable_as_nan(spread), dips.copy(), dip_starts
-        count = partial(_count, sample, tally_candidates, arguments, spread.shape)
+        count = partial(_count, sample, *_kernel_for(spread), spread.shape)
         yield Counted(batch, tuple(map(count, hypotheses)))
+
+
+def _kernel_for(candidates: Array) -> tuple[Callable[..., None], tuple[Array, ...]]:
+    """The faster kernel for these candidates, and its own arguments."""
+    n_candidates, width = candidates.shape
+    reachable = unreachable_as_nan(candidates)
+    owners, dips = np.nonzero(candidates[:-1] < candidates[1:])
+    if len(dips) == 0 and n_candidates > width:
+        boldest = np.full((width, 2 ** n_candidates.bit_length()), -np.inf)
+        boldest[:, 0] = np.nan
+        boldest[:, 1 : n_candidates + 1] = reachable.T
+        return tally_nested, (boldest,)
+    dip_starts = np.searchsorted(owners, np.arange(n_candidates + 1))
+    return tally_candidates, (reachable, dips.copy(), dip_starts)
 
 
 def count_unordered(sample: Sample, hypothesis: Hypothesis, candidates: Array) -> Sums:
     """The sums of all the candidates, in the order given.
 
-    The kernel is fastest when each candidate is a little bolder than the last, so they are sorted
-    for it. That puts nested candidates in their own order.
+    The kernels are fastest when each candidate is a little bolder than the last, so they are sorted
+    first. That puts nested candidates in their own order.
     """
+    width = candidates.shape[1]
     order = np.lexsort(-candidates.T[::-1])
-    batches = count_each(sample, (hypothesis,), candidates[order], candidates.shape[1])
+    batches = count_each(sample, (hypothesis,), candidates[order], width, UNORDERED_BATCH)
     fields = np.concatenate([fields_of(batch.sums[0]) for batch in batches], axis=1)
     return sums_from(fields[:, np.argsort(order)])
 
@@ -263,6 +277,48 @@ def tally_candidates(
                 past = next_candidate
         if halt < last_step:
             _add(tally, candidate, past, halt, np.float64(losses[row, halt]), bets)
+
+
+@kernel
+def tally_nested(
+    confidence: Array,
+    rows: Array,
+    losses: Array,
+    lengths: Array,
+    boldest: Array,
+    bets: Array | None,
+    tally: Array,
+) -> None:
+    """Tally candidates whose thresholds never rise from one to the next.
+
+    Those that still read a row are then the first few, and a bisection finds their number.
+    `boldest[step, j]` is the lowest threshold among the first j, and -inf up to a power of two.
+    Many rows take each step and each halving together, which leaves no branch to mispredict.
+    """
+    width, size = boldest.shape
+    n_reading = np.full(len(lengths), len(tally) - 1, np.uint64)
+    stopped, scores = np.empty(ROWS_AT_ONCE, np.uint64), np.empty(ROWS_AT_ONCE)
+    n_going_on = np.empty(ROWS_AT_ONCE, np.uint64)
+    for start in range(0, len(lengths), ROWS_AT_ONCE):
+        for step in range(min(width, confidence.shape[1]) - 1):
+            bars, n_stopped = boldest[step], np.uint64(0)
+            for index in range(start, min(start + ROWS_AT_ONCE, len(lengths))):
+                row = np.uint64(index)
+                score = confidence[np.uint64(rows[row]), step]
+                stopped[n_stopped], scores[n_stopped], n_going_on[n_stopped] = row, score, 0
+                n_stopped += np.uint64((score >= bars[n_reading[row]]) & (step + 1 < lengths[row]))
+
+            half = np.uint64(size // 2)
+            while half > 0:
+                for i in range(n_stopped):
+                    n_going_on[i] += half * np.uint64(not scores[i] >= bars[n_going_on[i] + half])
+                half >>= np.uint64(1)
+
+            for i in range(n_stopped):
+                row = stopped[i]
+                loss = np.float64(losses[row, step])
+                _add(tally, n_going_on[i], n_reading[row], np.uint64(step), loss, bets)
+                n_reading[row] = n_going_on[i]
 
 
 @kernel

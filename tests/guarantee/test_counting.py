@@ -59,6 +59,21 @@ def test_count_each(sample, rng, n_candidates, width):
     assert assert_counted(sample, counting.count_each, candidates, width) == candidates.tolist()
 
 
+@given(samples(), generators, st.sampled_from([8, 15, counting.BATCH]), st.integers(1, 7))
+def test_count_nested(sample, rng, n_candidates, width):
+    candidates = np.sort(rng.choice(SCORES, (n_candidates, width)), axis=0)[::-1]
+    candidates[:, -1] = np.inf
+    assert counting._kernel_for(candidates)[0] is counting.tally_nested
+    assert assert_counted(sample, counting.count_each, candidates, width) == candidates.tolist()
+
+
+def test_count_nested_on_more_rows_than_it_takes_at_once():
+    rng, shape = np.random.default_rng(0), (2 * counting.ROWS_AT_ONCE + 1, 3)
+    losses = (rng.random(shape) < 0.3) * np.float32([1, 1, 0])
+    sample = sample_of(rng.choice([*SCORES, np.nan], shape), losses)
+    assert_counted(sample, counting.count_each, SCORES[::-1, None].repeat(3, axis=1), 3)
+
+
 @given(samples(least_steps=2), generators)
 def test_count_suffixes(sample, rng):
     width = sample.record.n_steps
