@@ -50,7 +50,7 @@ def test_a_few_labels_save_as_much_as_all(columns, options):
     assert rounds <= 9
     few, every = (calibrate(one, **options) for one in (traces, full))
     assert few.cost_used < 1.06 * every.cost_used
-    assert "More labels would hardly help" in words(few)
+    assert "asks for no more labels" in words(few)
 
 
 @pytest.mark.parametrize(

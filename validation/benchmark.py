@@ -5,6 +5,7 @@ it needs neither, and times this checkout and another in turns.
 """
 
 import argparse
+import itertools
 import json
 import os
 import subprocess
@@ -18,7 +19,7 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from time import monotonic
+from time import monotonic, perf_counter
 
 import numpy as np
 
@@ -240,6 +241,44 @@ def monitoring(n_rows: int) -> Iterator[Row]:
     yield f"A label for the first of {n_rows:,} audits", duration(seconds), ""
 
 
+def deployment() -> Iterator[Row]:
+    """On SQLite. The rule reads five of ten steps."""
+    promise = etcstat.Promise(alpha=0.1, delta=0.01, control="conditional", risk="disagreement")
+    rule = etcstat.StoppingRule([0.5] * 10, promise=promise, origin={"n_sequences": 10**6})
+    steps, ids = [(0.1 * step + 0.05, 3) for step in range(1, 11)], itertools.count()
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        opened = partial(etcstat.Deployment, Path(folder, "audits.db"), alpha=0.1, rule=rule)
+        for size in 1000, 50_000:
+            live = opened(model=str(size), audit=1)
+            seconds = timeit.timeit(lambda live=live: live.run(steps, id=next(ids)), number=size)
+            live.update()
+            yield (
+                f"An `update` with nothing new, after {size:,} audits",
+                duration(best(live.update)),
+                "",
+            )
+        yield "A request that is audited", duration(seconds / size), ""
+
+        live = opened(model="rare audits")
+        for _ in range(100_000):
+            live.run(steps)
+        times: dict[str, list[float]] = {"alone": [], "with an id": [], "without an id": []}
+        for name in itertools.islice(itertools.cycle([None, "id"]), 40_000):
+            name = name and f"request {next(ids)}"
+            start = perf_counter()
+            rule.run(steps)
+            middle = perf_counter()
+            served = live.run(steps, id=name)
+            end = perf_counter()
+            times["alone"].append(middle - start)
+            if not served.audited:
+                times["with an id" if name else "without an id"].append(end - middle)
+    alone = np.median(times.pop("alone"))
+    for kind, seconds in times.items():
+        versus = f"{duration(np.median(seconds) - alone)} more than `rule.run`"
+        yield f"A request that is not audited, {kind}", duration(np.median(seconds)), versus
+
+
 def live_steps() -> Iterator[Work]:
     def repeated(code: str, number: int, **names: object) -> Callable[[], object]:
         return partial(timeit.Timer(code, globals=names).timeit, number)
@@ -361,6 +400,7 @@ def main() -> None:
             markdown_table(header, [*small_sets(sets), *large, *counting(), *laboratory()]),
             markdown_table(["Method", "Time", *factors], growth()),
             markdown_table(header, [*start_up(), *live_use(), *monitoring(options.rows)]),
+            markdown_table(header, [*deployment()]),
         ]
         write_table(options.out, "benchmark", "\n".join(tables))
 

@@ -141,7 +141,7 @@ def labels(n_missing: int, has_accuracy: bool, notes: CertificateNotes) -> str |
     if notes.labels_wanted is None:
         return text
     if not notes.labels_wanted:
-        return f"{text} More {noun}s would hardly help."
+        return f"{text} rows_to_label asks for no more {noun}s."
     text += f" Those of {plural(notes.labels_wanted, 'more sequence')} would help next"
     if not notes.screening_is_open:
         return f"{text}: rows_to_label names them, and adding them spends no delta."
