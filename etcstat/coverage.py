@@ -6,10 +6,8 @@ import inspect
 import math
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Executor
-from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
-from numbers import Real
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 import numpy as np
@@ -17,7 +15,6 @@ import numpy as np
 from etcstat._base.arrays import Array, read_only
 from etcstat._base.checks import (
     Control,
-    GuaranteeWarning,
     RiskName,
     check_count,
     check_executor,
@@ -25,38 +22,35 @@ from etcstat._base.checks import (
     check_share,
     check_type,
     name_of,
-    warn,
 )
-from etcstat._base.limits import MAX_CELLS
-from etcstat._base.progress import progress_bar
 from etcstat._base.version import VERSION
 from etcstat._checks.fit import check_target
 from etcstat._checks.halts import HaltFunction
-from etcstat._data.hashes import row_digests
-from etcstat._data.labels import n_unjudged
 from etcstat._data.record import Record
-from etcstat._guarantee.procedure import LEAST_ALPHA, Procedure
+from etcstat._guarantee.procedure import Procedure
 from etcstat._guarantee.promise import Claim, Promise
 from etcstat._measure.estimates import Interval, clopper_pearson
-from etcstat._study.populations import Drawn, Finite, Sampler, independent_rows
-from etcstat._study.trials import Rules, Study, Trial, pvalue_of_mean, spread
+from etcstat._study.calibrators import UsersMethod, warn_of_larger_delta
+from etcstat._study.populations import MAX_TRIALS, Sampler, sources
+from etcstat._study.trials import Rules, Study, run_trials
+from etcstat._study.verdict import (
+    REFUTATION_LEVEL,
+    level_of_a_trial,
+    settle,
+    verdict_on_mean,
+    verdict_on_rate,
+)
 from etcstat._text import studies as words
 from etcstat._text.layout import public_fields, report
 from etcstat._text.promises import claim_in_brief
 from etcstat.calibration import procedure_for, seeded
 from etcstat.certificate import Certificate, rules_of
 from etcstat.frontiers import for_frontier
-from etcstat.pvalues import binomial
 from etcstat.rule import StoppingRule, as_rule
 from etcstat.traces import Traces
 
 if TYPE_CHECKING:
     from etcstat._base.checks import Seed
-
-REFUTATION_LEVEL = 0.001
-REFERENCE_LEVEL = 0.0001  # The chance that a reference sample shows any violation that is none.
-FRONTIER_ALPHA = 0.05  # What a reference sample is sized for, if each rule has its own.
-MAX_TRIALS = 10_000_000
 
 Draw: TypeAlias = Callable[[np.random.Generator, int], Traces]
 Result: TypeAlias = StoppingRule | Certificate | Callable[[Traces], Any] | Sequence[float] | Array
@@ -110,13 +104,21 @@ class Coverage:
     violations_by_claim : ndarray, shape (claims,)
         How many broke each of `promise.claims`, of which the main promise is the first.
     violation_rate : float
+        The share of the trials that are violations. On a reference sample it is a plain estimate.
+    certain_rate, possible_rate : float
+        The same with each risk less, and more, by the reference's error. The true share lies
+        between them. If the risks are exact, both equal `violation_rate`.
     interval : Interval
-        The exact 95% interval for that rate.
+        The exact 95% interval for the chance of a violation. Its low end is that of the certain
+        rate, and its high end that of the possible one.
     pvalue : float
         Of the exact one-sided binomial test of "the rate is at most delta". With `in_expectation`,
-        of a betting test of "each claim's mean risk is at most its alpha".
+        of a betting test of "each claim's mean risk is at most its alpha". Both use only what is
+        certain in spite of the reference's error.
     refuted : bool
         Whether that test rejects at 0.001.
+    inconclusive : bool
+        Whether it does not, but would on the plain estimates: the reference is too small to tell.
     violations_by_step : ndarray, shape (T,)
         The trials that broke a claim at each step. The last entry is for the overall risks.
     mean_risk, mean_risk_error : float
@@ -124,8 +126,8 @@ class Coverage:
     n_reference : int or None
         The independent sequences on which the risks are estimated. None if they are exact.
     unseen_excess : float or None
-        By how much an estimated risk must exceed alpha to count. It is the median over the rules
-        that stop early, each at its least certain step and claim.
+        By how much an estimated risk must exceed alpha to be a certain violation. It is the median
+        over the rules that stop early, each at its least certain step and claim.
     time_used : float
         The mean over trials. A rule that never stops is valid and useless, so read this too.
     time_used_error : float
@@ -139,7 +141,7 @@ class Coverage:
     true_risks_by_claim : ndarray, shape (trials, claims)
         The same risk for each claim.
     rules : tuple of StoppingRule
-        Each trial's rule. Of several, it is the one whose true risk is the largest share of its
+        Each trial's rule. Of several, it is the one whose true risk is the largest against its
         alpha. The time used is then their mean, and a further claim's risk their largest. A
         function is not kept, and None takes its place.
     alphas : ndarray, shape (trials,)
@@ -160,9 +162,12 @@ class Coverage:
     violations: int
     violations_by_claim: Array
     violation_rate: float
+    certain_rate: float
+    possible_rate: float
     interval: Interval[float]
     pvalue: float
     refuted: bool
+    inconclusive: bool
     violations_by_step: Array
     time_used: float
     cost_used: float | None
@@ -207,17 +212,20 @@ class Coverage:
         known = vars(self) | vars(promise) | self.interval._asdict()
         known |= {"alpha": None if self.own_alphas else promise.alpha}
         known |= {"n_claims": len(promise.claims)}
-        outcome = ("violations", "violation_rate", "low", "high", "pvalue", "refuted")
+        rates = ("violations", "violation_rate", "certain_rate", "possible_rate", "low", "high")
+        verdict = ("pvalue", "refuted", "inconclusive")
         saving = ("time_used", "time_used_error", "cost_used", "never_stops")
         risk = ("mean_risk", "mean_risk_error", "n_reference", "unseen_excess")
-        return {name: known[name] for name in (*SETTINGS, *outcome, *risk, *saving)} | self.options
+        names = (*SETTINGS, *rates, *verdict, *risk, *saving)
+        return {name: known[name] for name in names} | self.options
 
     def __repr__(self) -> str:
         promise, own_alphas, cost = self.promise, self.own_alphas, self.cost_used
         needed = math.ceil(math.log(REFUTATION_LEVEL) / math.log(promise.delta) - 1e-9)
-        too_few, exact = self.trials < needed and not self.in_expectation, self.n_reference is None
+        too_few = self.trials < needed and not self.in_expectation
+        exact = self.n_reference is None
         verdict = (
-            f"{'Refuted' if self.refuted else 'Not refuted'} (p = {self.pvalue:.2g}).",
+            words.verdict(self.pvalue, refuted=self.refuted, inconclusive=self.inconclusive),
             words.too_few_trials(needed) if too_few else None,
             words.broken_on_purpose(shifted=self.shifted, sampled=bool(self.sampler), exact=exact),
         )
@@ -231,7 +239,9 @@ class Coverage:
             **words.violations_by_claim(self.violations_by_claim, promise, own_alphas=own_alphas),
             "At steps": words.violations_by_step(self.violations_by_step),
             "Mean risk": None if own_alphas else mean_risk,
-            "Reference": words.reference(self.n_reference, self.unseen_excess),
+            "Reference": words.reference(
+                self.n_reference, self.certain_rate, self.possible_rate, self.unseen_excess
+            ),
             "Labels": words.unlabelled_population(self.n_unlabelled),
             "Time used": words.mean_time(self.time_used, self.time_used_error, self.never_stops),
             "Cost used": None if cost is None else f"{cost:.1%} of that of never stopping early.",
@@ -266,7 +276,7 @@ def check_coverage(
     population : Traces or callable
         Any traces, such as those of `etcstat.synthetic`, on which true risks are then exact. Or a
         function ``draw(rng, n)`` that returns fresh traces of n independent sequences, or groups.
-        Risks are then estimated on one large draw, and a violation counts only beyond its error.
+        Risks are then estimated on a large reference sample, which grows if the verdict needs it.
         A missing label counts as the worst that it could be, as in `calibrate`.
     n : int
         The rows in each sample, drawn with replacement. With groups, the number of whole groups.
@@ -290,7 +300,7 @@ def check_coverage(
         risk control makes it. Under conditional control, a rule's risk is that of its worst step.
     target : Traces or callable, optional
         The population on which the true risks are taken, to study a shift. If `population` is a
-        function, traces serve as the reference sample, whose size you can choose in this way.
+        function, traces serve as a reference sample of your own size, which does not grow.
     sampler : callable, optional
         ``sampler(rng, n)`` returns the row numbers of one sample, to study rows that are dependent,
         sorted or unevenly drawn. Rows keep their groups, so a group drawn twice counts once.
@@ -322,45 +332,49 @@ def check_coverage(
         raise ValueError("in_expectation needs alpha, which bounds the mean risk. Pass alpha=.")
     _check_trials(trials)
     _check_calibrator(calibrator, options)
-    _check_sampler(sampler, population)
+    _check_populations(population, target, sampler)
     check_executor(executor)
     recorded_seed, rng = seeded(seed)
     entropy = int(rng.integers(2**63))
 
-    source, example, judged_on = _sources(population, target, sampler, n, alpha, entropy)
+    samples, example, reference = sources(population, target, sampler, n, alpha, entropy)
     procedure = procedure_for(example, alpha, delta, control, risk, also, **options)
+    hypotheses = procedure.hypotheses
     if target is not None:
-        check_target(judged_on, example, procedure.hypotheses)
+        check_target(reference.first, example, hypotheses)
+    method: Callable[[Traces, np.random.Generator], Rules]
     if calibrator is not None:
-        run = partial(_users_rules, calibrator, _takes_rng(calibrator), procedure, alpha, judged_on)
+        own_alpha = partial(_own_alpha, procedure, alpha)
+        method = UsersMethod(calibrator, _as_rule, own_alpha, alpha, hypotheses, reference.first)
     elif alpha is None:
-        run = partial(_frontier_rules, for_frontier(procedure))
+        method = partial(_frontier_rules, for_frontier(procedure))
     else:
-        run = partial(_calibrated_rule, procedure)
-    # The reference errs alike in every trial, so its chance of error is divided among them.
-    level = REFERENCE_LEVEL / trials if callable(population) or callable(target) else None
-    study = Study(source, judged_on, level, procedure.hypotheses, run, entropy)
-    done = _run(study, trials, executor, progress=progress, in_expectation=in_expectation)
+        method = partial(_calibrated_rule, procedure)
+    if in_expectation:
+        test = partial(verdict_on_mean, hypotheses)
+    else:
+        test = partial(verdict_on_rate, procedure.delta)
+
+    level = level_of_a_trial(reference, trials)
+    study = Study(samples, reference.first, level, hypotheses, method, entropy)
+    done = run_trials(study, trials, executor, progress=progress, in_expectation=in_expectation)
+    look, verdict = settle(study, reference, done, test, progress=progress)
+    rules = tuple(trial.rule for trial in look.trials)
+    if verdict.refuted and not in_expectation:
+        warn_of_larger_delta(rules, procedure.delta)
 
     def each(field: str) -> Array:
-        return read_only(np.array([getattr(trial, field) for trial in done]))
+        return read_only(np.array([getattr(trial, field) for trial in look.trials]))
 
     true_risks, times_used, violated = each("true_risks"), each("time_used"), each("violated")
-    promise, violations = procedure.promise(each("alpha").max()), int(violated.any(axis=1).sum())
-    if in_expectation:
-        pairs = zip(each("least_risks").T, procedure.hypotheses, strict=True)
-        pvalues = [pvalue_of_mean(risks, one.alpha, one.risk.lowest) for risks, one in pairs]
-        pvalue = min(len(pvalues) * min(pvalues), 1.0)
-    else:
-        # P(at least this many violations), as a lower tail so that it stays accurate.
-        pvalue = float(binomial(trials - violations, trials, min(1 - promise.delta, 1 - 2**-53)))
-        if pvalue <= REFUTATION_LEVEL:
-            _warn_of_larger_delta([trial.rule for trial in done], promise.delta)
-    steps = np.concatenate([trial.violated_at for trial in done])
-    stops = [one.cuts_short if one.rule is None else bool(one.rule.first_step) for one in done]
-    errors = each("error")[stops]
+    violations = int(violated.any(axis=1).sum())
+    certain = int(each("is_certain").sum())
+    possible = int(each("is_possible").sum())
+    low, _ = clopper_pearson(certain, trials, 0.95)
+    _, high = clopper_pearson(possible, trials, 0.95)
+    errors = each("error")[each("stops_early")]
     return Coverage(
-        promise=promise,
+        promise=procedure.promise(each("alpha").max()),
         own_alphas=alpha is None or bool(each("own_alpha").any()),
         in_expectation=in_expectation,
         n=n,
@@ -368,79 +382,34 @@ def check_coverage(
         violations=violations,
         violations_by_claim=read_only(violated.sum(axis=0)),
         violation_rate=violations / trials,
-        interval=Interval(*map(float, clopper_pearson(violations, trials, 0.95))),
-        pvalue=pvalue,
-        refuted=pvalue <= REFUTATION_LEVEL,
-        violations_by_step=read_only(np.bincount(steps, minlength=judged_on.n_steps)),
+        certain_rate=certain / trials,
+        possible_rate=possible / trials,
+        interval=Interval(float(low), float(high)),
+        pvalue=verdict.pvalue,
+        refuted=verdict.refuted,
+        inconclusive=verdict.inconclusive,
+        violations_by_step=read_only(each("violated_at").sum(axis=0)),
         mean_risk=float(true_risks[:, 0].mean()),
         mean_risk_error=_standard_error(true_risks[:, 0]),
-        n_reference=None if level is None else len(judged_on),
+        n_reference=None if level is None else look.n_rows,
         unseen_excess=float(np.median(errors)) if level is not None and len(errors) else None,
         time_used=float(times_used.mean()),
         time_used_error=_standard_error(times_used),
-        cost_used=None if judged_on.cost is None else float(each("cost_used").mean()),
+        cost_used=None if reference.first.cost is None else float(each("cost_used").mean()),
         never_stops=(trials - len(errors)) / trials,
         true_risks=true_risks[:, 0],
         times_used=times_used,
         true_risks_by_claim=true_risks,
-        rules=tuple(trial.rule for trial in done),
+        rules=rules,
         alphas=each("alpha"),
-        n_unlabelled=_n_unlabelled(judged_on, promise),
+        n_unlabelled=look.n_unlabelled,
         method=procedure.method.name if calibrator is None else name_of(calibrator),
-        test=procedure.hypotheses[0].test.name if calibrator is None else None,
+        test=hypotheses[0].test.name if calibrator is None else None,
         options=_described(options),
         shifted=target is not None,
         sampler=None if sampler is None else name_of(sampler),
         seed=recorded_seed,
     )
-
-
-def _sources(
-    population: Traces | Draw,
-    target: Traces | Draw | None,
-    sampler: Sampler | None,
-    n: int,
-    alpha: float | None,
-    entropy: int,
-) -> tuple[Finite | Drawn, Any, Any]:
-    """What draws the samples, traces that show what they hold, and those that judge the rules."""
-    # Trial i is seeded by [entropy, i], and no trial has this index.
-    rng, alpha = np.random.default_rng([entropy, MAX_TRIALS]), alpha or FRONTIER_ALPHA
-    source: Finite | Drawn
-    if callable(population):
-        source = Drawn(population, "population", n, rng)
-        example = source.reference(alpha, rng)
-    else:
-        check_type(population, "population", Traces)
-        _check_sample_size(population, n)
-        source, example = Finite(population, n, sampler, entropy), population
-    if callable(target):
-        judged_on = Drawn(target, "target", n, rng).reference(alpha, rng)
-    else:
-        judged_on = example if target is None else target
-        check_type(judged_on, "target", Traces)
-    is_sample = callable(population) or callable(target)
-    return source, example, independent_rows(judged_on, rng) if is_sample else judged_on
-
-
-def _run(
-    study: Study, trials: int, executor: Executor | None, *, progress: bool, in_expectation: bool
-) -> list[Trial]:
-    results = study.trials(range(trials)) if executor is None else spread(study, trials, executor)
-    done = []
-    with (
-        progress_bar(trials, "Calibrating", show=progress, unit=" trials") as bar,
-        closing(results),
-    ):
-        for trial in results:
-            if in_expectation and trial.own_alpha:
-                raise ValueError(
-                    "in_expectation needs one rule from each sample, but calibrator returned a "
-                    "list. Return one, and make a study for each alpha."
-                )
-            done.append(trial)
-            bar.update()
-    return sorted(done, key=lambda trial: trial.number)
 
 
 def _standard_error(values: Array) -> float:
@@ -461,100 +430,20 @@ def _frontier_rules(procedure: Procedure, traces: Traces, rng: np.random.Generat
     )
 
 
-def _users_rules(
-    calibrator: Callable[..., Result | Iterable[Result]],
-    takes_rng: bool,
-    procedure: Procedure,
-    alpha: float | None,
-    population: Traces,
-    traces: Traces,
-    rng: np.random.Generator,
-) -> Rules:
-    try:
-        result = calibrator(traces, rng=rng) if takes_rng else calibrator(traces)
-    except ValueError:
-        # To refuse a sample that lacks a claim's rows, as `calibrate` does, is to never stop.
-        masks = (hypothesis.members(traces) for hypothesis in procedure.hypotheses)
-        if all(mask is None or mask.any() for mask in masks):
-            raise
-        never = StoppingRule(np.full(traces.n_steps, np.inf), open_ended=traces.lengths is not None)
-        return Rules([never], [alpha or LEAST_ALPHA], own_alphas=False)
-    results: list[Any] = [result]
-    if isinstance(result, Iterable) and not isinstance(result, str | Record):
-        results = list(result)
-    if not results:
-        raise ValueError("calibrator returned no rule. Return one that never stops early.")
-    is_vector = all(isinstance(one, Real) for one in results) and results[0] is not result
-    is_one = is_vector or results[0] is result
-    rules = [_as_rule(one, traces, population) for one in ([results] if is_vector else results)]
-    if alpha is not None and is_one:
-        return Rules(rules, [alpha], own_alphas=False)
-    return Rules(rules, [_own_alpha(rule, procedure, alpha) for rule in rules], own_alphas=True)
-
-
-def _as_rule(result: Any, sample: Traces, population: Traces) -> StoppingRule | HaltFunction:
+def _as_rule(result: Any, traces: Record) -> StoppingRule | HaltFunction:
     rule = result.rule if isinstance(result, Certificate) else result
     if callable(rule):
         return rule
-    if isinstance(rule, StoppingRule):
-        _check_same_score(rule, sample, population)
-    elif isinstance(rule, str) or not isinstance(rule, Iterable):
+    if isinstance(rule, str) or not isinstance(rule, StoppingRule | Iterable):
         raise TypeError(
             "The result of calibrator must be a certificate, a StoppingRule, a vector of "
             f"thresholds, or a function from traces to halt times, but it held {rule!r:.60}."
         )
-    elif isinstance(rule, list) and len(rule) == len(sample) > population.n_steps:
-        raise ValueError(
-            "calibrator returned a number for each sequence of its sample, but a rule must apply "
-            "to other sequences. Return the function that gives the halt times of any traces."
-        )
-    return as_rule(rule, population, "The result of calibrator")
-
-
-def _check_same_score(rule: StoppingRule, sample: Traces, population: Traces) -> None:
-    """Any rows of these two may have calibrated the rule, in any order, but no other scores."""
-    unknown = np.array([int(one, 16) for one in (rule.origin or {}).get("row_digests", ())], "u8")
-    for traces in sample, population:
-        if len(unknown):
-            unknown = unknown[~np.isin(unknown, row_digests(traces, np.arange(len(traces))))]
-    if len(unknown):
-        raise ValueError(
-            "calibrator returned a rule that was calibrated on other confidences than those of its "
-            "sample, but its thresholds would be applied to the population's. Return a function "
-            "that gives the halt times on the rule's own score, such as "
-            "lambda traces: etcstat.evaluate(rule, rescore(traces)).halt_times. If it is the same "
-            "score on other sequences, leave out rescore."
-        )
-
-
-def _takes_rng(calibrator: Calibrator) -> bool:
-    try:
-        return "rng" in inspect.signature(calibrator).parameters
-    except ValueError:  # Compiled functions may have no signature.
-        return False
-
-
-def _described(options: dict[str, Any]) -> dict[str, str]:
-    described = {}
-    if (grid := options.get("grid")) is not None:
-        described["grid"] = f"{len(grid):,} values from {min(grid):g} to {max(grid):g}"
-    if (screening := options.get("screening")) is not None:
-        described["screening"] = f"{len(screening):,} sequences"
-    return described
-
-
-def _warn_of_larger_delta(rules: Iterable[StoppingRule | None], delta: float) -> None:
-    theirs = max((rule.promise.delta for rule in rules if rule and rule.promise), default=0)
-    if theirs > delta:
-        warn(
-            f"calibrator promises delta={theirs:g}, but the study holds it to delta={delta:g}, "
-            f"which may be all that is refuted. Pass delta={theirs:g} to check_coverage.",
-            GuaranteeWarning,
-        )
+    return as_rule(rule, traces, "The result of calibrator")
 
 
 def _own_alpha(
-    rule: StoppingRule | HaltFunction, procedure: Procedure, alpha: float | None
+    procedure: Procedure, alpha: float | None, rule: StoppingRule | HaltFunction
 ) -> float:
     """A rule without a promise is held to the study's. Another may differ only in alpha."""
     if callable(rule) or rule.promise is None:
@@ -574,19 +463,13 @@ def _own_alpha(
     return rule.promise.alpha
 
 
-def _n_unlabelled(population: Traces, promise: Promise) -> int:
-    needs_labels = any(claim.risk != "disagreement" for claim in promise.claims)
-    return n_unjudged(population) if needs_labels else 0
-
-
-def _check_sample_size(population: Traces, n: int) -> None:
-    n_units = len(population if population.groups is None else np.unique(population.groups))
-    cells = n * population.confidence.size // n_units
-    if cells >= MAX_CELLS:
-        raise ValueError(
-            f"n={n:,} gives samples of {cells:,} cells, and the limit is below {MAX_CELLS:,}. "
-            "Pass the number of sequences, or of groups, that you would really calibrate on."
-        )
+def _described(options: dict[str, Any]) -> dict[str, str]:
+    described = {}
+    if (grid := options.get("grid")) is not None:
+        described["grid"] = f"{len(grid):,} values from {min(grid):g} to {max(grid):g}"
+    if (screening := options.get("screening")) is not None:
+        described["screening"] = f"{len(screening):,} sequences"
+    return described
 
 
 def _check_trials(trials: int) -> None:
@@ -597,7 +480,11 @@ def _check_trials(trials: int) -> None:
         )
 
 
-def _check_sampler(sampler: Any, population: Any) -> None:
+def _check_populations(population: Any, target: Any, sampler: Any) -> None:
+    if not callable(population):
+        check_type(population, "population", Traces)
+    if target is not None and not callable(target):
+        check_type(target, "target", Traces)
     if sampler is not None and not callable(sampler):
         raise TypeError(f"sampler must be a function from (rng, n) to rows, not {sampler!r:.60}.")
     if sampler is not None and callable(population):

@@ -17,13 +17,16 @@ from etcstat._guarantee.sample import Sample, spread_over
 
 
 class Measured(NamedTuple):
-    """What one rule does to the population."""
+    """What one rule does to some rows."""
 
-    risks: Array  # (claims, T) accumulated risks, NaN where none is promised.
-    errors: Array  # The same shape: by how much each may overstate the true risk.
+    sums: Array  # (claims, 3, T), as `add_halts` leaves them.
     time_used: float
     cost_used: float  # NaN if the population has no costs.
-    cuts_short: bool  # Whether it stops any sequence before its end.
+
+    def with_sums_of(self, other: "Measured") -> "Measured":
+        """Only the risks need the rows of a further piece, whose longest row may differ."""
+        width = max(self.sums.shape[-1], other.sums.shape[-1])
+        return self._replace(sums=_widened(self.sums, width) + _widened(other.sums, width))
 
 
 class Truth:
@@ -42,20 +45,11 @@ class Truth:
             (losses[risk], self._weights if mask is None else self._weights * mask)
             for risk, mask in zip(risks, masks, strict=True)
         ]
-        self._every_step = np.zeros(record.n_steps)  # The thresholds of a rule that probes each.
-        self._is_promised = np.array(
-            [promised_columns(self._every_step, h.control, record.n_steps) for h in hypotheses]
-        )
-        self._spans = np.array([[1 - hypothesis.risk.lowest] for hypothesis in hypotheses])
 
-    def of(self, rule: Candidate | HaltFunction, level: float | None) -> Measured:
-        """With a `level`, the rows are only independent draws from the population.
-
-        It is then the chance that any risk overstates the true one by more than its error.
-        """
+    def of(self, rule: Candidate | HaltFunction) -> Measured:
         sample, record = self._sample, self._sample.record
         if callable(rule):
-            thresholds = self._every_step
+            thresholds = np.zeros(record.n_steps)  # Those of a rule that probes each step.
             times = halt_times_of(rule, record, "The function that calibrator returned")
         elif rule.scorer is None:
             thresholds, times = rule.thresholds, self._lengths.copy()
@@ -67,30 +61,53 @@ class Truth:
         sums = np.zeros((len(self._claims), 3, record.n_steps))
         for (losses, weights), own in zip(self._claims, sums, strict=True):
             add_halts(times, self._lengths, losses, weights, own)
-        halts, lost, squares = sums.cumsum(axis=-1).transpose(1, 0, 2)
-        n = np.where(self._is_promised & (halts > 0), halts, np.nan)
-        risks = lost / n
-        errors = np.zeros(risks.shape)
-        if level is not None:
-            each = level / self._is_promised.sum()
-            errors = bernstein_error(n, squares / n - risks**2, self._spans, each)
 
-        if (share := share_read(record, halts[0])) is not None:
+        share = share_read(record, sums[0, 0].cumsum())
+        if share is not None:
             time_used, cost_used = float(share), math.nan
         else:
             time_used, cost_used = sample.time_and_cost(thresholds, times, self._weights)
         cost_used = math.nan if record.cost is None else cost_used
-        return Measured(risks, errors, time_used, cost_used, bool(halts[0, :-1].any()))
+        return Measured(sums, time_used, cost_used)
 
 
-def bernstein_error(n: Array, variance: Array, span: Array | float, level: float) -> Array:
+def risks_and_errors(
+    sums: Array, hypotheses: Hypotheses, level: float | None
+) -> tuple[Array, Array]:
+    """The accumulated risks of some rules, NaN where none is promised, and how far each may be off.
+
+    `sums` is (rules, claims, 3, T), and both results are (rules, claims, T). With a `level`, the
+    rows are only independent draws. It is then the chance that any risk overstates the true one by
+    more than its error, and also the chance that any understates it so.
+    """
+    n_rules, n_claims, _, width = sums.shape
+    is_promised = [promised_columns(np.zeros(width), one.control, width) for one in hypotheses]
+    halts, lost, squares = np.moveaxis(sums.cumsum(axis=-1), 2, 0)
+    n = np.where(np.array(is_promised) & (halts > 0), halts, np.nan)
+    risks = lost / n
+    if level is None:
+        return risks, np.zeros(risks.shape)
+    # The overall risk ranks first. No share depends on the width, which the longest row may set.
+    rank = np.roll(np.arange(1.0, width + 1), -1)
+    levels = level / (n_rules * n_claims * rank * (rank + 1))
+    spans = np.array([[1 - one.risk.lowest] for one in hypotheses])
+    return risks, bernstein_error(n, squares / n - risks**2, spans, levels)
+
+
+def bernstein_error(n: Array, variance: Array, span: Array | float, level: Array | float) -> Array:
     """A mean of n independent values exceeds its expectation by more with a chance of `level`.
 
     The values lie in a range of width `span`, and `variance` is their mean squared deviation. This
     is the empirical Bernstein bound of Maurer and Pontil (2009).
     """
-    rate = math.log(2 / level) / np.maximum(n - 1, 1)
+    rate = np.log(2 / level) / np.maximum(n - 1, 1)
     return np.minimum(np.sqrt(2 * np.maximum(variance, 0) * rate) + 7 / 3 * span * rate, span)
+
+
+def _widened(sums: Array, width: int) -> Array:
+    """With empty columns before the last, which is for the rows that are read to their ends."""
+    empty = np.zeros((*sums.shape[:-1], width - sums.shape[-1]))
+    return np.concatenate([sums[..., :-1], empty, sums[..., -1:]], axis=-1)
 
 
 @kernel

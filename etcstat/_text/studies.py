@@ -35,13 +35,25 @@ def mean_risk(mean: float, error: float, promise: Promise) -> str:
     return f"{mean:.4f} {where}{spread}."
 
 
-def reference(size: int | None, unseen: float | None) -> str | None:
+def reference(size: int | None, certain: float, possible: float, error: float | None) -> str | None:
     if size is None:
         return None
-    text = f"The true risks are estimated on {plural(size, 'sequence')}."
-    if unseen is None:
+    text = (
+        f"The true risks are estimated on {plural(size, 'sequence')}. A violation is certain in "
+        f"{certain:.2%} of the trials, and possible in {possible:.2%}."
+    )
+    if error is None:
         return text
-    return f"{text} An excess below {unseen:.2g} could go unseen, for the median rule that stops."
+    return f"{text} An excess below {error:.2g} is not certain, for the median rule that stops."
+
+
+def verdict(pvalue: float, *, refuted: bool, inconclusive: bool) -> str:
+    if inconclusive:
+        return (
+            f"Inconclusive (p = {pvalue:.2g}). The estimated risks would refute the promise, but "
+            "the reference is too small to be sure of them."
+        )
+    return f"{'Refuted' if refuted else 'Not refuted'} (p = {pvalue:.2g})."
 
 
 def settings(method: str, test: str | None, options: Mapping[str, str], seed: int | None) -> str:

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 from etcstat import Claim, StoppingRule, Traces, calibrate, check_coverage, evaluate, synthetic
-from etcstat._study.trials import pvalue_of_mean
+from etcstat._study.verdict import pvalue_of_mean
 from etcstat._study.truth import bernstein_error
 from tests.helpers import words
 
