@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from itertools import cycle
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -46,10 +47,14 @@ _MOST_UNCLAIMED = 25
 _MOST_SEQUENCES = 30
 _LEAST_PVALUE = 1e-12  # Smaller ones would leave no room on the axis for those near the level.
 _DASHED: Any = {"color": "black", "linestyle": "--", "linewidth": 1}
+_MARKERS = "os^Dv"
+_MARK_POINTS, _ALL_MARKS_POINTS = 8, 32  # The width for one mark, and the most for those at one x.
 _COLUMN_LABELS = {
     "alpha": "α",
     "delta": "δ",
     "violation_rate": "Share of calibrations that are false",
+    "certain_rate": "Share of calibrations that are certainly false",
+    "possible_rate": "Share of calibrations that may be false",
     "mean_risk": "Mean true risk",
     "time_used": "Share of the input read",
     "cost_used": "Share of the cost",
@@ -77,7 +82,7 @@ def accumulated_risk(
     series = _series(evaluations, "evaluations", Evaluation)
     everything = [result for results in series.values() for result in results]
     promised = {one.rule.promise.alpha for one in everything if one.rule and one.rule.promise}
-    alphas = promised if alpha is None else {check_share(alpha, "alpha")}
+    alphas = promised if alpha is None else {check_share(alpha, "alpha", allow_zero=True)}
     ax = _axes(ax, steps_on_x=True)
     for label, results in series.items():
         risks = _stacked([result.accumulated_risk for result in results])
@@ -87,7 +92,9 @@ def accumulated_risk(
         else:
             low, high = np.nanpercentile(risks[:, steps], [10, 90], axis=0)
         (line,) = ax.plot(steps + 1, np.nanmean(risks[:, steps], axis=0), marker=".", label=label)
-        ax.fill_between(steps + 1, low, high, color=line.get_color(), alpha=0.2, linewidth=0)
+        color: Any = line.get_color()
+        # An edge shows where a band runs under another.
+        ax.fill_between(steps + 1, low, high, facecolor=(color, 0.15), edgecolor=(color, 0.5))
     for value in sorted(alphas):
         ax.axhline(value, label=f"α = {value:g}", **_DASHED)
     return _finish(ax, "Step", f"Accumulated {_risk_label(r.risk_name for r in everything)}")
@@ -179,7 +186,9 @@ def frontier(frontiers: Frontier | Mapping[str, Frontier], *, ax: Axes | None = 
             label = "_" * index + "Best fixed stopping step"  # A legend skips "_...".
             color = color if len(rivals) > 1 else "gray"
             ax.step(alphas, costs, "--", where="post", marker=".", color=color, label=label)
-    ax.set(xscale="log", ylim=(0, 1.02))
+    if all(point.alpha > 0 for curve in from_label.values() for point in curve):
+        ax.set_xscale("log")
+    ax.set_ylim(0, 1.02)
     ax.xaxis.set_major_formatter("{x:g}")
     ax.grid(alpha=0.3)
     risk = _risk_label(curve[0].risk for curve in from_label.values())
@@ -287,30 +296,39 @@ def testing(certificate: Certificate, *, ax: Axes | None = None) -> Axes:  # noq
 def true_risks(coverages: Coverage | Mapping[str, Coverage], *, ax: Axes | None = None) -> Axes:
     """A histogram of each trial's true risk. Those to the right of alpha are violations.
 
-    Where rules were held to their own alphas, the risks are drawn as multiples of those.
+    Where rules were held to their own alphas, the risks are drawn as multiples of those, or less
+    those if any is 0.
     """
     series = _series(coverages, "coverages", Coverage)
     labelled = [(label, result) for label, results in series.items() for result in results]
-    relative = any(result.own_alphas for _, result in labelled)
-    drawn = [result.true_risks / (result.alphas if relative else 1) for _, result in labelled]
-    alphas = [1.0 if relative else result.promise.alpha for _, result in labelled]
+    results = [result for _, result in labelled]
+    if not any(result.own_alphas for result in results):
+        drawn = [result.true_risks for result in results]
+        marks = {result.promise.alpha: f"α = {result.promise.alpha:g}" for result in results}
+        unit = ""
+    elif all(result.alphas.all() for result in results):
+        drawn = [result.true_risks / result.alphas for result in results]
+        marks = {1.0: "α"}
+        unit = ", as a multiple of α"
+    else:
+        drawn = [result.true_risks - result.alphas for result in results]
+        marks = {0.0: "α"}
+        unit = ", less α"
     # An edge at alpha keeps violations out of the bar to its left.
-    risks, alpha = np.concatenate(drawn), alphas[0]
-    width = (max(risks.max(), alpha) - min(risks.min(), alpha)) / 50 or alpha / 50
+    risks, alpha = np.concatenate(drawn), next(iter(marks))
+    width = (np.ptp([*risks, alpha]) or alpha or 1) / 50
     ends = np.floor((risks.min() - alpha) / width) - 1, np.ceil((risks.max() - alpha) / width) + 1
-    edges = (alpha * (1 + 1e-9) + width * np.arange(*ends)).tolist()
+    edges = (alpha + width * (np.arange(*ends) + 1e-6)).tolist()
     ax = _axes(ax, steps_on_x=False)
     for (label, result), values in zip(labelled, drawn, strict=True):
         rate = f"{result.violation_rate:.1%} violations"
         name = rate if label is None else f"{label}: {rate}"
         ax.hist(values, edges, histtype="stepfilled", alpha=0.5, label=name)
-    for value in sorted(set(alphas)):
-        name = "α" if relative else f"α = {value:g}"
+    for value, name in sorted(marks.items()):
         ax.axvline(value, label=name, **_DASHED)
     ax.locator_params(axis="y", integer=True)
-    promises = [result.promise for _, result in labelled]
+    promises = [result.promise for result in results]
     worst = " at the worst step" if any(p.control == "conditional" for p in promises) else ""
-    unit = ", as a multiple of α" if relative else ""
     return _finish(ax, f"True {_risk_label(p.risk for p in promises)}{worst}{unit}", "Trials")
 
 
@@ -328,7 +346,8 @@ def coverage(
 
     `x` and `y` are keys of `Coverage.to_row`. Studies that differ in another setting, such as the
     method, get a line each. A study does not record its populations, or what a function does, so
-    pass a dict of names to tell those apart.
+    pass a dict of names to tell those apart. The lines are set a little apart along `x`, so that
+    no mark hides another.
     """
     series = _series(results, "results", Coverage)
     rows = {label: [result.to_row() for result in members] for label, members in series.items()}
@@ -343,7 +362,9 @@ def coverage(
         for row in members:
             names = [label, *(f"{key} = {row.get(key)}" for key in varied)]
             lines[", ".join(str(name) for name in names if name is not None)].append(row)
-    for label, members in lines.items():
+    spacing = min(_MARK_POINTS, _ALL_MARKS_POINTS / len(lines))
+    shifts = spacing * (np.arange(len(lines)) - (len(lines) - 1) / 2)
+    for (label, members), shift, marker in zip(lines.items(), shifts, cycle(_MARKERS)):
         seeded = [
             (row[x], row["seed"], row["trials"]) for row in members if row["seed"] is not None
         ]
@@ -359,8 +380,9 @@ def coverage(
             errors = np.abs(np.array(_columns(members, x, "low", "high")[1:]) - values)
         elif f"{y}_error" in columns:
             errors = 1.96 * _columns(members, x, f"{y}_error")[1]
-        style = "o-" if places.dtype.kind in "iuf" else "o"
-        ax.errorbar(places, values, errors, fmt=style, capsize=3, label=label or None)
+        style = f"{marker}-" if places.dtype.kind in "iuf" else marker
+        drawn = ax.errorbar(places, values, errors, fmt=style, capsize=3, label=label or None)
+        _move_right(ax, drawn.get_children(), shift)
     bound = {"violation_rate": "delta", "mean_risk": "alpha"}.get(y, "")
     if bound == x:
         ax.plot(*_columns(everything, x, x), label=_COLUMN_LABELS[x], **_DASHED)
@@ -371,9 +393,19 @@ def coverage(
         ax.set_xscale("log")
         ax.set_xticks(np.unique(sizes), [f"{size:,}" for size in np.unique(sizes)])
         ax.minorticks_off()
+    ax.margins(x=0.1, y=0.05)
     if y == "violation_rate":
-        ax.set_ylim(bottom=0)
+        ax.set_ylim(bottom=-0.03 * ax.get_ylim()[1])  # A mark at 0 stays whole.
     return _finish(ax, _COLUMN_LABELS.get(x, x), _COLUMN_LABELS.get(y, y))
+
+
+def _move_right(ax: Axes, artists: Iterable[Any], points: float) -> None:
+    """On the page only, so it works on any scale, and the artists keep their data."""
+    from matplotlib.transforms import ScaledTranslation
+
+    shift = ScaledTranslation(points / 72, 0, ax.figure.dpi_scale_trans)
+    for artist in artists:
+        artist.set_transform(ax.transData + shift)
 
 
 def _telling_apart(rows: list[dict[str, Any]], keys: list[str]) -> list[str]:

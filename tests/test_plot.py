@@ -1,10 +1,12 @@
 import io
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 from matplotlib import pyplot
+from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -43,7 +45,8 @@ def test_accumulated_risk(fashion):
     steps, means = ax.lines[0].get_data()
     assert (steps[0], steps[-1]) == (rule.first_step, 28)
     assert means[-1] == pytest.approx((splits[0].risk + splits[1].risk) / 2)
-    assert len(ax.collections) == 2
+    edges = [band.get_edgecolor()[0, :3].tolist() for band in ax.collections]
+    assert edges == [list(to_rgb(line.get_color())) for line in ax.lines[:2]]
 
 
 def test_frontier(fashion):
@@ -213,6 +216,28 @@ def test_a_grid_of_studies_is_a_frame_and_a_figure():
     assert len(plot.coverage(results, x="method", ax=Figure().subplots()).containers) == 2
     with pytest.raises(ValueError, match="x must be one of 'n'"):
         plot.coverage(results, x="size")
+
+
+@pytest.mark.parametrize(("x", "sizes"), [("n", (50, 100)), ("n", (50, 500)), ("method", (50,))])
+def test_equal_outcomes_are_drawn_side_by_side(x, sizes):
+    results = [check_coverage(TRACES, **SMALL | {"n": n, "trials": 2}) for n in sizes]
+    ax = plot.coverage(dict.fromkeys("abc", results), x=x)
+    ax.figure.canvas.draw()
+    places = []
+    for line, _, (bars,) in ax.containers:
+        place = line.get_transform().transform(line.get_xydata())
+        assert_allclose(bars.get_transform().transform(bars.get_segments()[0])[:, 0], place[0, 0])
+        assert all(ax.bbox.padded(-4).contains(*one) for one in place)
+        places.append(place[0, 0] * 72 / ax.figure.dpi)
+    assert np.diff(places).min() > line.get_markersize()
+
+
+def test_true_risks_are_not_divided_by_an_alpha_of_zero():
+    result = check_coverage(synthetic.no_slack(), n=100, trials=5)
+    ax = plot.true_risks(replace(result, alphas=np.zeros(5), true_risks=np.zeros(5)))
+    assert ax.get_xlabel().endswith("less α")
+    outline = ax.patches[0].get_xy()
+    assert outline[outline[:, 1] == 5, 0].mean() < 0  # A risk of alpha is no violation.
 
 
 def test_many_rules_share_one_entry_in_the_legend():

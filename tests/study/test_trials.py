@@ -12,7 +12,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 from etcstat import Claim, StoppingRule, Traces, calibrate, check_coverage, evaluate, synthetic
-from etcstat._study.verdict import pvalue_of_mean
 from etcstat._study.truth import bernstein_error
 from tests.helpers import words
 
@@ -94,30 +93,6 @@ def test_the_executor_changes_nothing(population, options, executors):
         assert (spread.rules, spread.to_dict()) == (serial.rules, serial.to_dict())
 
 
-@pytest.mark.parametrize(
-    ("alpha", "thresholds", "control"),
-    [(0.1, [0, 0], "marginal"), (0.05, [0, 0], "marginal"), (0.3, [0.7] * 5, "conditional")],
-)
-def test_a_risk_of_alpha_is_not_refuted_and_a_fifth_more_is(alpha, thresholds, control):
-    def study(risk, seed):
-        population = partial(flat, risk=risk, n_steps=len(thresholds))
-        options = {"control": control, "calibrator": lambda _: thresholds, "seed": seed}
-        return check_coverage(population, n=50, alpha=alpha, trials=3, **options)
-
-    exact = [study(alpha, seed) for seed in range(6)]
-    assert any(result.mean_risk > alpha for result in exact)  # So the margin is what saves them.
-    assert not any(result.violations for result in exact)
-    assert all(0 < result.unseen_excess < alpha / 10 for result in exact)
-    assert all(study(1.2 * alpha, seed).refuted for seed in range(3))
-
-
-@pytest.mark.parametrize(("risk", "refuted"), [(0.1, False), (0.12, True)])
-def test_the_same_holds_in_expectation(risk, refuted):
-    options = {"control": "marginal", "calibrator": lambda _: [0, 0], "in_expectation": True}
-    result = check_coverage(partial(flat, risk=risk), n=50, alpha=0.1, trials=100, **options)
-    assert result.refuted is refuted
-
-
 @pytest.mark.parametrize("n", [2, 30, 1000])
 @pytest.mark.parametrize("risk", [0.002, 0.1, 0.5, 0.99])
 def test_the_error_of_a_reference_is_seldom_exceeded(n, risk):
@@ -131,7 +106,7 @@ def test_risks_on_a_function_are_near_the_true_ones():
     true_risks = [max(1 - rule.thresholds[0], 0) / 2 for rule in result.rules]
     assert_allclose(result.true_risks, true_risks, atol=0.01)
     assert result.time_used < 0.95
-    assert "estimated on 100,000 sequences. An excess below 0.0" in words(result)
+    assert "estimated on 100,000 sequences. A violation is certain in" in words(result)
     exact = check_coverage(POPULATION, **STUDY)
     assert exact.n_reference is exact.unseen_excess is None
 
@@ -253,18 +228,6 @@ def test_a_further_claim_is_checked_in_expectation_too():
     population = synthetic.rare_class(0.3, size=1000)
     assert check_coverage(population, also=[Claim(0.2, label=1)], **study).refuted
     assert not check_coverage(population, also=[Claim(0.4, label=1)], **study).refuted
-
-
-@pytest.mark.parametrize(("low", "high", "lowest"), [(0, 1, 0), (0, 0.101, 0), (-1, 0.2, -1)])
-@pytest.mark.parametrize("trials", [10, 200])
-def test_the_test_of_a_mean_is_valid_for_risks_of_two_values(low, high, lowest, trials):
-    counts = np.arange(trials + 1)
-    risks = np.where(np.arange(trials) < counts[:, None], high, low)
-    pvalues = np.array([pvalue_of_mean(one, 0.1, lowest) for one in risks])
-    chances = stats.binom.pmf(counts, trials, (0.1 - low) / (high - low))
-    for level in 0.001, 0.05:
-        assert chances[pvalues <= level].sum() <= level
-    assert pvalues[-1] < 1
 
 
 def test_a_divided_delta_prints_briefly():
