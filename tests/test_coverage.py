@@ -214,14 +214,14 @@ SMALL = {"n": 100, "alpha": 0.1, "delta": 0.1, "trials": 20}
 
 
 class Copying(Executor):
-    """Copies each task, as a pool of processes does."""
+    """Copies each task and its result, as a pool of processes does."""
 
     n_tasks = 0
 
     def submit(self, function, /, *arguments):
         self.n_tasks += 1
         function, arguments = pickle.loads(pickle.dumps((function, arguments)))
-        (future := Future()).set_result(function(*arguments))
+        (future := Future()).set_result(pickle.loads(pickle.dumps(function(*arguments))))
         return future
 
 

@@ -5,7 +5,9 @@ import pytest
 
 import etcstat
 from etcstat import Claim, Traces, check_coverage, synthetic
+from etcstat._study.populations import Drawn, Finite
 from tests.helpers import words
+from tests.study.test_trials import cascade
 
 TRACES = synthetic.well_calibrated(size=1000)
 
@@ -46,3 +48,27 @@ def test_a_target_must_mean_what_the_population_does():
         check_coverage(Traces(*arrays), **study, target=TRACES)
     with pytest.raises(ValueError, match="no sequence for"):
         check_coverage(TRACES, **study, target=TRACES[TRACES.labels != 1])
+
+
+@pytest.mark.parametrize(
+    ("n", "alpha", "size"), [(10, 0.5, 200), (10, 0.1, 500), (10, 0, 500), (600, 0.5, 600)]
+)
+def test_a_piece_has_enough_losses_if_its_cells_allow(n, alpha, size, monkeypatch):
+    monkeypatch.setattr("etcstat._study.populations.PIECE_LOSSES", 100)
+    monkeypatch.setattr("etcstat._study.populations.PIECE_CELLS", 1000)
+    rng = np.random.default_rng(0)
+    assert len(Drawn(cascade, "population", n, alpha, rng).piece(rng)) == size
+
+
+def test_a_function_must_return_n_rows_or_n_groups():
+    def in_one_more_pair(rng, n):
+        return cascade(rng, 2 * n + 2, groups=np.arange(n + 1).repeat(2))
+
+    with pytest.raises(ValueError, match="202 sequences for n=100"):
+        check_coverage(in_one_more_pair, **SMALL)
+
+
+def test_no_two_drawn_groups_share_a_name():
+    samples, rng = Finite(synthetic.grouped(size=100), 5, None, 0), np.random.default_rng(0)
+    names = np.concatenate([np.unique(samples.draw(index, rng).groups) for index in range(3)])
+    assert np.diff(names).tolist() == [1] * 14

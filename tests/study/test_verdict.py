@@ -8,8 +8,11 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from etcstat import Claim, Traces, check_coverage, evaluate
-from etcstat._study.verdict import Verdict, pvalue_of_mean
+from etcstat import Claim, StoppingRule, Traces, check_coverage, evaluate
+from etcstat._guarantee.risks import hypotheses_for
+from etcstat._study.populations import Finite
+from etcstat._study.trials import Rules, Study
+from etcstat._study.verdict import Verdict, pvalue_of_mean, verdict_on_mean
 from tests.helpers import words
 from tests.study.test_trials import cascade, flat, of_any_length
 from tests.test_coverage import Copying
@@ -174,7 +177,7 @@ def test_a_random_rule_tosses_fresh_coins_for_each_piece(never_settled, monkeypa
 
 
 @pytest.mark.parametrize("calibrator", [no_margin, tossing])
-def test_neither_executor_nor_batches_change_a_grown_study(calibrator, never_settled, monkeypatch):
+def test_no_executor_or_batch_changes_a_grown_study(calibrator, never_settled, monkeypatch):
     serial = check_coverage(cascade, calibrator=calibrator, **STUDY)
     monkeypatch.setattr("etcstat._study.verdict.TRIALS_AT_ONCE", 2)
     spread = check_coverage(cascade, calibrator=calibrator, executor=Copying(), **STUDY)
@@ -206,3 +209,58 @@ def test_the_test_of_a_mean_is_valid_for_risks_of_two_values(low, high, lowest, 
     for level in 0.001, 0.05:
         assert chances[pvalues <= level].sum() <= level
     assert pvalues[-1] < 1
+
+
+def test_the_test_of_a_mean_averages_eight_fixed_bets():
+    risks = [0.3, 0.0, 0.5, 0.2]
+    wealths = [np.prod([1 + (risk / 0.1 - 1) / 2**k for risk in risks]) for k in range(8)]
+    assert pvalue_of_mean(np.array(risks), 0.1, 0) == pytest.approx(1 / np.mean(wealths))
+    assert pvalue_of_mean(np.full(50, 0.1), 0.1, 0) == pvalue_of_mean(np.zeros(50), 0.1, 0) == 1
+
+
+def test_claims_in_expectation_share_the_level():
+    def pvalue(risk, also):
+        population = steady(np.random.default_rng(0), 100, risk=risk)
+        study = STUDY | {"in_expectation": True, "also": also}
+        return check_coverage(population, calibrator=at_once, **study).pvalue
+
+    further = [Claim(0.9, control="conditional")]
+    assert pvalue(0.3, further) == pytest.approx(2 * pvalue(0.3, []))
+    assert pvalue(0.05, further) == 1
+
+
+def test_a_pvalue_at_the_level_rejects():
+    assert Verdict(0.001, 0.001).refuted
+    assert Verdict(0.0011, 0.001).inconclusive
+    assert not Verdict(0.0011, 0.0011).inconclusive
+
+
+def test_one_violation_refutes_a_delta_too_small_to_take_from_1():
+    population = steady(np.random.default_rng(0), 100, risk=0.2)
+    study = STUDY | {"delta": 1e-20, "trials": 1}
+    result = check_coverage(population, calibrator=at_once, **study)
+    assert 1e-20 <= result.pvalue < 1e-15
+    assert result.violation_steps.tolist() == [2]
+
+
+def test_a_further_claim_alone_can_be_inconclusive():
+    target = steady(np.random.default_rng(0), 1000, risk=0.11)
+    study = STUDY | {"alpha": 0.5, "also": [Claim(0.1, control="conditional")]}
+    assert check_coverage(cascade, target=target, calibrator=at_once, **study).inconclusive
+
+
+@pytest.mark.parametrize(("also", "missing"), [([], 0), ([Claim(0.9, risk="gap")], 1)])
+def test_labels_are_missed_only_if_a_claim_needs_them(also, missing):
+    population = Traces(np.ones((3, 2)), [[0, 1], [1, 1], [0, 0]], [None, 1, 0])
+    study = STUDY | {"risk": "disagreement", "also": also}
+    assert check_coverage(population, calibrator=at_once, **study).n_unlabelled == missing
+
+
+def test_a_net_drop_may_be_held_to_an_alpha_of_zero():
+    gains = Traces(np.tile([[1, 0], [0, 0]], (2, 1)), [[0, 1], [0, 1], [1, 1], [0, 1]], [0, 1] * 2)
+    hypotheses = hypotheses_for(gains, 0.0, "marginal", "net", (), None, ())
+    rules = Rules([StoppingRule([1, 0]), StoppingRule([0, 0])], [0.0, 0.0], own_alphas=True)
+    study = Study(Finite(gains, 1, None, 0), gains, None, hypotheses, lambda *_: rules, 0)
+    (trial,) = study.trials(range(1))
+    assert (trial.rule, trial.true_risks[0], trial.is_certain) == (rules.rules[1], 0.25, True)
+    assert verdict_on_mean(hypotheses, [trial] * 100).refuted
