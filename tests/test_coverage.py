@@ -277,3 +277,10 @@ def test_a_failed_trial_is_named():
     with pytest.raises(ZeroDivisionError) as caught:
         check_coverage(TRACES, calibrator=lambda _: 1 / 0, **SMALL)
     assert "trial 0" in caught.value.__notes__[0]
+
+
+def test_it_counts_the_trials_that_a_refutation_takes():
+    result = check_coverage(TRACES, n=100, alpha=0.1, trials=1)
+    assert result.promise.delta == 0.01
+    assert "that takes 2," in words(result)
+    assert "that takes 3," in words(check_coverage(TRACES, **SMALL | {"trials": 1}))

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 from etcstat import Claim, StoppingRule, Traces, calibrate, check_coverage, evaluate, synthetic
-from etcstat._study.truth import bernstein_error
+from etcstat._study.truth import Measured, bernstein_error
 from tests.helpers import words
 
 POPULATION = synthetic.well_calibrated(size=1000)
@@ -232,3 +232,26 @@ def test_a_further_claim_is_checked_in_expectation_too():
 
 def test_a_divided_delta_prints_briefly():
     assert "at most 1.67% of" in words(check_coverage(POPULATION, **STUDY | {"delta": 0.05 / 3}))
+
+
+def test_each_of_several_rules_is_held_to_its_own_alpha():
+    losses = np.c_[np.arange(10) < 3, np.zeros(10)]
+    population = Traces.from_losses(np.c_[np.arange(10), np.zeros(10)], losses, cost=[1, 2])
+
+    def promising(bar, alpha):
+        promise = calibrate(population, alpha=alpha, control="marginal").rule.promise
+        return StoppingRule([bar, 0], promise=promise)
+
+    lists = iter([[promising(0, 0.5), promising(2, 0.05)], [promising(0, 0.4)]])
+    options = {"n": 5, "trials": 2, "control": "marginal", "calibrator": lambda _: next(lists)}
+    result = check_coverage(population, **options)
+    assert result.true_risks == pytest.approx([0.1, 0.3])
+    assert (result.alphas.tolist(), result.promise.alpha) == ([0.05, 0.4], 0.4)
+    assert result.cost_used == pytest.approx((0.55 + 0.5) / 2)
+    assert result.mean_risk_error == pytest.approx(0.1)
+
+
+def test_a_narrower_piece_keeps_its_overall_column_last():
+    wide, narrow = (Measured(np.ones((1, 3, width)), 1, 1) for width in (5, 2))
+    for pooled in wide.with_sums_of(narrow), narrow.with_sums_of(wide):
+        assert pooled.sums[0, 0].tolist() == [2, 1, 1, 1, 2]

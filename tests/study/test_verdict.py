@@ -264,3 +264,17 @@ def test_a_net_drop_may_be_held_to_an_alpha_of_zero():
     (trial,) = study.trials(range(1))
     assert (trial.rule, trial.true_risks[0], trial.is_certain) == (rules.rules[1], 0.25, True)
     assert verdict_on_mean(hypotheses, [trial] * 100).refuted
+
+
+def test_a_mean_within_the_error_of_a_users_reference_is_inconclusive():
+    target = steady(np.random.default_rng(0), 100, risk=0.3)
+    study = STUDY | {"trials": 20, "in_expectation": True}
+    assert check_coverage(cascade, target=target, calibrator=at_once, **study).inconclusive
+
+
+def test_the_unseen_excess_is_that_of_the_median_rule():
+    def unseen(bars):
+        rules, study = iter(bars), STUDY | {"trials": 3}
+        return check_coverage(cascade, calibrator=lambda _: [next(rules), 0], **study).unseen_excess
+
+    assert unseen([0.99, 0.9, 0.7]) == unseen([0.9] * 3)
