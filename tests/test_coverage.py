@@ -214,14 +214,14 @@ SMALL = {"n": 100, "alpha": 0.1, "delta": 0.1, "trials": 20}
 
 
 class Copying(Executor):
-    """Copies each task, as a pool of processes does."""
+    """Copies each task and its result, as a pool of processes does."""
 
     n_tasks = 0
 
     def submit(self, function, /, *arguments):
         self.n_tasks += 1
         function, arguments = pickle.loads(pickle.dumps((function, arguments)))
-        (future := Future()).set_result(function(*arguments))
+        (future := Future()).set_result(pickle.loads(pickle.dumps(function(*arguments))))
         return future
 
 
@@ -277,3 +277,10 @@ def test_a_failed_trial_is_named():
     with pytest.raises(ZeroDivisionError) as caught:
         check_coverage(TRACES, calibrator=lambda _: 1 / 0, **SMALL)
     assert "trial 0" in caught.value.__notes__[0]
+
+
+def test_it_counts_the_trials_that_a_refutation_takes():
+    result = check_coverage(TRACES, n=100, alpha=0.1, trials=1)
+    assert result.promise.delta == 0.01
+    assert "that takes 2," in words(result)
+    assert "that takes 3," in words(check_coverage(TRACES, **SMALL | {"trials": 1}))
