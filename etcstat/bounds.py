@@ -2,19 +2,20 @@
 
 Each is the least `alpha` whose p-value is at most `delta`, so the true risk exceeds it with a
 chance of at most `delta`. It is 1 if no `alpha` passes, as with no sequences. It is 0 if every
-`alpha` passes, which shows that the gains make up for the losses; it is never negative.
+positive `alpha` passes, which shows that the gains make up for the losses; it is never negative.
 
 `least_alpha` bounds the risk of a whole rule, from traces.
 """
 
 from __future__ import annotations
 
-from typing import Any, overload
+from typing import TYPE_CHECKING, overload
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from etcstat._base.arrays import Array, Number
-from etcstat._base.checks import check_flag
+from etcstat._base.checks import check_flag, make_rng
 from etcstat.pvalues._betting import MIXTURE_BETS
 from etcstat.pvalues._significance import (
     AdaptiveTest,
@@ -27,11 +28,16 @@ from etcstat.pvalues._significance import (
 )
 from etcstat.pvalues._sums import (
     as_shares,
+    shuffled_samples,
     signed_sums,
     sums_of_losses,
     sums_with_squares,
     unsigned_sums,
 )
+from etcstat.pvalues._wsr import wsr_bounds
+
+if TYPE_CHECKING:
+    from etcstat._base.checks import Seed
 
 __all__ = [
     "adaptive",
@@ -41,6 +47,7 @@ __all__ = [
     "mixture",
     "trinomial",
     "unconditional",
+    "wsr",
 ]
 
 
@@ -48,7 +55,7 @@ __all__ = [
 def binomial(loss_sum: Number, n: Number, delta: Number) -> float: ...
 @overload
 def binomial(loss_sum: ArrayLike, n: ArrayLike, delta: ArrayLike) -> Array: ...
-def binomial(loss_sum: ArrayLike, n: ArrayLike, delta: ArrayLike) -> Any:
+def binomial(loss_sum: ArrayLike, n: ArrayLike, delta: ArrayLike) -> float | Array:
     """The exact bound of Clopper and Pearson, for losses that are 0 or 1.
 
     Parameters
@@ -75,7 +82,7 @@ def binomial(loss_sum: ArrayLike, n: ArrayLike, delta: ArrayLike) -> Any:
 def hoeffding_bentkus(loss_sum: Number, n: Number, delta: Number) -> float: ...
 @overload
 def hoeffding_bentkus(loss_sum: ArrayLike, n: ArrayLike, delta: ArrayLike) -> Array: ...
-def hoeffding_bentkus(loss_sum: ArrayLike, n: ArrayLike, delta: ArrayLike) -> Any:
+def hoeffding_bentkus(loss_sum: ArrayLike, n: ArrayLike, delta: ArrayLike) -> float | Array:
     """A bound for losses anywhere in [0, 1], from their sum alone.
 
     The parameters are those of `binomial`, but `loss_sum` may be fractional.
@@ -91,8 +98,10 @@ def hoeffding_bentkus(loss_sum: ArrayLike, n: ArrayLike, delta: ArrayLike) -> An
     return HoeffdingBentkusTest().upper_bound(sums, delta)[()]
 
 
-def mixture(losses: ArrayLike, delta: ArrayLike, *, signed: bool = False) -> Any:
-    """The sharpest bound here for most fractional losses, from the losses themselves.
+def mixture(
+    losses: ArrayLike, delta: ArrayLike, *, signed: bool = False, axis: int | None = -1
+) -> np.float64 | Array:
+    """A bound for fractional losses, from the losses themselves in any order.
 
     The parameters are those of `pvalues.mixture`, with `delta` for `alpha`.
 
@@ -103,8 +112,27 @@ def mixture(losses: ArrayLike, delta: ArrayLike, *, signed: bool = False) -> Any
     0.093
     """
     delta, signed = as_shares(delta, "delta"), check_flag(signed, "signed")
-    sums = sums_of_losses(losses, MIXTURE_BETS, signed=signed, delta=delta)
+    sums = sums_of_losses(losses, MIXTURE_BETS, signed=signed, axis=axis, delta=delta)
     return MixtureTest(signed=signed).upper_bound(sums, delta)[()]
+
+
+def wsr(
+    losses: ArrayLike, delta: ArrayLike, seed: Seed = None, *, axis: int | None = -1
+) -> np.float64 | Array:
+    """The bound of Waudby-Smith and Ramdas, for losses in [0, 1]. Its shuffle makes it random.
+
+    The parameters are those of `pvalues.wsr`, without `alpha`. With the same seed, this is the
+    least `alpha` at which that p-value is at most `delta`.
+
+    Examples
+    --------
+    >>> from etcstat import bounds
+    >>> print(bounds.wsr([0.05, 0.11] * 250, 0.01, seed=0).round(2))
+    0.09
+    """
+    delta = as_shares(delta, "delta")
+    samples = shuffled_samples(losses, axis, make_rng(seed), delta=delta)
+    return wsr_bounds(samples, delta)[()]
 
 
 @overload
@@ -127,7 +155,7 @@ def adaptive(
     delta: ArrayLike,
     *,
     gain_sum: ArrayLike | None = None,
-) -> Any:
+) -> float | Array:
     """A bound for losses in [0, 1] or [-1, 1], which is tighter when they vary less.
 
     The parameters are those of `pvalues.adaptive`, with `delta` for `alpha`.
@@ -147,7 +175,9 @@ def adaptive(
 def unconditional(losses: Number, gains: Number, n: Number, delta: Number) -> float: ...
 @overload
 def unconditional(losses: ArrayLike, gains: ArrayLike, n: ArrayLike, delta: ArrayLike) -> Array: ...
-def unconditional(losses: ArrayLike, gains: ArrayLike, n: ArrayLike, delta: ArrayLike) -> Any:
+def unconditional(
+    losses: ArrayLike, gains: ArrayLike, n: ArrayLike, delta: ArrayLike
+) -> float | Array:
     """The sharpest bound here for losses in {-1, 0, 1}.
 
     Parameters
@@ -172,7 +202,7 @@ def unconditional(losses: ArrayLike, gains: ArrayLike, n: ArrayLike, delta: Arra
 def trinomial(losses: Number, gains: Number, n: Number, delta: Number) -> float: ...
 @overload
 def trinomial(losses: ArrayLike, gains: ArrayLike, n: ArrayLike, delta: ArrayLike) -> Array: ...
-def trinomial(losses: ArrayLike, gains: ArrayLike, n: ArrayLike, delta: ArrayLike) -> Any:
+def trinomial(losses: ArrayLike, gains: ArrayLike, n: ArrayLike, delta: ArrayLike) -> float | Array:
     """The bound from `pvalues.trinomial`. The parameters are those of `unconditional`.
 
     Examples
@@ -190,7 +220,7 @@ def trinomial(losses: ArrayLike, gains: ArrayLike, n: ArrayLike, delta: ArrayLik
 def betting(losses: Number, gains: Number, n: Number, delta: Number) -> float: ...
 @overload
 def betting(losses: ArrayLike, gains: ArrayLike, n: ArrayLike, delta: ArrayLike) -> Array: ...
-def betting(losses: ArrayLike, gains: ArrayLike, n: ArrayLike, delta: ArrayLike) -> Any:
+def betting(losses: ArrayLike, gains: ArrayLike, n: ArrayLike, delta: ArrayLike) -> float | Array:
     """The bound from `pvalues.betting`. The parameters are those of `unconditional`.
 
     Examples

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 
 from etcstat import bounds, pvalues
@@ -13,7 +13,7 @@ from etcstat._measure.estimates import clopper_pearson, interval_of
 from etcstat.pvalues._significance import valid_tests
 from etcstat.pvalues._sums import Sums
 
-OF_SUMS = [*(name for name in bounds.__all__ if name != "mixture"), "signed"]
+OF_SUMS = [*(name for name in bounds.__all__ if name not in ("mixture", "wsr")), "signed"]
 
 
 def arguments_of(name, losses, gains, n):
@@ -53,6 +53,17 @@ def test_each_bound_is_where_its_pvalue_crosses_delta(name, n, loss_share, gain_
     steps = np.geomspace(1e-6, 0.99, 6)
     assert passes([bound, *(bound + (1 - bound) * steps)]).all()
     assert not passes([np.nextafter(bound, 0), *(bound * (1 - steps))]).any()
+
+
+@pytest.mark.parametrize("name", ["unconditional", "trinomial", "betting", "signed"])
+@pytest.mark.parametrize("delta", [0.01, 0.4])
+def test_a_bound_is_zero_just_where_the_test_passes_at_an_alpha_of_zero(name, delta):
+    losses, gains = np.meshgrid([0, 1, 5], [0, 1, 5, 12, 30])
+    name, sums, options = arguments_of(name, losses, gains, 40)
+    is_zero = getattr(bounds, name)(*sums, delta, **options) == 0
+    options |= {"delta": delta} if name == "unconditional" else {}
+    assert 0 < is_zero.mean() < 1
+    assert_array_equal(getattr(pvalues, name)(*sums, 0, **options) <= delta, is_zero)
 
 
 def test_known_values():

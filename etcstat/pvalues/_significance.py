@@ -39,7 +39,7 @@ class RiskTest(ABC):
     """A test that passes where its p-value is at most `level`. All arguments broadcast.
 
     Its p-value is 1 without sequences, never rises with alpha, and never falls when a whole loss is
-    raised to 1, as it is for a missing label.
+    raised to 1, as it is for a missing label. Alpha may be 0, where only gains can make it pass.
     """
 
     name: str
@@ -249,10 +249,18 @@ class UsersTest(RiskTest):
 
 def as_name_or_test(pvalue: Any) -> Any:
     """A function of `etcstat.pvalues` stands for its name, and any other for a `UsersTest`."""
+    ours = sys.modules["etcstat.pvalues"]
+    is_named_wsr = isinstance(pvalue, str) and pvalue == "wsr"
+    if is_named_wsr or getattr(pvalue, "func", pvalue) is ours.wsr:  # It may be in a partial.
+        raise ValueError(
+            "pvalue cannot be wsr, which reads the losses one by one in a random order, while "
+            "calibration keeps only their sums. Leave pvalue out: the default for fractional "
+            'losses, "mixture", bets too. To test one fixed rule, call pvalues.wsr on its losses.'
+        )
     if not callable(pvalue):
         return pvalue
     for name in PVALUES:
-        if pvalue is getattr(sys.modules["etcstat.pvalues"], name.replace("-", "_")):
+        if pvalue is getattr(ours, name.replace("-", "_")):
             return name
     return UsersTest(pvalue)
 

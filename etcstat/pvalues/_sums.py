@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from etcstat._base.arrays import Array, as_floats
+from etcstat._base.checks import check_count
 
 UNITS = 2.0**24  # Every term of a sum is a whole number of 1 / UNITS, so any order is exact.
 ROUNDING = 1e-6  # Sums may break their limits by this share, as float32 sums do.
@@ -65,20 +66,52 @@ def sums_from(fields: Sequence[Array] | Array) -> Sums:
     return sums
 
 
-def sums_of_losses(losses: ArrayLike, bets: Array, *, signed: bool, **levels: Array) -> Sums:
-    """Along the last axis of losses in [0, 1], or in [-1, 1], rounded as calibration does."""
-    values, lowest = as_floats(losses, "losses").astype(np.float64), -1 if signed else 0
+def as_samples(losses: ArrayLike, axis: int | None, *, signed: bool, if_negative: str) -> Array:
+    """Losses in [0, 1], or in [-1, 1], with each sample along the last axis.
+
+    `if_negative` is the cure for a loss that only the wider range allows.
+    """
+    values = as_floats(losses, "losses").astype(np.float64)
     if values.ndim == 0:
         raise ValueError(f"losses must hold the loss of each sequence, not the one sum {values:g}.")
-    if len(outside := np.argwhere(~((values >= lowest) & (values <= 1)))):
-        place, value = outside[0].tolist(), values[tuple(outside[0])]
+    lowest = -1 if signed else 0
+    outside = np.argwhere(~((values >= lowest) & (values <= 1)))
+    if len(outside) > 0:
+        place = outside[0].tolist()
+        value = values[tuple(place)]
         cure = "Scale them by bounds that you know beforehand."
         if np.isnan(value):
             cure = "Count a missing loss as 1."
         elif -1 <= value < 0:
-            cure = "Pass signed=True if a loss can be negative."
+            cure = if_negative
         raise ValueError(f"losses{place} is {value:g}, but must lie in [{lowest}, 1]. {cure}")
 
+    if axis is None:
+        return values.ravel()
+    if check_count(axis, "axis", least=-values.ndim) >= values.ndim:
+        raise ValueError(
+            f"axis is {axis}, but losses has the shape {values.shape}. Pass the axis along which "
+            "a sample lies, or None if all the losses are one sample."
+        )
+    return np.moveaxis(values, axis, -1)
+
+
+def shuffled_samples(
+    losses: ArrayLike, axis: int | None, rng: np.random.Generator, **levels: Array
+) -> Array:
+    """Losses in [0, 1], with each sample along the last axis in a random order of its own."""
+    cure = "For losses in [-1, 1], pass (losses + 1) / 2, whose risk is (risk + 1) / 2."
+    values = as_samples(losses, axis, signed=False, if_negative=cure)
+    broadcast(levels, **{"the samples in losses": np.empty(values.shape[:-1])})
+    return rng.permuted(values, axis=-1)
+
+
+def sums_of_losses(
+    losses: ArrayLike, bets: Array, *, signed: bool, axis: int | None = -1, **levels: Array
+) -> Sums:
+    """For losses in [0, 1], or in [-1, 1], rounded as calibration does."""
+    cure = "Pass signed=True if a loss can be negative."
+    values = as_samples(losses, axis, signed=signed, if_negative=cure)
     values = np.ceil(values * UNITS) / UNITS
     fields = [
         np.full(values.shape[:-1], float(values.shape[-1])),
@@ -160,6 +193,22 @@ def as_shares(values: ArrayLike, name: str) -> Array:
     array = as_floats(values, name).astype(np.float64)
     if (bad := array[~((array > 0) & (array < 1))]).size:
         raise ValueError(f"{name} must be strictly between 0 and 1, not {bad[0]:g}.")
+    return array
+
+
+def as_alphas(values: ArrayLike, *, signed: bool) -> Array:
+    """Tolerated risks. They may be 0 only where gains can make up for the losses."""
+    array = as_floats(values, "alpha").astype(np.float64)
+    if not signed:
+        if (array == 0).any():
+            raise ValueError(
+                "alpha must be strictly between 0 and 1, not 0. No sample can show a risk of 0 "
+                "unless losses can be negative, so pass a positive alpha."
+            )
+        return as_shares(array, "alpha")
+    bad = array[~((array >= 0) & (array < 1))]
+    if bad.size > 0:
+        raise ValueError(f"alpha must be at least 0 and below 1, not {bad[0]:g}.")
     return array
 
 

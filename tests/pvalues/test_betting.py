@@ -11,9 +11,9 @@ from scipy import special, stats
 
 import etcstat
 from etcstat import bounds, pvalues, synthetic
-from etcstat.pvalues._betting import MIXTURE_BETS, bets_for
-from etcstat.pvalues._significance import MixtureTest
-from etcstat.pvalues._sums import sums_from
+from etcstat.pvalues._betting import MIXTURE_BETS, bets_for, mixture_bets
+from etcstat.pvalues._significance import AdaptiveTest, MixtureTest
+from etcstat.pvalues._sums import sums_from, sums_of_losses
 from tests import naive
 from tests.strategies import generators
 
@@ -27,15 +27,20 @@ def signed_losses(draw):
     return losses
 
 
+def by_tail(losses, alpha):
+    if alpha == 0:
+        return 1
+    return pvalues.hoeffding_bentkus(np.maximum(losses, 0).sum(), len(losses), alpha)
+
+
 def by_definition(losses, alpha, *, signed):
     """The p-value of docs/pvalues.md, without rounding."""
     odds = [32 / 2.5**j for j in range(10) if 32 / 2.5**j >= min(3 / len(losses) ** 0.5, 1)]
     bets = [one / (1 + one) for one in odds]
     log_wealth = [np.log((1 - bet * losses) / (1 - bet * alpha)).sum() for bet in bets]
     by_bets = np.exp(-max(special.logsumexp(log_wealth, b=1 / len(bets)), 0))
-    by_tail = pvalues.hoeffding_bentkus(np.maximum(losses, 0).sum(), len(losses), alpha)
     share = 0.9 if signed else 1 / 3
-    return min(by_bets / share, by_tail / (1 - share), 1)
+    return min(by_bets / share, by_tail(losses, alpha) / (1 - share), 1)
 
 
 @given(signed_losses(), st.floats(0.001, 0.3))
@@ -77,6 +82,35 @@ def test_is_valid_by_exact_enumeration_without_slack(low, middle, n, alpha):
     assert (chances[order].cumsum() <= found[order] * (1 + 1e-9)).all()
 
 
+@pytest.mark.parametrize(
+    "test", [MixtureTest(signed=True), AdaptiveTest(signed=True)], ids=lambda t: t.name
+)
+@pytest.mark.parametrize(
+    ("low", "middle"), [(-0.02, 0), (-0.02, 0.01), (-0.2, 0.1), (-1, 0.3)], ids=str
+)
+@pytest.mark.parametrize("n", [100, 400])
+def test_both_are_valid_at_an_alpha_of_zero_by_exact_enumeration(test, low, middle, n):
+    """Laws on `low`, `middle` and 1 with a mean of 0: small gains hide rare total losses."""
+    ones, middles = np.nonzero(np.add.outer(np.arange(n + 1), np.arange(n + 1)) <= n)
+    counts = np.column_stack([n - ones - middles, middles, ones])
+    terms = np.array([naive.terms(loss, MIXTURE_BETS) for loss in (low, middle, 1)])
+    found = test.pvalues(sums_from((counts @ terms).T), 0.0, 1)
+    order = np.argsort(found)
+    for of_middle in 0.01, 0.2, 0.6:
+        of_one = (-low - of_middle * (middle - low)) / (1 - low)
+        chances = stats.multinomial.pmf(counts, n, [1 - of_middle - of_one, of_middle, of_one])
+        assert chances[found < 1].sum() > 0
+        assert (chances[order].cumsum() <= found[order] * (1 + 1e-9) + 1e-300).all()
+
+
+@given(signed_losses(), st.floats(0, 1))
+def test_is_its_definition_at_an_alpha_of_zero(losses, shift):
+    losses = np.maximum(losses - shift**3, -1)
+    exact = by_definition(losses, 0, signed=True)
+    found = pvalues.mixture(losses, 0, signed=True)
+    assert exact * (1 - 1e-9) - 1e-300 <= found <= exact * 1.001 + 1e-300
+
+
 def test_the_bound_is_close_on_losses_that_vary_little():
     losses = np.random.default_rng(0).beta(2, 18, (500, 1000))
     excess = bounds.mixture(losses, 0.01) - 0.1
@@ -85,10 +119,42 @@ def test_the_bound_is_close_on_losses_that_vary_little():
     assert (excess < 0).mean() <= 0.01
 
 
-def test_is_never_much_weaker_than_hoeffding_bentkus():
-    losses = np.arange(500) < np.arange(60)[:, None]
-    rival = pvalues.hoeffding_bentkus(np.arange(60), 500, 0.1)
-    assert (pvalues.mixture(losses, 0.1) <= 1.5 * rival * (1 + 1e-12)).all()
+@given(generators, st.integers(1, 2000), st.floats(0.001, 0.9))
+def test_is_never_much_weaker_than_hoeffding_bentkus_on_the_rounded_losses(rng, n, alpha):
+    """Losses that are nearly all 0 or 1 are the worst for the bets."""
+    losses = 1.0 * (rng.random(n) < alpha * rng.random())
+    losses[:2] = rng.choice([0.1, 0.9, 1], losses[:2].shape)
+    for sample in losses, losses * rng.random(), losses * rng.random(n):
+        rival = pvalues.hoeffding_bentkus(np.ceil(sample * 2**24).sum() / 2**24, n, alpha)
+        assert pvalues.mixture(sample, alpha) <= 1.5 * rival * (1 + 1e-12) + 1e-300
+
+
+@given(signed_losses(), st.floats(0.001, 0.3))
+def test_the_signed_tests_are_within_ten_times_hoeffding_bentkus(losses, alpha):
+    losses = np.ceil(losses * 2**24) / 2**24
+    rival = by_tail(losses, alpha)
+    for function in pvalues.mixture, pvalue_of:
+        assert function(losses, alpha, signed=True) <= 10 * rival * (1 + 1e-12) + 1e-300
+
+
+def test_rounding_a_whole_total_up_costs_one_more_loss():
+    losses = [1] * 9 + [0.1, 0.9] + [0] * 189
+    as_given, one_more = pvalues.hoeffding_bentkus([10, 11], 200, 0.1)
+    assert 2.4 * as_given < pvalues.mixture(losses, 0.1) <= 1.5 * one_more
+
+
+@given(st.integers(1, 2000), st.floats(0, 1), st.floats(0.001, 0.9))
+def test_hoeffding_bentkus_beats_the_bets_on_losses_of_0_or_1(n, share, alpha):
+    count = int(share * alpha * n)
+    by_bets = mixture_bets(sums_of_losses(np.arange(n) < count, MIXTURE_BETS, signed=False), alpha)
+    assert pvalues.hoeffding_bentkus(count, n, alpha) <= by_bets * (1 + 1e-9) + 1e-300
+
+
+@given(st.floats(0, 0.9), st.floats(0.01, 1), st.floats(1e-6, 0.5))
+def test_constant_losses_need_so_many_halts_to_win_by_bets(alpha, margin, delta):
+    n = int(np.log(1 / delta) * (1 - alpha) / margin)
+    sums = sums_of_losses(np.full(n, alpha - margin), MIXTURE_BETS, signed=True)
+    assert mixture_bets(sums, alpha) > delta
 
 
 @settings(max_examples=20)
@@ -152,9 +218,8 @@ def with_every_loss_known(losses, alpha, *, signed):
     bets = bets_for(np.array(len(losses)))[:, None]
     log_wealth = np.log((1 - bets * losses) / (1 - bets * alpha)).sum(axis=1)
     by_bets = np.exp(-max(special.logsumexp(log_wealth, b=1 / len(bets)), 0))
-    by_tail = pvalues.hoeffding_bentkus(np.maximum(losses, 0).sum(), len(losses), alpha)
     share = 0.9 if signed else 0.15
-    return min(by_bets / share, by_tail / (1 - share), 1)
+    return min(by_bets / share, by_tail(losses, alpha) / (1 - share), 1)
 
 
 @given(
@@ -215,10 +280,33 @@ def test_a_small_spread_needs_few_halts():
     assert (pvalues.hoeffding_bentkus(losses.sum(axis=1), 500, 0.1) > 0.01).all()
 
 
-@given(st.integers(0, 3000), st.floats(0, 0.2))
-def test_the_adaptive_test_is_never_much_weaker_than_hoeffding_bentkus(n, mean):
-    rival = pvalues.hoeffding_bentkus(n * mean, n, 0.1)
-    assert pvalues.adaptive(n * mean, n * mean, n, 0.1) <= 1.18 * rival
+@given(st.integers(0, 3000), st.floats(0, 1), st.floats(0, 1), st.floats(0.001, 0.9))
+def test_the_adaptive_test_is_never_much_weaker_than_hoeffding_bentkus(n, share, spread, alpha):
+    mean = share * alpha
+    mean_square = mean**2 + spread * mean * (1 - mean)
+    rival = pvalues.hoeffding_bentkus(n * mean, n, alpha)
+    assert pvalues.adaptive(n * mean, n * mean_square, n, alpha) <= 1.18 * rival + 1e-300
+
+
+@given(signed_losses(), st.floats(0, 0.3), st.floats(0, 0.1))
+def test_the_adaptive_pvalue_never_falls_as_the_squares_rise_or_alpha_falls(losses, alpha, step):
+    n, lost, gained = len(losses), np.maximum(losses, 0).sum(), np.maximum(-losses, 0).sum()
+    squares = np.minimum((losses**2).sum() + np.array([0, step, 0]), n)
+    found = pvalues.adaptive(lost, squares, n, [alpha, alpha, alpha * (1 - step)], gain_sum=gained)
+    assert found[0] <= found[1:].min() * (1 + 1e-6)
+
+
+@given(signed_losses(), st.floats(0, 0.3), generators)
+def test_raised_losses_never_beat_the_exact_wealth_of_the_true_ones(losses, alpha, rng):
+    raised = np.where(rng.random(len(losses)) < 0.01, rng.uniform(losses, 1), losses)
+    least = with_every_loss_known(losses, alpha, signed=True)
+    assert pvalue_of(raised, alpha, signed=True) >= least * (1 - 1e-6) - 1e-300
+
+
+def test_a_larger_loss_can_lower_the_adaptive_pvalue_by_narrowing_the_spread():
+    losses = np.array([[-0.9] + [0.05] * 199, [-0.8] + [0.05] * 199])
+    before, after = pvalue_of(losses, 0.1, signed=True)
+    assert after < before
 
 
 @pytest.mark.parametrize(

@@ -1,16 +1,18 @@
+import json
 import math
 import subprocess
 import sys
 from fractions import Fraction
+from functools import partial
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from scipy import stats
 
-from etcstat import pvalues
+from etcstat import bounds, pvalues
 from etcstat.pvalues._significance import (
     AdaptiveTest,
     BinomialTest,
@@ -18,8 +20,10 @@ from etcstat.pvalues._significance import (
     MixtureTest,
     TrinomialTest,
     UnconditionalTest,
+    valid_tests,
 )
 from etcstat.pvalues._sums import Sums
+from tests.strategies import generators
 
 shares = st.sampled_from([0.001, 0.01, 0.05, 0.1, 0.25, 0.5, 0.9])
 
@@ -62,8 +66,38 @@ def test_hoeffding_bentkus_matches_its_definition(n, share, alpha):
     total = share * n
     mean = min(total / n, alpha)
     divergence = stats.entropy([mean, 1 - mean], [alpha, 1 - alpha])
-    bounds = math.exp(-n * divergence), math.e * float(exact_cdf(math.ceil(total), n, alpha))
-    assert pvalues.hoeffding_bentkus(total, n, alpha) == pytest.approx(min(bounds), rel=1e-9)
+    terms = math.exp(-n * divergence), math.e * float(exact_cdf(math.ceil(total), n, alpha))
+    assert pvalues.hoeffding_bentkus(total, n, alpha) == pytest.approx(min(terms), rel=1e-9)
+
+
+@given(st.integers(1, 300), shares, st.floats(0, 1))
+def test_hoeffding_bentkus_is_at_least_the_distribution_function(n, alpha, place):
+    """Of the total of losses that are 0 or of one size, with a mean of alpha."""
+    size, counts = min(alpha + place * (1 - alpha), 1), np.arange(n + 1)
+    chances = pvalues.binomial(counts, n, min(alpha / size, 1 - 1e-16))
+    assert (
+        pvalues.hoeffding_bentkus(size * counts, n, alpha) >= chances * (1 - 1e-9) - 1e-300
+    ).all()
+
+
+@given(st.integers(0, 3000), st.floats(0, 1), generators)
+def test_unsigned_pvalues_never_fall_as_a_loss_rises_or_alpha_falls(n, share, rng):
+    counts = np.minimum(int(share * n) + np.arange(5), n)
+    alphas = np.sort(rng.uniform(0.001, 0.999, (20, 1)), axis=0)
+    for table in (
+        pvalues.binomial(counts, n, alphas),
+        pvalues.hoeffding_bentkus(0.7 * counts, n, alphas),
+    ):
+        assert (np.diff(table, axis=1) >= -1e-15).all()
+        assert (np.diff(table, axis=0) <= 1e-15).all()
+
+
+def mixture(losses, gains, n, alpha):
+    places = np.arange(n)
+    samples = 1.0 * (places < np.expand_dims(losses, -1)) - (
+        places[::-1] < np.expand_dims(gains, -1)
+    )
+    return pvalues.mixture(samples, alpha, signed=True)
 
 
 def adaptive(losses, gains, n, alpha):
@@ -80,11 +114,12 @@ SIGNED = [
     pvalues.trinomial,
     pvalues.betting,
     adaptive,
+    mixture,
 ]
 
 
 @pytest.mark.parametrize("function", SIGNED)
-@pytest.mark.parametrize("alpha", [0.05, 0.4, 0.95])
+@pytest.mark.parametrize("alpha", [0, 0.05, 0.4, 0.95])
 def test_signed_pvalues_never_fall_as_a_loss_rises_or_alpha_falls(function, alpha):
     n = 50
     losses, gains = np.array([(a, b) for a in range(n) for b in range(n - a)]).T
@@ -100,7 +135,7 @@ def test_signed_pvalues_never_fall_as_a_loss_rises_or_alpha_falls(function, alph
 
 
 @pytest.mark.parametrize("function", SIGNED)
-@pytest.mark.parametrize("alpha", [0.02, 0.1, 0.4])
+@pytest.mark.parametrize("alpha", [0, 0.02, 0.1, 0.4])
 @pytest.mark.parametrize("n", [1, 7, 90])
 def test_signed_pvalues_are_valid_by_exact_enumeration(function, alpha, n):
     losses, gains = np.array([(a, b) for a in range(n + 1) for b in range(n + 1 - a)]).T
@@ -115,10 +150,64 @@ def test_signed_pvalues_are_valid_by_exact_enumeration(function, alpha, n):
         assert (chance[order].cumsum() <= values[order] * (1 + 1e-9)).all()
 
 
-@given(st.integers(1, 3000), st.floats(0, 1), st.floats(0, 1), shares)
+@pytest.mark.parametrize("function", SIGNED)
+def test_at_an_alpha_of_zero_only_more_gains_than_losses_can_pass(function):
+    losses, gains = np.meshgrid(np.arange(30), np.arange(30))
+    with np.errstate(all="raise"):
+        found = function(losses, gains, 60, 0)
+    assert (found[losses >= gains] == 1).all()
+    assert found[-1, 0] < 0.002
+    for alpha in -1e-9, 1, np.nan:
+        with pytest.raises(ValueError, match="alpha must be at least 0 and below 1"):
+            function(1, 1, 9, alpha)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        partial(pvalues.binomial, 0, 9),
+        partial(pvalues.hoeffding_bentkus, 0, 9),
+        partial(pvalues.adaptive, 0, 0, 9),
+        partial(pvalues.mixture, [0]),
+        partial(pvalues.wsr, [0], delta=0.1),
+        partial(pvalues.critical_count, 9, delta=0.1),
+    ],
+)
+def test_an_alpha_of_zero_needs_losses_that_can_be_negative(function):
+    with pytest.raises(ValueError, match="unless losses can be negative"):
+        function([0.1, 0])
+
+
+@pytest.mark.parametrize("signed", [False, True])
+@pytest.mark.parametrize("whole", [False, True])
+def test_the_shortcuts_at_an_alpha_of_zero_pass_only_by_gains(signed, whole):
+    losses, gains = np.meshgrid(np.arange(20.0), np.arange(50.0 if signed else 1))
+    for test in valid_tests(signed=signed, integer_valued=whole):
+        sums = test.imagined(Sums.of_integer_losses(np.full(losses.shape, 100.0), losses, gains))
+        passes = test.pvalues(sums, 0.0, 0.05) <= 0.05
+        assert passes.any() == signed
+        assert_array_equal(test.passes(sums, 0.0, 0.05), passes)
+        assert_array_equal(test.passes_cached(sums, 0.0, 0.05), passes)
+
+
+@settings(max_examples=20)
+@given(st.integers(2, 400), st.sampled_from([0, 0.02, 0.1, 0.3]), st.floats(0.001, 0.1), generators)
+def test_the_trinomial_passes_what_betting_does_if_most_losses_are_zero(n, alpha, delta, rng):
+    changed = rng.integers(n // 2 + 1, size=200)
+    losses = rng.integers(changed + 1)
+    counts = losses, changed - losses, n, alpha
+    assert (pvalues.trinomial(*counts)[pvalues.betting(*counts) <= delta] <= delta).all()
+
+
+def test_a_hidden_gain_can_lower_the_trinomial_pvalue():
+    assert pvalues.trinomial(0, 9, 10, 0.1) < pvalues.trinomial(0, 10, 10, 0.1)
+
+
+@given(st.integers(1, 3000), st.floats(0, 1), st.floats(0, 1), shares | st.just(0))
 def test_trinomial_matches_a_search_over_the_rate_of_gains(n, gain_share, loss_share, alpha):
     gains = round(n * gain_share**2)
     losses = min(int(loss_share**0.2 * (gains + alpha * n - 1e-6)), n - gains)
+    assume(losses - gains < alpha * n)
     rates = np.linspace(0, np.sqrt((1 - alpha) / 2), 20_000) ** 2
     of_losses = stats.binom.cdf(losses, n - gains, np.minimum((alpha + rates) / (1 - rates), 1))
     x = max(np.max(np.sqrt(stats.binom.sf(gains - 1, n, rates)) * of_losses), 1e-100)
@@ -177,6 +266,33 @@ def test_broadcasting():
     assert pvalues.binomial([[0], [1]], [10, 20, 30], 0.1).shape == (2, 3)
     assert pvalues.hoeffding_bentkus(0.5, 10, [0.1, 0.2]).shape == (2,)
     assert isinstance(pvalues.binomial(1, 10, 0.1), float)
+    assert json.dumps(pvalues.critical_count(np.int64(374), 0.1, 0.01)) == "24"
+    assert pvalues.critical_count([374], 0.1, 0.01).shape == (1,)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        partial(pvalues.mixture, alpha=0.7),
+        partial(pvalues.wsr, alpha=0.7, delta=0.1, seed=0),
+        partial(bounds.mixture, delta=0.1),
+        partial(bounds.wsr, delta=0.1, seed=0),
+    ],
+)
+def test_axis(function):
+    losses = np.random.default_rng(0).random((2, 3, 60))
+    expected = function(losses)
+    assert len(np.unique(expected)) == expected.size == 6
+    for axis in 0, 1, -2:
+        assert_array_equal(function(np.moveaxis(losses, -1, axis).copy(), axis=axis), expected)
+    assert function(losses, axis=None) == function(losses.ravel())
+    assert isinstance(function(losses, axis=None), float)
+
+    for axis in 3, -4, 0.0, True:
+        with pytest.raises((ValueError, TypeError), match=r"^axis"):
+            function(losses, axis=axis)
+    with pytest.raises(ValueError, match=r"losses\[0, 1\] is 2"):
+        function([[0, 2], [0, 0]], axis=0)
 
 
 @pytest.mark.parametrize("function", [pvalues.binomial, pvalues.hoeffding_bentkus])

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from etcstat import pvalues
-from etcstat.pvalues._significance import TrinomialTest, UnconditionalTest
+from etcstat.pvalues._significance import TrinomialTest, UnconditionalTest, valid_tests
 
 
 def by_definition(losses, gains, n, alpha, delta):
@@ -36,11 +36,12 @@ def by_definition(losses, gains, n, alpha, delta):
     st.integers(1, 400),
     st.floats(0, 0.75),
     st.floats(0, 4),
-    st.sampled_from([1e-9, 0.02, 0.1, 0.5, 0.99]),
+    st.sampled_from([0, 1e-9, 0.02, 0.1, 0.5, 0.99]),
     st.sampled_from([1e-8, 0.01, 0.1, 0.7]),
 )
 @example(1200, 0.3, 2.3, 0.05, 0.01)
 @example(400, 0.7, 1.0, 0.02, 0.1)
+@example(400, 0.1, 2.0, 0, 0.01)
 def test_matches_its_definition(n, root_gain_rate, sigmas, alpha, delta):
     gains = int(n * root_gain_rate**2)
     losses = gains + alpha * n - sigmas * np.sqrt(2 * gains + alpha * (1 - alpha) * n)
@@ -48,6 +49,7 @@ def test_matches_its_definition(n, root_gain_rate, sigmas, alpha, delta):
     expected = by_definition(losses, gains, n, alpha, delta)
     found = pvalues.unconditional(losses, gains, n, alpha, delta=delta)
     assert expected * (1 - 1e-9) <= found <= expected * 1.002
+    assert found >= delta / 200
 
 
 def chance_of_passing(test, levels, n, risk, gain_rates):
@@ -68,6 +70,16 @@ def test_spends_most_of_delta_and_no_more(n, alpha, delta):
     assert np.median(sizes) >= 0.75 * delta
 
 
+@pytest.mark.parametrize(
+    "test", valid_tests(signed=True, integer_valued=True), ids=lambda t: t.name
+)
+@pytest.mark.parametrize("n", [1000, 20_000, 10**6])
+@pytest.mark.parametrize("delta", [0.01, 0.1])
+def test_is_valid_at_an_alpha_of_zero_where_losses_and_gains_are_rare(test, n, delta):
+    sizes = chance_of_passing(test, (0, delta), n, 0, np.geomspace(0.01, 80, 100) / n)
+    assert delta / 50 < sizes.max() <= delta
+
+
 def test_has_more_power_than_the_trinomial():
     ours, theirs = (
         chance_of_passing(kind(), (0.05, 0.01), 500, 0.02, [0.005, 0.01, 0.03])
@@ -86,7 +98,7 @@ def test_without_gains_it_nearly_always_passes_what_the_binomial_does(alpha, del
 
 
 def test_extreme_levels_raise_no_floating_point_error():
-    alpha, delta = [[1e-200], [0.5], [1 - 1e-16]], [1e-300, 1e-12, 0.999]
+    alpha, delta = [[0], [1e-200], [0.5], [1 - 1e-16]], [1e-300, 1e-12, 0.999]
     for counts in (0, 0, 1), (0, 9, 9), (8, 0, 9), (40, 45, 90):
         with np.errstate(all="raise"):
             found = pvalues.unconditional(*counts, alpha, delta=delta)
