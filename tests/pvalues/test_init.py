@@ -199,7 +199,8 @@ def test_the_trinomial_passes_what_betting_does_if_most_losses_are_zero(n, alpha
     assert (pvalues.trinomial(*counts)[pvalues.betting(*counts) <= delta] <= delta).all()
 
 
-def test_a_hidden_gain_can_lower_the_trinomial_pvalue():
+def test_where_no_loss_is_zero_the_trinomial_can_lose_to_betting_and_to_a_hidden_gain():
+    assert pvalues.betting(0, 10, 10, 0.1) < pvalues.trinomial(0, 10, 10, 0.1)
     assert pvalues.trinomial(0, 9, 10, 0.1) < pvalues.trinomial(0, 10, 10, 0.1)
 
 
