@@ -56,3 +56,9 @@ etcstat.plot.threshold(rule)  # type: ignore[attr-defined]
 etcstat.calibrate(traces, alpha=0.1, control="condtional")  # type: ignore[arg-type]
 etcstat.evaluate(traces, rule)  # type: ignore[arg-type]
 print(result.risk_interval.upper)  # type: ignore[attr-defined]
+
+assert_type(etcstat.pvalues.critical_count(100, 0.1, 0.1), int)
+etcstat.bounds.wsr([0.5], 0.1, seed=0).upper()  # type: ignore[union-attr]
+
+live = etcstat.Deployment("audits.db", model="v1", alpha=0.1)
+assert_type(live.run([(0.5, "cat")], id=1).audited, bool)
