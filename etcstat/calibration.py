@@ -31,6 +31,7 @@ from etcstat._checks.asked import (
     warn_of_another_split,
 )
 from etcstat._checks.fit import check_screening, check_whole_rows
+from etcstat._checks.misread import refuse_misread
 from etcstat._checks.order import check_order
 from etcstat._checks.repeats import check_no_repeats
 from etcstat._data.labels import n_unjudged
@@ -321,7 +322,9 @@ def procedure_for(
 
 
 def check_rows(traces: Traces, procedure: Procedure, seed: Seed) -> None:
-    """Refuse rows that repeat, or that this seed would not draw from at random."""
+    """Refuse rows that look misread, repeat, or that this seed would not draw from at random."""
+    risks = {hypothesis.risk.name for hypothesis in procedure.hypotheses}
+    refuse_misread(traces, reads_grades=risks != {"disagreement"})
     check_no_repeats(traces, procedure.screening_rows)
     is_split = procedure.screening_rows is None and procedure.method.propose is not None
     if is_split or traces.groups is not None:

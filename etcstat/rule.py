@@ -6,6 +6,7 @@ from collections.abc import Coroutine, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
+from operator import length_hint
 from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
@@ -26,9 +27,9 @@ from etcstat._base.checks import (
 )
 from etcstat._base.limits import check_steps
 from etcstat._checks.fit import check_rule_fits, describe_length, thresholds_for
-from etcstat._data.record import Record, set_fields
+from etcstat._data.record import Record, StepNames, set_fields
 from etcstat._data.sequences import as_confidence, as_sequences, as_step_names
-from etcstat._data.steps import AsyncSteps, completed
+from etcstat._data.steps import AsyncSteps, completed, settled
 from etcstat._guarantee.promise import Promise
 from etcstat._learned.scorer import Scorer, probed_steps
 from etcstat._text.layout import rounded
@@ -41,9 +42,9 @@ __all__ = ["StoppingRule"]
 
 _FORMAT = "etcstat-rule"
 # An older reader would drop the further claims, and would apply a scorer's thresholds to the
-# confidence, or take two spellings for two answers.
+# confidence, take two spellings for two answers, or take a step's name for damage.
 # So each has a version that such a reader refuses.
-_PLAIN, _WITH_CLAIMS, _WITH_SCORER, _WITH_MERGED = 1, 2, 3, 4
+_PLAIN, _WITH_CLAIMS, _WITH_SCORER, _WITH_MERGED, _WITH_TEXT_STEPS = 1, 2, 3, 4, 5
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
@@ -61,8 +62,8 @@ class StoppingRule:
         What the rule guarantees. `calibrate` and `certify` set it.
     score : str, optional
         The name of the function in `etcstat.scores` that gives the confidence.
-    step_names : sequence of numbers, optional
-        What the recorded data called each step, such as layers 3, 6 and 9.
+    step_names : sequence of numbers or of str, optional
+        What the recorded data called each step, such as layers 3, 6 and 9, or "small" and "large".
     scorer : optional
         The score that ``method="learned"`` fitted. The thresholds then apply to it in place of
         the confidence, and the rule is served by `run` or `stream`.
@@ -91,7 +92,7 @@ class StoppingRule:
     open_ended: bool
     promise: Promise | None
     score: str | None
-    step_names: tuple[float, ...] | None
+    step_names: StepNames | None
     scorer: Scorer | None
     origin: dict[str, Any] | None
     _reachable: tuple[float, ...] = field(init=False)  # With NaN for a threshold of inf.
@@ -182,7 +183,7 @@ class StoppingRule:
         Raises
         ------
         ValueError
-            If the steps end before a rule of fixed length has stopped.
+            If the steps end before a rule of fixed length has stopped, or are a list of too many.
 
         Examples
         --------
@@ -194,9 +195,16 @@ class StoppingRule:
 
     async def arun(self, steps: AsyncSteps) -> Halt:
         """As `run`, where the iterator and each probe may be asynchronous, as for `arecord`."""
+        steps = await settled(steps, True, "The function of the steps")
         return await self._follow(steps, can_await=True)
 
     def _follow(self, steps: AsyncSteps, *, can_await: bool) -> Coroutine[Any, Any, Halt]:
+        # An iterator cannot show that it has too many without running them.
+        if not self.open_ended and hasattr(steps, "__len__") and length_hint(steps) > self.n_steps:
+            raise ValueError(
+                f"steps has {length_hint(steps)} steps, but {describe_length(self.n_steps)} If the "
+                "model has gained a step, record it and calibrate again."
+            )
         return follow(
             self.stream(),
             self._probed,
@@ -319,15 +327,17 @@ class StoppingRule:
         if self.scorer is not None:
             version = _WITH_MERGED if self.scorer.spellings == "merged" else _WITH_SCORER
             document |= {"version": version, "scorer": self.scorer.to_dict()}
+        if self.step_names and isinstance(self.step_names[0], str):
+            document["version"] = _WITH_TEXT_STEPS
         return document if self.origin is None else document | {"origin": self.origin}
 
     @classmethod
     def from_dict(cls, document: dict[str, Any]) -> StoppingRule:
         """The inverse of `to_dict`."""
-        files.check_document(document, _FORMAT, _WITH_MERGED)
-        is_learned = document["version"] >= _WITH_SCORER
-        if "scorer" in document and not is_learned:
+        files.check_document(document, _FORMAT, _WITH_TEXT_STEPS)
+        if "scorer" in document and document["version"] < _WITH_SCORER:
             raise ValueError(f"it has a scorer, so its version must be {_WITH_SCORER}.")
+        is_learned = "scorer" in document or document["version"] in (_WITH_SCORER, _WITH_MERGED)
         promise = document["promise"]
         if isinstance(promise, dict) and "one_of" in document:
             promise = promise | {"one_of": document["one_of"]}

@@ -58,10 +58,11 @@ class Traces(Record):
     labels : array_like, shape (n,), optional
         The true classes. Without them, the risk is disagreement with the full-input answer.
         A missing label counts as the worst that it could be. That is None, NaN, a null, or a mark
-        such as "Skip" or -1 that no full-input answer gives.
-    lengths : array_like of int, shape (n,), optional
+        such as "Skip" or -1, unless it is the full-input answer in most of the rows that it labels.
+    lengths : array_like of int, shape (n,), or int, optional
         Each sequence's own number of steps; the cells past it are never read. Ragged lists imply
-        it. Rules calibrated on such traces are open-ended.
+        it. Rules calibrated on such traces are open-ended. The one number T only says that nothing
+        is padding, and leaves rules of fixed length.
     groups : array_like, shape (n,), optional
         The patient, device or other source of each sequence, where sources repeat.
     cohorts : array_like, shape (n,), optional
@@ -74,6 +75,10 @@ class Traces(Record):
         The price of getting the answer at a step, in the same unit and not cumulative. It is paid
         only where a rule probes, and at a sequence's last step. Passing it declares that no step's
         confidence or answer depends on the earlier probes. `cost` is then 0 by default.
+    model : str, optional
+        A name for the model. A rule remembers it, and refuses the traces of another.
+    marks : bool, default True
+        With False, labels such as "unknown" and -1 are classes, whatever the model answers.
 
     Attributes
     ----------
@@ -85,8 +90,6 @@ class Traces(Record):
         Which labels are missing, if any is.
     score : str or None
         The name of the function in `etcstat.scores` that gave the confidence, if known.
-    model : str or None
-        The name that `record` was given for the model.
     step_names : tuple or None
         What a table called steps 1 to T, if it called them something else.
 
@@ -122,6 +125,8 @@ class Traces(Record):
         ids: ArrayLike | None = None,
         cost: ArrayLike | None = None,
         probe_cost: ArrayLike | None = None,
+        model: str | None = None,
+        marks: bool = True,
     ) -> None:
         given = _arrays_among(locals())
         set_fields(self, **vars(build.from_answers(given)))
@@ -141,6 +146,8 @@ class Traces(Record):
         ids: ArrayLike | None = None,
         cost: ArrayLike | None = None,
         probe_cost: ArrayLike | None = None,
+        model: str | None = None,
+        marks: bool = True,
     ) -> Traces:
         """Traces from class probabilities of shape (n, T, K).
 
@@ -169,6 +176,8 @@ class Traces(Record):
         ids: ArrayLike | None = None,
         cost: ArrayLike | None = None,
         probe_cost: ArrayLike | None = None,
+        model: str | None = None,
+        marks: bool = True,
     ) -> Traces:
         """Traces from each sequence's sampled answers, in order. A step is one more sample.
 
@@ -203,6 +212,7 @@ class Traces(Record):
         ids: ArrayLike | None = None,
         cost: ArrayLike | None = None,
         probe_cost: ArrayLike | None = None,
+        model: str | None = None,
     ) -> Traces:
         """Traces from the (n, T) quality of the answer at each step.
 
@@ -241,6 +251,7 @@ class Traces(Record):
         ids: ArrayLike | None = None,
         cost: ArrayLike | None = None,
         probe_cost: ArrayLike | None = None,
+        model: str | None = None,
     ) -> Traces:
         """Traces with your own (n, T) losses for stopping each sequence at each step.
 
@@ -261,7 +272,10 @@ class Traces(Record):
         table: Any,
         *,
         columns: Mapping[str, Any] | None = None,
+        steps: Sequence[Any] | None = None,
         binary: bool | None = None,
+        model: str | None = None,
+        marks: bool = True,
     ) -> Traces:
         """Traces from a data frame with a row for each step of each sequence, in any order.
 
@@ -269,10 +283,15 @@ class Traces(Record):
         cost and probe_cost. A quality or a loss column may stand in for prediction and label, with
         `binary` as for `from_quality` and `from_losses`. `columns` gives other names, such as
         ``{"id": "patient"}``.
+
+        `steps` lists the steps in their order, and they may then be names. With it, a row that is
+        absent before a sequence's end is a step with no answer. `model` and `marks` are as for
+        `Traces`.
         """
         from etcstat._files.tables import read_frame
 
-        return cls._inspected(build.from_fields(read_frame(table, columns=columns), binary), {})
+        fields = read_frame(table, columns=columns, steps=steps, marks=marks)
+        return cls._inspected(build.from_fields(fields | {"model": model}, binary), {})
 
     @classmethod
     def load(
@@ -280,7 +299,10 @@ class Traces(Record):
         path: files.FilePath,
         *,
         columns: Mapping[str, Any] | None = None,
+        steps: Sequence[Any] | None = None,
         binary: bool | None = None,
+        model: str | None = None,
+        marks: bool = True,
         encoding: str | None = None,
         progress: bool = True,
     ) -> Traces:
@@ -293,7 +315,8 @@ class Traces(Record):
         """
         from etcstat._files.loading import load
 
-        return cls._of(load(path, Roles(columns), binary, encoding, progress))
+        roles = Roles(columns, steps=steps, marks=marks)
+        return cls._of(load(path, roles, binary, model, encoding, progress))
 
     @classmethod
     def concatenate(cls, parts: Iterable[Traces] | Mapping[str, Traces]) -> Traces:
@@ -404,7 +427,7 @@ class Traces(Record):
 
 def _arrays_among(arguments: dict[str, Any]) -> build.Given:
     """A constructor's arguments that hold data, less the optional ones that were left out."""
-    always = ("confidence", "probabilities", "answers", "quality", "losses")
+    always = ("confidence", "probabilities", "answers", "quality", "losses", "marks")
     return {
         name: value
         for name, value in arguments.items()

@@ -18,7 +18,7 @@ def main():
 
         batch = rule.stream(2)
         assert not batch.should_stop([float("nan")] * 2, [answer] * 2).any()
-    assert not {"numba", "scipy", "tqdm", "chardet", "cramjam", "filelock"} & set(sys.modules)
+    assert not {"numba", "scipy", "tqdm", "chardet", "filelock"} & set(sys.modules)
 
 
 if __name__ == "__main__":

@@ -100,7 +100,8 @@ def locked(path: FilePath, *, wait: bool = True) -> Iterator[None]:
     folder, name = os.path.split(os.path.realpath(check_path(path)))
     if not os.path.isdir(folder):  # The lock would make it, and hide a mistyped path.
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), os.fspath(path))
-    with FileLock(os.path.join(folder, f".{name}.lock"), timeout=-1 if wait else 0):
+    # The lock's file is empty, and may outlast its maker, so every user may open it.
+    with FileLock(os.path.join(folder, f".{name}.lock"), timeout=-1 if wait else 0, mode=0o666):
         yield
 
 

@@ -23,6 +23,7 @@ from etcstat._data.spelling import fold, is_filler
 MAX_CLASSES = 500
 MAX_CHARACTERS = 100
 ENOUGH_OVER_BATCHES = 100  # Rows. Looking after every batch gives bad luck more chances.
+ENOUGH_TO_REFUSE = 10  # Of differences that may be real, such as "c" for "C".
 
 
 @dataclass
@@ -116,13 +117,14 @@ class ClassCensus:
             self.misspelt = Counter(dict(self.misspelt.most_common(MAX_CLASSES)))
 
     def spelling(self, least: int = 1) -> str | None:
-        """If at least so many labels differ from their answers only in spelling."""
+        """If at least so many labels differ from their answers only in spelling.
 
-        def are_two(label: str, answer: str) -> bool:
-            return may_be_two(label, answer) and label in self.answers and answer in self.labels
-
-        pairs = Counter({pair: n for pair, n in self.misspelt.items() if not are_two(*pair)})
-        if pairs.total() < least:
+        With a `least` above 1, differences that may be real count only if there are many.
+        """
+        pairs = Counter({pair: n for pair, n in self.misspelt.items() if not self._are_two(*pair)})
+        n_plain = sum(n for pair, n in pairs.items() if not may_be_two(*pair))
+        are_few = least > 1 and n_plain < least and pairs.total() < ENOUGH_TO_REFUSE
+        if pairs.total() < least or are_few:
             return None
         (label, answer), _ = pairs.most_common(1)[0]
         n_labelled = max(self.rows, self.labels.total())
@@ -132,6 +134,14 @@ class ClassCensus:
             "hides their losses. Spell each class in the same way in both. If spelling counts, "
             "grade the answers yourself and use Traces.from_quality."
         )
+
+    def _are_two(self, label: str, answer: str) -> bool:
+        """A small sample lacks many a letter, but shows whether both sides use both cases."""
+        if not may_be_two(label, answer):
+            return False
+        if label.isalpha():
+            return _has_both_cases(self.labels) and _has_both_cases(self.answers)
+        return label in self.answers and answer in self.labels
 
     def _unmatched_label(self, enough: int) -> str | None:
         """A model may never find a rare class, so a rare label must give another sign too."""
@@ -183,6 +193,11 @@ class ClassCensus:
 def may_be_two(first: str, second: str) -> bool:
     """Like "c" and "C" in handwriting, or the versions 3.1 and 3.10, if both are in real use."""
     return len(first) == len(second) == 1 or not isinstance(fold(first), str)
+
+
+def _has_both_cases(classes: Counter[Any]) -> bool:
+    letters = [name for name in classes if isinstance(name, str) and len(name) == 1]
+    return any(map(str.islower, letters)) and any(map(str.isupper, letters))
 
 
 def misspelt_pairs(first: Array, second: Array) -> Counter[tuple[str, str]]:

@@ -13,7 +13,7 @@ from etcstat._base.arrays import Array, at_last_step
 from etcstat._base.checks import DataWarning, GuaranteeWarning, warn
 from etcstat._checks.census import may_be_two
 from etcstat._data.names import has_name, is_text
-from etcstat._data.record import Record, lengths_of
+from etcstat._data.record import Record, StepNames, lengths_of
 from etcstat._data.spelling import fold
 from etcstat._guarantee.losses import resolve_risk
 from etcstat._guarantee.promise import Claim, Promise, classes_of
@@ -37,7 +37,7 @@ class Rule(Protocol):
     @property
     def score(self) -> str | None: ...
     @property
-    def step_names(self) -> tuple[float, ...] | None: ...
+    def step_names(self) -> StepNames | None: ...
     @property
     def origin(self) -> dict[str, Any] | None: ...
 
@@ -64,7 +64,7 @@ def thresholds_for(rule: Rule, n_steps: int, lengths: Array | None, name: str) -
 def describe_length(n_steps: int) -> str:
     return (
         f"the rule is for sequences of {n_steps} steps. "
-        "For sequences of any length, calibrate on traces with lengths=."
+        "For sequences of any length, calibrate on traces with lengths=, one for each sequence."
     )
 
 
@@ -231,7 +231,7 @@ def _check_recorded_alike(other: Record, name: str, traces: Record, hypotheses: 
 class _Names(NamedTuple):
     score: str | None
     model: str | None
-    steps: Sequence[float]
+    steps: Sequence[float | str]
 
 
 def _check_same_names(other: _Names, name: str, traces: Record) -> None:
@@ -249,6 +249,6 @@ def _check_same_names(other: _Names, name: str, traces: Record) -> None:
     for step, (ours, theirs) in enumerate(pairs, start=1):
         if ours != theirs:
             raise ValueError(
-                f"Step {step} is {ours} in traces, but {theirs} in {name}. "
+                f"Step {step} is {ours!r} in traces, but {theirs!r} in {name}. "
                 "Record both at the same steps."
             )

@@ -1,7 +1,9 @@
 """Checks for data that can be read, but probably not as it was meant.
 
-Each kind would certify a rule on losses that are not the true ones. What is certainly wrong is
-refused. Any other check returns a sentence, or None, and one warning holds all the sentences.
+Each kind would certify a rule on losses that are not the true ones. On the way in, only what is
+certainly wrong is refused, since to refuse a day's audits for their answers would bias the rest.
+Any other check returns a sentence, or None, and one warning holds all the sentences. A calibration
+has the evidence, and refuses the plainest of them.
 """
 
 import re
@@ -14,9 +16,9 @@ from etcstat._base.arrays import Array, at_last_step, show, within
 from etcstat._base.checks import DataWarning, GuaranteeWarning, warn
 from etcstat._checks.census import ClassCensus, may_be_two, misspelt_pairs
 from etcstat._checks.frames import check_frames
-from etcstat._checks.padding import check_padding
+from etcstat._checks.padding import check_failed_calls, check_padding
 from etcstat._checks.repeats import check_repeats
-from etcstat._data.labels import are_selected, unjudged
+from etcstat._data.labels import are_selected, given_grades, unjudged
 from etcstat._data.names import Categories, blank_of, is_missing, is_text, key
 from etcstat._data.record import (
     ENOUGH_ROWS,
@@ -26,11 +28,12 @@ from etcstat._data.record import (
     select_rows,
     whole_cost,
 )
-from etcstat._data.spelling import PLACEHOLDERS
+from etcstat._data.spelling import PLACEHOLDERS, fold
 
 _FEWEST_STRAYS, _FEWEST_SELECTED = 4, 30
 _CELLS = 20_000  # For the checks that read every step.
 _SIGMAS = 3
+_FEWEST_CHANGES = 30  # Of answers, of which some would change a true grade.
 _STRAY_SPELLINGS = 0.01  # Of the rows. Fewer may be real differences between open answers.
 _MARKER = re.compile(r"[\[<][a-z_ ]+[]>]|n/a|invalid|error|failed|no[ _]?answer", re.IGNORECASE)
 
@@ -48,13 +51,15 @@ def inspect(
     sample = sample_rows(record)
     try:
         _refuse_free(record)
-        outcomes = _check_answers(sample) if record.quality is None else _check_quality(sample)
+        _refuse_other_type(sample)
     except ValueError as error:
         if refuse:
             raise
-        outcomes = str(error)
-    # Each of the first three may be the cause of those after it.
-    findings = [check_padding(sample) or outcomes or known, _check_names(record)]
+        finding: str | None = str(error)
+    else:
+        finding = _plain_fault(sample) or check_failed_calls(sample) or _check_outcomes(sample)
+    # Each finding may be the cause of those after it.
+    findings = [finding or known or _check_first_step(sample), _check_names(record)]
     repeats = check_repeats(sample, len(record))
     if (repeats or any(findings)) and len(sample) < len(record):
         findings.append(f"Where a count is of fewer than {len(record):,} rows, it is of a sample.")
@@ -65,11 +70,33 @@ def inspect(
         )
 
 
+def refuse_misread(record: Record, *, reads_grades: bool) -> None:
+    """Before a calibration. `reads_grades` says whether any claim's loss depends on a quality."""
+    sample = sample_rows(record)
+    finding = _plain_fault(sample)
+    if finding is None and reads_grades:
+        finding = _check_presumed_quality(sample)
+    if finding is not None:
+        raise ValueError(finding)
+
+
+def _plain_fault(record: Record) -> str | None:
+    if finding := check_padding(record):
+        return finding
+    if record.quality is not None:
+        return None
+    return _check_continuous(sample_rows(record, cells=_CELLS)) or _check_matching(record)
+
+
+def _check_outcomes(record: Record) -> str | None:
+    return _check_answers(record) if record.quality is None else _check_quality(record)
+
+
 def inspect_labels(record: Record) -> None:
     """Check labels that have just been added. They took work, so none is refused."""
     census = ClassCensus()
     census.count(record)
-    if finding := census.finding() or _check_selected_labels(record):
+    if finding := census.finding() or _check_selected_labels(record) or _check_marks(record):
         warn(finding, DataWarning)
 
 
@@ -114,6 +141,44 @@ def _refuse_free(record: Record) -> None:
     raise ValueError(
         "probe_cost is 0 at the last step, and so is cost, so there is nothing to save. Pass the "
         "last step's price too."
+    )
+
+
+def _check_presumed_quality(record: Record) -> str | None:
+    """A column of that name may describe the input, and then no sequence could lose."""
+    if not record._presumed_quality or record.predictions is None:
+        return None
+    grades = np.where(_inside(record), given_grades(record), np.nan)
+    if (np.fmin.reduce(grades, axis=1) < np.fmax.reduce(grades, axis=1)).any():
+        return None
+    is_graded = ~np.isnan(grades)
+    graded_answers = record.predictions[np.arange(len(record)), is_graded.argmax(axis=1)]
+    n_changed = ((record.predictions != graded_answers[:, None]) & is_graded).any(axis=1).sum()
+    if n_changed < _FEWEST_CHANGES:
+        return None
+    return (
+        f"The answer changes in {n_changed:,} of {len(record):,} sequences, but the quality never "
+        "does, so none could lose. If it does not grade the answers, read the data with "
+        "columns={'quality': None}. If it does, say so with columns={'quality': 'quality'}."
+    )
+
+
+def _check_first_step(record: Record) -> str | None:
+    """A copy of the last step, as from a library that reads "0 trees" as all of them."""
+    outcomes = record.quality if record.predictions is None else record.predictions
+    if outcomes is None or record.n_steps < 3:
+        return None
+    final = at_last_step(outcomes, record.lengths)
+    score = at_last_step(record.confidence, record.lengths)
+    is_copy = np.isclose(record.confidence[:, 0], score) | (score == -np.inf)
+    is_copy &= outcomes[:, 0] == final
+    n_later = np.count_nonzero((outcomes[:, 1] != final) & _inside(record)[:, 1])
+    if not is_copy.all() or n_later < ENOUGH_ROWS:
+        return None
+    return (
+        f"Step 1 equals the last step in all {len(record):,} sequences, though step 2 differs from "
+        f"it in {n_later:,}. If step 1 ran the whole model, as some libraries do for 0 trees or "
+        "layers, stopping there saves nothing. Leave that step out."
     )
 
 
@@ -170,63 +235,89 @@ def _check_answers(record: Record) -> str | None:
     if record.predictions is None:
         return None
     few = sample_rows(record, cells=_CELLS)
-    _refuse_continuous(few)
     if record.labels is None:
         return _spelling_between_steps(few)
-    if is_text(record.predictions) != is_text(record.labels):
-        raise ValueError(
-            f"predictions ({_some(record.predictions[:, 0])}) can never equal labels "
-            f"({_some(record.labels)}): one is text and the other is not. Convert them to one type."
-        )
     census = ClassCensus()
     census.count(record)
-    if finding := census.spelling(least=max(2, round(_STRAY_SPELLINGS * len(record)))):
-        raise ValueError(finding)
-    if not census.right:
-        if census.misspelt.total() > 1 and (finding := census.finding()):
-            raise ValueError(finding)
-        if census.labels.total() >= ENOUGH_ROWS and len(census.labels) > 1:
-            _refuse_other_classes(record.predictions, record.labels)
     if is_missing(record.labels).all() and len(record) >= ENOUGH_ROWS and record._asked is None:
         return (
             f"labels is missing in all {len(record):,} rows, so calibration would count every "
             "change of answer as a loss. To promise only few changes, leave the argument out."
         )
-    return census.finding() or _check_selected_labels(record) or _spelling_between_steps(few)
+    finding = census.finding() or _check_selected_labels(record)
+    return finding or _check_marks(record) or _spelling_between_steps(few)
 
 
-def _refuse_continuous(record: Record) -> None:
+def _refuse_other_type(record: Record) -> None:
+    predictions, labels = record.predictions, record.labels
+    if predictions is not None and labels is not None and is_text(predictions) != is_text(labels):
+        raise ValueError(
+            f"predictions ({_some(predictions[:, 0])}) can never equal labels ({_some(labels)}): "
+            "one is text and the other is not. Convert them to one type."
+        )
+
+
+def _check_matching(record: Record) -> str | None:
+    """Labels that are spelt unlike the answers, or that name other classes altogether."""
+    predictions, labels = record.predictions, record.labels
+    if predictions is None or labels is None:
+        return None
+    census = ClassCensus()
+    census.count(record)
+    if finding := census.spelling(least=max(2, round(_STRAY_SPELLINGS * len(record)))):
+        return finding
+    if census.right or census.labels.total() < ENOUGH_ROWS or len(census.labels) < 2:
+        return None
+    answers = predictions[~is_missing(predictions)]
+    if not len(answers) or not set(labels.tolist()).isdisjoint(answers.tolist()):
+        return None
+    return (
+        f"predictions ({_some(answers)}) and labels ({_some(labels)}) have no class in common. "
+        "Name the classes in the same way in both. If the model is really never right, grade the "
+        "answers yourself and use Traces.from_quality."
+    )
+
+
+def _check_marks(record: Record) -> str | None:
+    """A mark that counts as missing, although the model gives it too."""
+    if record._marked_labels is None or record.predictions is None:
+        return None
+    final = set(at_last_step(record.predictions, record.lengths).tolist())
+    answers = {fold(str(answer)) for answer in final}
+    for mark, count in Counter(record._marked_labels.tolist()).most_common():
+        if mark and fold(mark) in answers:
+            return (
+                f"labels has {show(mark)} in {count:,} of {len(record):,} rows. It counts as "
+                "missing, since the model gives that answer in no more than half of them. If it is "
+                "a class, pass marks=False. If not, put None in its place."
+            )
+    return None
+
+
+def _check_continuous(record: Record) -> str | None:
     """Estimates or scores in place of classes. A few fractions are just wrong answers."""
     predictions, labels = record.predictions, record.labels
     if predictions is None or predictions.dtype.kind != "f":
-        return
+        return None
     final = at_last_step(predictions, record.lengths)
     rows = _is_fraction(final)
-    many = rows.sum() >= ENOUGH_ROWS
-    if rows.sum() < 2 or rows.mean() <= (0.25 if many else 0.5):
-        return
+    if rows.sum() < ENOUGH_ROWS or rows.mean() <= 0.25:
+        return None
     if len(np.unique(predictions[rows])) <= min(ENOUGH_ROWS, predictions[rows].size / 5):
-        return
+        return None
     if labels is not None and np.mean(final[rows] == labels[rows]) >= 0.1:
-        return
+        return None
     moves = (predictions[:, 1:] != predictions[:, :-1])[_inside(record)[:, 1:] & rows[:, None]]
     never_settles = moves.sum() > 0.7 * moves.size
     others_are_whole = not _is_fraction(record.confidence[:, 0] if labels is None else labels).any()
-    if never_settles or (many and rows.mean() > 0.5 and others_are_whole):
-        raise ValueError(
-            f"predictions holds continuous values such as {final[rows][0]:g}, but must hold the "
-            "predicted class at each step. Are confidence and predictions swapped? For "
-            "regression, use Traces.from_quality(confidence, 1 - np.minimum(abs(error) / cap, 1))."
-        )
-
-
-def _refuse_other_classes(predictions: Array, labels: Array) -> None:
-    answers = predictions[~is_missing(predictions)]
-    if len(answers) and set(labels.tolist()).isdisjoint(answers.tolist()):
-        raise ValueError(
-            f"predictions ({_some(answers)}) and labels ({_some(labels)}) have no class in "
-            "common. Name the classes in the same way in both."
-        )
+    if not (never_settles or (rows.mean() > 0.5 and others_are_whole)):
+        return None
+    return (
+        f"predictions holds continuous values such as {final[rows][0]:g}, but must hold the "
+        "predicted class at each step. Are confidence and predictions swapped? For regression, use "
+        "Traces.from_quality(confidence, 1 - np.minimum(abs(error) / cap, 1)). If they are "
+        "classes, pass them and the labels as text."
+    )
 
 
 def _spelling_between_steps(record: Record) -> str | None:

@@ -33,31 +33,39 @@ def check_order(record: Record, seed: object, hashes: Array | None = None) -> No
 
 
 def _order_of(record: Record) -> str | None:
-    firsts = lasts = np.arange(len(record))
-    if record.groups is not None:
-        groups = Groups(record.groups)
-        rows, ends = groups.rows_of(np.arange(len(groups))), groups.sizes.cumsum()
-        firsts, lasts = rows[ends - groups.sizes], rows[ends - 1]
+    groups = Groups(np.arange(len(record)) if record.groups is None else record.groups)
     # Labels arrive in any order, so while some are missing only the answers are read.
     is_whole = not n_unjudged(record)
     risks = [risk for risk in measurable_risks(record) if is_whole or risk == "disagreement"]
     # Rows far apart show a sorting, and neighbours show a pattern that repeats.
-    for chosen in evenly_spaced(len(firsts), INSPECTED_ROWS), slice(INSPECTED_ROWS):
-        first, last = (select_rows(record, rows[chosen]) for rows in (firsts, lasts))
+    neighbours = np.arange(min(len(groups), INSPECTED_ROWS))
+    for chosen in evenly_spaced(len(groups), INSPECTED_ROWS), neighbours:
+        sample, sizes = select_rows(record, groups.rows_of(chosen)), groups.sizes[chosen]
+        starts = sizes.cumsum() - sizes
         for risk in risks:
-            totals, last_totals = (losses_of(rows, risk).sum(axis=1) for rows in (first, last))
-            if abs(_likeness(totals > np.median(totals))) > SIGMAS:
-                return "their losses"
-            signs = np.sign(totals - last_totals)
-            if abs(signs.sum()) > SIGMAS * np.sqrt(np.count_nonzero(signs)):
+            totals = losses_of(sample, risk).sum(axis=1)
+            if _differ_by_place(totals, starts, sizes):
                 return "their losses within each group"
-        for name, values in (
-            ("labels", first.labels if is_whole else None),
-            ("cohorts", first.cohorts),
-        ):
-            if values is not None and _likeness(values == values[0]) > SIGMAS:
+            means = np.add.reduceat(totals, starts) / sizes
+            if abs(_likeness(means > np.median(means))) > SIGMAS:
+                return "their losses"
+        columns = {"labels": sample.labels if is_whole else None, "cohorts": sample.cohorts}
+        for name, values in columns.items():
+            if values is not None and _likeness(values[starts] == values[0]) > SIGMAS:
                 return f"their {name}"
     return None
+
+
+def _differ_by_place(totals: Array, starts: Array, sizes: Array) -> bool:
+    """A sign test of each place in a group against its first, and from its end against its last."""
+    for ends in starts, starts + sizes - 1:
+        anchors = ends.repeat(sizes)
+        places = abs(np.arange(len(totals)) - anchors)
+        signs = np.sign(totals - totals[anchors])
+        leads, n_unequal = np.bincount(places, signs), np.bincount(places, abs(signs))
+        if (abs(leads) > SIGMAS * np.sqrt(n_unequal)).any():
+            return True
+    return False
 
 
 def _likeness(marked: Array) -> float:

@@ -12,7 +12,7 @@ import numpy as np
 from etcstat._base.arrays import Array, show
 from etcstat._data.labels import are_selected
 from etcstat._data.names import is_missing
-from etcstat._data.record import Record, first_steps, sample_rows
+from etcstat._data.record import Record, first_steps, sample_rows, select_rows
 from etcstat._data.spelling import is_placeholder
 
 _ROWS, _CELLS = 2_000, 60_000
@@ -21,46 +21,67 @@ _COARSE_LEVELS = 10  # Scores with so few values get stuck honestly.
 
 
 def check_padding(record: Record) -> str | None:
-    if record.lengths is not None or record.n_steps < 2:
+    if (sample := _rows_in_doubt(record)) is None:
         return None
-    record = sample_rows(record, rows=_ROWS, cells=_CELLS)
-    early = first_steps(record, record.n_steps - 1)
-    if (answer := _filler_answer(record)) and (failure := _check_failed_calls(record, answer[2])):
-        return failure
-    found = answer or _filler_score(early) or _filler_pair(early)
-    return _sentence(found or _repeated_score(early), len(record))
+    answer = _filler_answer(sample)
+    if answer and not _is_only_last(answer[2]):
+        return _sentence(answer, sample)
+    early = first_steps(sample, sample.n_steps - 1)
+    return _sentence(_filler_score(early) or _filler_pair(early) or _repeated_score(early), sample)
 
 
 def check_padded_votes(record: Record) -> str | None:
     """The same for a record whose predictions are the raw votes."""
-    if record.lengths is not None:
+    if (sample := _rows_in_doubt(record)) is None:
         return None
-    record = sample_rows(record, rows=_ROWS, cells=_CELLS)
-    return _sentence(_filler_answer(record, "answers"), len(record))
+    return _sentence(_filler_answer(sample, "answers"), sample)
 
 
-def _check_failed_calls(record: Record, filled: Array) -> str | None:
-    """Padding begins at any step, but a last call that failed leaves only the last answer."""
-    assert record.predictions is not None
-    if (rows := np.flatnonzero(filled[:, -1])).size < 5 * filled[rows, -2].sum():
+def check_failed_calls(record: Record) -> str | None:
+    if (sample := _rows_in_doubt(record)) is None or sample.predictions is None:
         return None
-    last = record.predictions[rows[:1], -1]
+    answer = _filler_answer(sample)
+    if answer is None or not _is_only_last(answer[2]):
+        return None
+    last = sample.predictions[answer[2][:, -1], -1]
     return (
-        f"The last answer is {'missing' if is_missing(last) else show(last.tolist()[0])} in "
-        f"{len(rows):,} of {len(record):,} sequences. If those calls failed, stopping looks better "
-        "than it is. Leave such sequences out: let the call raise its error, and pass catch= to "
-        "record."
+        f"The last answer is {'missing' if is_missing(last[:1]) else show(last.tolist()[0])} in "
+        f"{len(last):,} of {len(sample):,} sequences. {_if_meant(sample)} Only if those calls "
+        "failed does stopping look better than it is. Then let the call raise its error, and pass "
+        "catch= to record."
     )
 
 
-def _sentence(found: tuple[str, int, *tuple[Any, ...]] | None, n: int) -> str | None:
+def _rows_in_doubt(record: Record) -> Record | None:
+    """A sample of the rows whose length nobody has stated, if there are any."""
+    if record.lengths is not None or record.n_steps < 2:
+        return None
+    record = sample_rows(record, rows=_ROWS, cells=_CELLS)
+    if record._unpadded is None:
+        return record
+    return None if record._unpadded.all() else select_rows(record, ~record._unpadded)
+
+
+def _is_only_last(filled: Array) -> bool:
+    """Padding begins at any step, but a last call that failed leaves only the last answer."""
+    return bool(filled[:, -1].sum() >= 5 * filled[:, -2:].all(axis=1).sum())
+
+
+def _sentence(found: tuple[str, int, *tuple[Any, ...]] | None, sample: Record) -> str | None:
     if found is None:
         return None
     what, rows = found[:2]
     return (
-        f"{what} in at least {rows:,} of {n:,} sequences. If that is padding, pass "
-        "lengths=, or end each sequence of a table at its own last step: the padding now counts "
-        "as the full-input answer."
+        f"{what} in at least {rows:,} of {len(sample):,} sequences. If that is padding, it would "
+        "count as the full-input answer: pass lengths= with each sequence's own number of steps, "
+        f"or end each sequence of a table at its own last step. {_if_meant(sample)}"
+    )
+
+
+def _if_meant(record: Record) -> str:
+    return (
+        "If the model really gives that, keep every sequence whole, and say so with "
+        f"lengths={record.n_steps}, or for a table or file with columns={{'length': None}}."
     )
 
 

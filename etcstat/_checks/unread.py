@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from etcstat._base.arrays import Array, show
-from etcstat._data.record import ENOUGH_ROWS
 from etcstat._data.spelling import clean
 
 _QUESTION = re.compile(r"(q|question|problem|prompt|query|doc|document|item)[ _-]?(idx?|text)?")
+_SOURCES = ("patient", "subject", "participant", "speaker", "user", "session", "cluster", "grp")
+_SOURCE = re.compile(rf"({'|'.join(_SOURCES)}|group)s?[ _.-]?(ids?|idx|no|nr|num|number|name|key)?")
 _WEIGHT = re.compile(r"(sample|sampling|row|case|instance|importance|survey)?[ _-]?weights?")
 
 # For each role: other words for it, and what follows from overlooking it.
@@ -25,7 +26,7 @@ _EASILY_MISSED = {
         "any padding counts as data",
     ),
     "group": (
-        {"patient", "subject", "participant", "speaker", "user", "session", "cluster", "grp"},
+        set(_SOURCES),
         "all sequences count as independent",
     ),
     "cost": (set(), "all steps cost the same"),
@@ -62,34 +63,31 @@ def other_quality(values: Array | None, source: str, *, has_labels: bool) -> str
     """Why the (n, T) `values` beside predictions are no grades, but such as a signal's quality."""
     if has_labels:
         return f"{source} has labels, so its quality is not read."
-    if values is None or _are_no_grades(values):
-        return (
-            f"{source} has no grades from 0 to 1 that change by step, so its quality is not read."
-        )
+    if values is None or values.dtype.kind not in "biuf" or ((values < 0) | (values > 1)).any():
+        return f"{source} has no grades from 0 to 1, so its quality is not read."
     return None
 
 
-def _are_no_grades(values: Array) -> bool:
-    if values.dtype.kind not in "biuf":
-        return True
-    if ((values < 0) | (values > 1)).any():
-        return True
-    is_known = values == values
-    changes = np.fmin.reduce(values, axis=1) < np.fmax.reduce(values, axis=1)
-    return not changes.any() and bool(is_known.all() or is_known.any(axis=1).sum() >= ENOUGH_ROWS)
+def names_a_source(name: Any) -> bool:
+    """Whether a column or an array of this name may tell which sequences belong together."""
+    text = clean(str(name)).casefold()
+    return bool(_SOURCE.fullmatch(text) or _QUESTION.fullmatch(text))
 
 
-def is_question(name: Any) -> bool:
-    return bool(_QUESTION.fullmatch(clean(str(name)).casefold()))
-
-
-def shared_question(questions: Array, name: Any, source: str) -> str | None:
-    """With one for each sequence. A few repeats may be chance, and a few values templates."""
-    if not 3 < (n_distinct := len(np.unique(questions))) <= 0.8 * len(questions):
-        return None
-    return (
-        f"{source} has {len(questions):,} sequences for {n_distinct:,} values of {show(name)}, but "
-        "no groups, so all count as independent."
+def refuse_shared_values(values: Array, name: Any, source: str) -> None:
+    """With one of `values` for each sequence. Only the user knows why they repeat."""
+    n_distinct = len(np.unique(values))
+    if n_distinct == len(values):
+        return
+    # Among questions, a few repeats are chance, and a few values are templates.
+    if _QUESTION.fullmatch(clean(str(name)).casefold()) and not 3 < n_distinct <= 0.8 * len(values):
+        return
+    raise ValueError(
+        f"{source} has {len(values):,} sequences for {n_distinct:,} values of {show(name)}, so say "
+        "how they were collected. If each sequence was drawn on its own from the live traffic, "
+        "where popular values recur by nature, pass columns={'group': None}: groups would break "
+        "the promise for that traffic. If the values were chosen first, and several sequences were "
+        f"taken from each, they are not independent: pass columns={{'group': {name!r}}}."
     )
 
 

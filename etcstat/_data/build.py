@@ -24,7 +24,8 @@ from etcstat._data.labels import (
     merged_labels,
     unjudged,
     with_grades,
-    without_marks,
+    with_marks_restored,
+    with_marks_settled,
 )
 from etcstat._data.names import (
     as_class,
@@ -35,7 +36,7 @@ from etcstat._data.names import (
     is_missing,
     is_text,
 )
-from etcstat._data.record import FIELDS, Record, replaced, select_rows, set_fields
+from etcstat._data.record import FIELDS, Record, as_unpadded, replaced, select_rows, set_fields
 from etcstat._data.sequences import (
     as_lengths,
     as_sequences,
@@ -81,8 +82,7 @@ def from_probabilities(given: Given, score: Score, classes: Any) -> tuple[Record
     lengths = as_lengths(given.get("lengths"), found, array.shape)
     confidence, columns = _summarise(array, lengths, score)
     names = _as_class_names(classes, array.shape[2])
-    made = {"confidence": confidence, "predictions": names[columns], "lengths": lengths}
-    record = from_answers(given | made)
+    record = _from_summary(given, confidence, names[columns], lengths)
     return record, _check_labels_are_classes(record.labels, names, stated=classes is not None)
 
 
@@ -91,8 +91,15 @@ def from_votes(given: Given) -> tuple[Record, Array]:
     votes = count_votes(given["answers"], given.get("labels"), given.get("lengths"))
     given = given | {"labels": votes.labels}
     refuse_steps_first(votes.leads.shape, "answers", given)
-    made = {"confidence": votes.leads, "predictions": votes.leaders, "lengths": votes.lengths}
-    return from_answers(given | made), votes.samples
+    return _from_summary(given, votes.leads, votes.leaders, votes.lengths), votes.samples
+
+
+def _from_summary(
+    given: Given, confidence: Array, predictions: Array, lengths: Array | None
+) -> Record:
+    if lengths is not None:
+        given = given | {"lengths": lengths}
+    return from_answers(given | {"confidence": confidence, "predictions": predictions})
 
 
 def from_quality(given: Given, binary: bool | None) -> Record:
@@ -118,6 +125,7 @@ def from_fields(given: Given, binary: bool | None) -> Record:
             binary = quality.dtype == bool if binary is None else binary
             quality = marked_missing(quality, given["ungraded"])
         record = from_quality(given | {"quality": quality, "labels": None}, binary)
+        record = replaced(record, _presumed_quality=bool(given.get("presumed_quality")))
     elif "predictions" not in given:
         record = from_losses(given, binary)
     elif binary is not None or "losses" in given:
@@ -138,6 +146,7 @@ def with_labels(record: Record, rows: Array, labels: Any) -> Record:
         return record
     if record.quality is None:
         names = label_names(labels, len(rows))
+        record = with_marks_restored(record)
         record = _with_answers(record, record.predictions, merged_labels(record, rows, names))
         is_judged = ~unjudged(record)[rows] & [as_class(name) is not None for name in names]
         _refuse_nothing_new(bool(is_judged.any()))
@@ -183,7 +192,7 @@ def _with_answers(record: Record, predictions: Any, labels: Any) -> Record:
     labels = as_column(labels, "labels", len(record))
     if labels.dtype.kind == "O" and not is_text(predictions):
         labels[[isinstance(label, str) and is_mark(label) for label in labels]] = None
-    labels = without_marks(as_classes(labels, "labels"), at_last_step(predictions, record.lengths))
+    labels = as_classes(labels, "labels")
     missing = is_missing(labels)
     if is_text(labels) != is_text(predictions):  # Blanks alone have no type of their own.
         if missing.all():
@@ -191,7 +200,8 @@ def _with_answers(record: Record, predictions: Any, labels: Any) -> Record:
         elif is_missing(predictions).all():
             predictions = np.full(predictions.shape, blank_of(labels))
     unlabelled = missing if missing.any() else None
-    return replaced(record, predictions=predictions, labels=labels, unlabelled=unlabelled)
+    record = replaced(record, predictions=predictions, labels=labels, unlabelled=unlabelled)
+    return with_marks_settled(record)
 
 
 def _read_sequences(given: Given) -> Record:
@@ -202,6 +212,10 @@ def _read_sequences(given: Given) -> Record:
     check_steps(confidence.shape[1], "confidence")
     record = Record()
     set_fields(record, confidence=_without_nan(confidence, lengths, "confidence"), lengths=lengths)
+    set_fields(record, model=as_model_name(given.get("model")))
+    set_fields(record, _literal_labels=not check_flag(given.get("marks", True), "marks"))
+    if lengths is None and given.get("lengths") is not None:
+        record = as_unpadded(record)
     for name, field in FIELDS.items():
         if name in given and field.type in ("name", "id"):
             set_fields(record, **{name: as_names(given[name], name, len(record))})
@@ -211,6 +225,15 @@ def _read_sequences(given: Given) -> Record:
         reading = np.zeros(record.n_steps) if record.cost is None else record.cost
         set_fields(record, cost=reading, probe_cost=_as_probe_cost(record, given["probe_cost"]))
     return record
+
+
+def as_model_name(model: Any) -> str | None:
+    """None also for "unnamed", which only says that a recording has no name."""
+    if model is None:
+        return None
+    if not isinstance(model, str) or not model:
+        raise TypeError(f'model must be a name, such as "cascade-v3", not {show(model)}.')
+    return None if model == "unnamed" else model
 
 
 def _without_nan(confidence: Array, lengths: Array | None, name: str) -> Array:
@@ -284,9 +307,11 @@ def _summarise(probabilities: Array, lengths: Array | None, score: Score) -> tup
             )
         confidence[rows], columns[rows], totals[rows] = scored, chunk.argmax(-1), chunk.sum(-1)
     message = (
-        "probabilities sums to {value:.3g} at {place}, not 1. Put the classes on the last axis "
-        "and normalise them (probabilities / 100 for percentages). For classes that a question "
-        "lacks, use 0: np.nan_to_num(probabilities). If that step is padding, pass lengths=."
+        "probabilities sums to {value:.3g} at {place}, not 1. If exactly one class is right, put "
+        "the classes on the last axis, as shares (probabilities / 100 for percentages), with 0 for "
+        "those that a question lacks: np.nan_to_num(probabilities). If several may be right, as "
+        "with a sigmoid for each, do not normalise them: grade each step's set of classes, and use "
+        "Traces.from_quality. If that step is padding, pass lengths=."
     )
     refuse_cells(totals, lambda total: ~(abs(total - 1) <= SUM_TOLERANCE), None, message)
     return confidence, columns

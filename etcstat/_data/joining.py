@@ -9,7 +9,7 @@ import numpy as np
 from etcstat._base.arrays import Array, show
 from etcstat._base.limits import check_size
 from etcstat._data.hashes import split_hashes
-from etcstat._data.labels import regraded
+from etcstat._data.labels import regraded, with_marks_restored, with_marks_settled
 from etcstat._data.names import Categories, as_class, decode, is_text, key
 from etcstat._data.record import FIELDS, Record, lengths_of, set_fields
 
@@ -23,6 +23,7 @@ _CURES = {
 def joined(parts: Sequence[Record], titles: Sequence[str]) -> Record:
     """`titles` are what errors call the parts."""
     _check_alike(parts, titles)
+    parts = list(map(with_marks_restored, parts))
     n_steps = max(part.n_steps for part in parts)
     check_size(sum(map(len, parts)), n_steps, "The parts together")
     fields: dict[str, Any] = {}
@@ -48,7 +49,7 @@ def joined(parts: Sequence[Record], titles: Sequence[str]) -> Record:
         fields["_table_steps"] = None
     record = Record()
     set_fields(record, **fields, **_in_one_naming(classes, titles))
-    return regraded(record)
+    return with_marks_settled(regraded(record))
 
 
 def _check_alike(parts: Sequence[Record], titles: Sequence[str]) -> None:

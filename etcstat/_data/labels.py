@@ -44,23 +44,66 @@ def without_labels(record: Record, rows: Array) -> Record:
     return replaced(record, unlabelled=unjudged(record) | rows)
 
 
-def without_marks(labels: Array, predictions: Array) -> Array:
-    """Blanks for labels such as "Skip" that no final answer gives: as a class, they cannot lose."""
+def with_marks_settled(record: SomeRecord) -> SomeRecord:
+    """Blanks for labels such as "Skip", which as a class could not lose.
+
+    A mark is a class only if it is the full-input answer in most of the rows that it labels.
+    """
+    record = with_marks_restored(record)
+    labels, predictions = record.labels, record.predictions
+    if labels is None or predictions is None or record._literal_labels:
+        return record
+    if is_text(labels) != is_text(predictions):
+        return record
+    final = at_last_step(predictions, record.lengths)
+    marks = _marks_among(labels, final)
+    marks = [mark for mark in marks if not _is_mostly(final[labels == mark], mark)]
+    if not marks:
+        return record
+    is_marked = np.isin(labels, marks)
+    if labels.dtype.kind in "iu":
+        labels = labels.astype(np.int64)  # Only that type has a blank.
+    return replaced(
+        record,
+        labels=np.where(is_marked, blank_of(labels), labels),
+        unlabelled=unjudged(record) | is_marked,
+        _marked_labels=np.where(is_marked, labels.astype(object), "").astype(str),
+    )
+
+
+def with_marks_restored(record: SomeRecord) -> SomeRecord:
+    """With the labels as they were given."""
+    marks, labels = record._marked_labels, record.labels
+    if marks is None or labels is None:
+        return record
+    is_marked = marks != ""
+    if not is_text(labels):
+        marks = np.where(is_marked, marks, "0").astype(float).astype(labels.dtype)
+    missing = unjudged(record) & ~is_marked
+    return replaced(
+        record,
+        labels=np.where(is_marked, marks, labels),
+        unlabelled=missing if missing.any() else None,
+        _marked_labels=None,
+    )
+
+
+def _marks_among(labels: Array, final: Array) -> list[Any]:
     if is_text(labels):
-        marks = [label for label in set(labels.tolist()) if label and is_mark(label)]
-    else:
-        marks = np.unique(labels[np.isin(labels, NUMBER_MARKS)]).tolist()
-    if not marks or is_text(labels) != is_text(predictions):
-        return labels
-    answers = set(Categories.of(predictions).values) - {blank_of(predictions)}
-    if is_text(labels):
-        spellings = set(map(fold, answers))
-        marks = [mark for mark in marks if fold(mark) not in spellings]
-    else:
-        classes = answers.union(np.unique(labels).tolist()) - {blank_of(labels)}
-        marks = [mark for mark in marks if mark not in answers and is_filler(mark, classes)]
-        labels = labels.astype(np.int64) if marks and labels.dtype.kind in "iu" else labels
-    return np.where(np.isin(labels, marks), blank_of(labels), labels) if marks else labels
+        return [label for label in set(labels.tolist()) if label and is_mark(label)]
+    marks = np.unique(labels[np.isin(labels, NUMBER_MARKS)]).tolist()
+    if not marks:
+        return []
+    classes = {*np.unique(final).tolist(), *np.unique(labels).tolist()}
+    classes -= {blank_of(final), blank_of(labels)}
+    return [mark for mark in marks if is_filler(mark, classes)]
+
+
+def _is_mostly(answers: Array, mark: Any) -> bool:
+    """In any spelling, so that a class that is spelt in two ways is reported as that."""
+    counts = Counter(answers.tolist())
+    n_alike = sum(n for answer, n in counts.items() if fold(str(answer)) == fold(str(mark)))
+    return 2 * n_alike > len(answers)
 
 
 def with_grades(record: SomeRecord, grades: Array, *, binary: bool) -> SomeRecord:

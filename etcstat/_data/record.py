@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, NamedTuple, TypeVar, get_type_hints
+from typing import Annotated, Any, Literal, NamedTuple, TypeAlias, TypeVar, get_type_hints
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from etcstat._base.arrays import Array, read_only
 SAMPLED_ROWS = 10_000
 SAMPLED_CELLS = 1_000_000
 ENOUGH_ROWS = 20  # To say anything of shares.
+
+StepNames: TypeAlias = tuple[float, ...] | tuple[str, ...]
 
 
 class Field(NamedTuple):
@@ -46,12 +48,20 @@ class Record:
     # Where `labels` says nothing, and where `quality` is only the worst case, if anywhere.
     unlabelled: Annotated[Array | None, Field("sequence", "mask", "any")] = None
     ungraded: Annotated[Array | None, Field("cell", "mask", "any")] = None
+    # The text of each mark that counts as a missing label. More rows may show it to be a class.
+    _marked_labels: Annotated[Array | None, Field("sequence", "text", "any", is_shown=False)] = None
+    # Whether the user has said that no label is a mark.
+    _literal_labels: Annotated[bool, Field("recording", "flag", "any")] = False
+    # Whether only its name in a file says that `quality` holds grades.
+    _presumed_quality: Annotated[bool, Field("recording", "flag", "any")] = False
     # The grades taken from an equal answer. None is, once the known ones show that they differ.
     _borrowed: Annotated[Array | None, Field("cell", "mask", "any")] = None
     _grades_differ: Annotated[bool, Field("recording", "flag", "any")] = False
     # The rows that `with_labels` has judged, which are no random sample.
     _asked: Annotated[Array | None, Field("sequence", "mask", "any", is_shown=False)] = None
     lengths: Annotated[Array | None, Field("sequence", "count", "any")] = None
+    # The rows that are said to have no padding, where there are no `lengths` to say so.
+    _unpadded: Annotated[Array | None, Field("sequence", "mask", "any", is_shown=False)] = None
     ids: Annotated[Array | None, Field("sequence", "id", "any", is_shown=False)] = None
     # Of the confidence before `with_confidence`, so that `Traces.split` stays as it was.
     _first_hashes: Annotated[Array | None, Field("sequence", "hash", "any", is_shown=False)] = None
@@ -63,7 +73,7 @@ class Record:
     probe_cost: Annotated[Array | None, Field("step", "number")] = None
     cost: Annotated[Array | None, Field("step", "number")] = None
     _table_steps: Annotated[
-        tuple[float, ...] | None, Field("recording", "number", "equal", saved_as="step_names")
+        StepNames | None, Field("recording", "number", "equal", saved_as="step_names")
     ] = None
     score: Annotated[str | None, Field("recording", "text", "equal")] = None
     model: Annotated[str | None, Field("recording", "text", "equal")] = None
@@ -81,7 +91,7 @@ class Record:
         return self.confidence.shape[1]
 
     @property
-    def step_names(self) -> tuple[float, ...] | None:
+    def step_names(self) -> StepNames | None:
         """What a table called steps 1 to T, if it called them something else."""
         return None if self._table_steps == tuple(range(1, self.n_steps + 1)) else self._table_steps
 
@@ -120,6 +130,11 @@ def replaced(record: SomeRecord, **fields: Any) -> SomeRecord:
 def with_failures(record: SomeRecord, n_failed: int) -> SomeRecord:
     shares = np.full(len(record), n_failed / len(record)) if n_failed else None
     return replaced(record, _failures=shares)
+
+
+def as_unpadded(record: SomeRecord) -> SomeRecord:
+    """With the word that no row is padded. Unlike `lengths`, that leaves rules of fixed length."""
+    return replaced(record, _unpadded=np.ones(len(record), bool))
 
 
 def select_rows(record: SomeRecord, rows: Any, without: Iterable[str] = ()) -> SomeRecord:

@@ -17,7 +17,7 @@ from etcstat._base.arrays import (
     within,
 )
 from etcstat._base.limits import check_size
-from etcstat._data.record import FIELDS, Record
+from etcstat._data.record import FIELDS, Record, StepNames
 
 
 def as_sequences(values: Any, name: str) -> tuple[Array, Array | None]:
@@ -56,9 +56,12 @@ def as_lengths(lengths: Any, found: Array | None, shape: tuple[int, ...]) -> Arr
     if lengths is None:
         return found
     stated = as_integers(lengths, "lengths")
+    if stated.ndim == 0 and stated == shape[1] and found is None:
+        return None
     if stated.shape != shape[:1]:
         raise ValueError(
-            f"lengths must have shape ({shape[0]},), one for each sequence, not {stated.shape}."
+            f"lengths must have shape ({shape[0]},), one for each sequence, not {stated.shape}. "
+            f"One number, {shape[1]}, serves only if every sequence has all the steps."
         )
     available = np.broadcast_to(shape[1] if found is None else found, stated.shape)
     if (impossible := (stated < 1) | (stated > available)).any():
@@ -140,12 +143,17 @@ def refuse_steps_first(shape: tuple[int, ...], name: str, given: dict[str, Any])
         )
 
 
-def as_step_names(names: Any) -> tuple[float, ...] | None:
+def as_step_names(names: Any) -> StepNames | None:
     if names is None:
         return None
+    cells = as_array(names, "step_names")
+    if cells.ndim == 1 and all(isinstance(cell, str) for cell in cells):
+        if len(set(cells)) < len(cells):
+            raise ValueError("step_names names a step twice. Give each step its own name.")
+        return tuple(map(str, cells))
     values = as_floats(names, "step_names")
     if values.ndim != 1 or not np.isfinite(values).all() or (np.diff(values) < 0).any():
-        raise ValueError("step_names must be a list of increasing numbers, one for each step.")
+        raise ValueError("step_names must list a name for each step, or increasing numbers.")
     return tuple(int(name) if name == int(name) else name for name in np.asarray(names).tolist())
 
 

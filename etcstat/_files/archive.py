@@ -1,14 +1,13 @@
 """The .npz file of traces. It never holds pickles, and its sizes are checked before reading."""
 
 import json
-import lzma
 import math
 import os
 import re
 import tokenize
 import zipfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cache
 from typing import IO, Any
@@ -19,7 +18,7 @@ from etcstat._base import files
 from etcstat._base.arrays import Array, show, within
 from etcstat._base.checks import DataWarning, check_count, warn
 from etcstat._base.limits import MAX_ARCHIVE_BYTES, check_size
-from etcstat._checks.unread import is_question, other_quality, overlooked, shared_question
+from etcstat._checks.unread import names_a_source, other_quality, overlooked, refuse_shared_values
 from etcstat._data.labels import not_given, regraded, unjudged
 from etcstat._data.names import encode
 from etcstat._data.record import FIELDS, Record, replaced, with_failures
@@ -32,7 +31,10 @@ _SAVED = {
     if name not in _DERIVED
 }
 # Only `write` makes these, so in the user's own archive they mean something else.
-_OURS = ("asked", "model", "n_failed", "failures", "retried", "first_hashes", "grades_differ")
+_OURS = (
+    *("asked", "model", "n_failed", "failures", "retried", "first_hashes", "grades_differ"),
+    *("unpadded", "marked_labels", "literal_labels", "presumed_quality"),
+)
 # Where NumPy could hold these only as objects, the file has numbers into a JSON list of values.
 _VALUES = {
     name: f"{name}_values"
@@ -41,10 +43,14 @@ _VALUES = {
 }
 _KINDS = {"mask": "b", "flag": "b", "hash": "u", "text": "U", "share": "f"}
 MOST_COMPRESSION = 1100  # Deflate, which NumPy uses, cannot exceed 1032.
-_DAMAGE = (
-    *(zipfile.BadZipFile, zlib.error, lzma.LZMAError, tokenize.TokenError, SyntaxError),
+_DAMAGE: tuple[type[Exception], ...] = (
+    *(zipfile.BadZipFile, zlib.error, tokenize.TokenError, SyntaxError),
     *(EOFError, OSError, RuntimeError),
 )
+with suppress(ImportError):  # Python may be built without it.
+    from lzma import LZMAError
+
+    _DAMAGE += (LZMAError,)
 
 
 def write(path: files.FilePath, record: Record) -> None:
@@ -67,7 +73,7 @@ def write(path: files.FilePath, record: Record) -> None:
         np.savez_compressed(file, etcstat_version=VERSION, **arrays)
 
 
-def read(file: IO[bytes], source: str) -> dict[str, Any]:
+def read(file: IO[bytes], source: str, columns: Mapping[str, Any]) -> dict[str, Any]:
     """The arrays by name. "etcstat_version" is among them if `write` made the file."""
     try:
         with zipfile.ZipFile(file) as archive:
@@ -77,18 +83,42 @@ def read(file: IO[bytes], source: str) -> dict[str, Any]:
             read_named = cache(lambda name: _read_array(archive, members[name]))
             if was_saved := "etcstat_version" in members:
                 files.check_version(read_named("etcstat_version").item(), VERSION)
-            wanted = [name for name in _choose(list(members)) if was_saved or name not in _OURS]
+            names = _less_unread(list(members), columns)
+            wanted = [name for name in _choose(names) if was_saved or name not in _OURS]
             _check_bytes(sum(members[name].file_size for name in wanted))
-            doubts = [] if was_saved else _doubts(list(members), wanted, read_named, source)
+            doubts = [] if was_saved else _doubts(names, wanted, read_named, source, columns)
             fields: dict[str, Any] = {name: read_named(name) for name in wanted}
+            if columns.get("group") is not None:
+                fields["groups"] = read_named(columns["group"])
     except _DAMAGE as error:
         raise ValueError(f"it is damaged or not a .npz archive ({error}). Save it again.") from None
     for name, values in _VALUES.items():
         if name in fields and values in fields:
             fields[name] = _look_up(fields[name], fields.pop(values), name)
+    if not was_saved or "quality" in columns:
+        fields["presumed_quality"] = np.array("quality" in fields and "quality" not in columns)
     if doubts:
         warn("\n".join(doubts), DataWarning)
     return fields
+
+
+def _less_unread(names: list[str], columns: Mapping[str, Any]) -> list[str]:
+    """An archive's names are fixed, so `columns` only answers what a refusal has asked."""
+    answers = {"group": (None, *names), "quality": (None, "quality"), "length": (None,)}
+    for role, name in columns.items():
+        if name not in answers.get(role, ()):
+            raise ValueError(
+                f"columns has {{{role!r}: {name!r}}}, but in a .npz file it can only name the "
+                f"array of groups among {show(names)}, or settle 'quality' or 'length'."
+            )
+    unread = set()
+    if columns.get("group", "groups") != "groups":
+        unread |= {"groups", "groups_values"}
+    if "group" in columns:
+        unread |= {name for name in names if name.lower() == "group"}
+    if columns.get("quality", "quality") is None:
+        unread |= {"quality", "ungraded", "grades_differ"}
+    return [name for name in names if name not in unread]
 
 
 def restored(record: Record, fields: dict[str, Any]) -> Record:
@@ -127,7 +157,11 @@ def _choose(names: list[str]) -> list[str]:
 
 
 def _doubts(
-    names: list[str], wanted: list[str], read: Callable[[str], Array], source: str
+    names: list[str],
+    wanted: list[str],
+    read: Callable[[str], Array],
+    source: str,
+    columns: Mapping[str, Any],
 ) -> list[str]:
     """In the user's own archive, a sentence for each array that may be meant to be read.
 
@@ -147,7 +181,11 @@ def _doubts(
             values is None or values.dtype.kind not in ("iuSU" if ndim else "U")
         ):
             wanted.remove(name)
-    if "quality" in names and {"losses", "predictions"}.intersection(names):
+    if (
+        "quality" in names
+        and "quality" not in columns
+        and {"losses", "predictions"}.intersection(names)
+    ):
         quality, lengths = of_rank("quality", 2), of_rank("lengths", 1)
         if quality is not None and lengths is not None:
             quality = np.where(within(lengths, quality.shape[1]), quality, quality[:, :1])
@@ -156,7 +194,7 @@ def _doubts(
         ):
             wanted.remove("quality")
             doubts.append(f"{doubt} Leave it out.")
-    elif {"quality", "labels"} <= set(names):
+    elif {"quality", "labels"} <= set(names) and "quality" not in columns:
         doubts.append(
             f"{source} has a quality, so its labels are not read. Save them as 'cohorts'."
         )
@@ -164,16 +202,19 @@ def _doubts(
     def cures(role: str, name: Any) -> tuple[str, str]:
         return f"save it as {role if role == 'cost' else role + 's'!r}", "leave it out"
 
-    settled = {name.removesuffix("s") for name in wanted}
+    settled = {name.removesuffix("s") for name in wanted} | set(columns)
     if "predictions" not in wanted or "quality" in wanted:
         settled.add("label")
-    doubts += overlooked([n for n in names if n not in wanted], settled, source, "array", cures)
-    for name in names:
-        if name != "probe_cost" and re.fullmatch(r"probe.?costs?", name, re.IGNORECASE):
+    unused = []
+    for name in (name for name in names if name not in wanted):
+        values = of_rank(name, 1) if "group" not in settled and names_a_source(name) else None
+        if values is None:
+            unused.append(name)
+        else:
+            refuse_shared_values(values[values == values], name, "it")
+        if re.fullmatch(r"probe.?costs?", name, re.IGNORECASE):
             doubts.append(f"{source} has {show(name)}, which is not read. Name it 'probe_cost'.")
-        questions = of_rank(name, 1) if is_question(name) and "groups" not in names else None
-        if questions is not None and (doubt := shared_question(questions, name, source)):
-            doubts.append(f"{doubt} If they are not, save it as 'groups'.")
+    doubts += overlooked(unused, settled, source, "array", cures)
     return doubts
 
 

@@ -10,21 +10,16 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import IO, Any
 
-import cramjam
-import numpy as np
-
-from etcstat._base import files, limits
+from etcstat._base import files
 from etcstat._checks.misread import inspect
-from etcstat._data.build import from_fields
-from etcstat._data.record import Record
-from etcstat._files import archive, journal
+from etcstat._data.build import as_model_name, from_fields
+from etcstat._data.labels import with_marks_settled
+from etcstat._data.record import Record, as_unpadded, replaced
+from etcstat._files import archive, compression, journal
 from etcstat._files.readers import read_parquet, read_text
 from etcstat._files.roles import Roles
 from etcstat._files.tables import assemble
 
-# The standard library's bz2 and lzma skip, without a word, whatever follows a gap in a file.
-_CODECS: dict[bytes, Any] = {b"\x1f\x8b": cramjam.gzip, b"\xfd7zXZ": cramjam.xz}
-_CODECS |= {b"BZh%d1AY" % level: cramjam.bzip2 for level in range(1, 10)}
 _NOT_READ = {
     b"\x93NUMPY": "a .npy file, which holds one array. Pass each array to the constructor: "
     'Traces(np.load("confidence.npy"), np.load("predictions.npy"), np.load("labels.npy"))',
@@ -37,8 +32,14 @@ _NOT_READ = {
 
 
 def load(
-    path: files.FilePath, roles: Roles, binary: bool | None, encoding: str | None, progress: bool
+    path: files.FilePath,
+    roles: Roles,
+    binary: bool | None,
+    model: str | None,
+    encoding: str | None,
+    progress: bool,
 ) -> Record:
+    model = as_model_name(model)
     source = "standard input" if path == "-" else files.check_path(path)
     if path != "-" and os.path.isdir(path):
         cure = "A folder. For Parquet, use Traces.from_table(pyarrow.parquet.read_table(path))"
@@ -47,14 +48,29 @@ def load(
         file = _standard_input() if path == "-" else stack.enter_context(open(path, "rb"))
         if path == "-" or not file.seekable():
             file = stack.enter_context(_copied(file))
-        for signature, codec in _CODECS.items():
+        for signature in compression.SIGNATURES:
             if _starts_with(file, signature):
-                file = stack.enter_context(_copied(_unpacked(file.read(), codec, source)))
+                packed, file = file, stack.enter_context(tempfile.TemporaryFile())
+                compression.unpack(packed, signature, file, source)
+                file.seek(0)
         fields = _read_fields(file, source, roles, encoding, progress)
     with files.reading(source, "traces"):
-        record = archive.restored(from_fields(fields, binary), fields)
+        # A file that says how its marks were settled keeps them so, even if it holds few rows.
+        options = {"model": None, "marks": roles.marks and "literal_labels" not in fields}
+        record = archive.restored(from_fields(fields | options, binary), fields)
+        record = _as_told(record, roles, model)
         inspect(record, {}, refuse="etcstat_version" not in fields)  # What was saved must open.
     return record
+
+
+def _as_told(record: Record, roles: Roles, model: str | None) -> Record:
+    """With what the user says of a file's content, which a saved file may not have known."""
+    if model is not None and record.model not in (None, model):
+        raise ValueError(f"it is of the model {record.model!r}, not {model!r}. Leave model= out.")
+    record = replaced(record, model=model or record.model)
+    if not roles.marks:
+        record = with_marks_settled(replaced(record, _literal_labels=True))
+    return as_unpadded(record) if "length" in roles.chosen else record
 
 
 def _read_fields(
@@ -64,11 +80,10 @@ def _read_fields(
         if _starts_with(file, signature):
             raise ValueError(f"{source} is {description}.")
     if source.lower().endswith(".npz") or _starts_with(file, b"PK\3\4"):
+        if roles.steps is not None:
+            raise ValueError("steps lists the steps of a table. Leave it out for a .npz file.")
         with files.reading(source, "traces"):
-            fields = archive.read(file, source)
-        if roles.chosen:
-            raise ValueError("columns names the columns of a table. Leave it out for a .npz file.")
-        return fields
+            return archive.read(file, source, roles.chosen)
 
     if _starts_with(file, b"PAR1\x15"):
         return assemble(read_parquet(file, roles, source), roles)
@@ -94,21 +109,3 @@ def _copied(stream: IO[bytes]) -> Iterator[IO[bytes]]:
         shutil.copyfileobj(stream, copy)
         copy.seek(0)
         yield copy
-
-
-def _unpacked(packed: bytes, codec: Any, source: str) -> IO[bytes]:
-    most = max(limits.FREELY_UNPACKED_BYTES, limits.MAX_UNPACKING * len(packed))
-    most = min(most, limits.MAX_ARCHIVE_BYTES)
-    for size in most // 64, most // 8, most:  # Room for the most may be more than the machine has.
-        room = np.empty(size, np.uint8)
-        try:
-            return io.BytesIO(room[: codec.decompress_into(packed, room)].data)
-        except cramjam.DecompressionError as error:
-            if "write whole buffer" not in str(error):
-                raise ValueError(
-                    f"{source} cannot be unpacked ({error}). It may be damaged or cut off."
-                ) from None
-    raise ValueError(
-        f"{source} unpacks to more than the limit of {most:,} bytes. "
-        "Unpack it yourself, and pass the path of the result."
-    )

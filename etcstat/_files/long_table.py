@@ -28,7 +28,7 @@ from etcstat._data.spelling import (
 _BATCH_ROWS = 512  # Few enough to stay in the cache and out of the garbage collector's way.
 # The columns of numbers, and what to put where one of them has none.
 _CURES = {
-    "step": "Put a number or a time there.",
+    "step": "Put a number or a time there. If the steps are names, list them in order with steps=.",
     "confidence": 'Where the model gave none, put "-inf", and pass -inf live too.',
     "cost": "Put the running total there.",
     "probe_cost": "Put the price of that step's answer there.",
@@ -125,6 +125,7 @@ class LongTable:
         *,
         names: Sequence[Any] = (),
         delimiter: str | None = None,
+        has_listed_steps: bool = False,
     ) -> None:
         """With the `names` of all the columns, `roles` gives the position of each role's."""
         self.source, self.unit, self.delimiter = source, unit, delimiter
@@ -132,8 +133,9 @@ class LongTable:
         places = roles if isinstance(roles, dict) else {}
         self.names, used = {role: names[place] for role, place in places.items()}, places.values()
         self.unused = [name for position, name in enumerate(names) if position not in used]
-        self.numbers = {role: Numbers(role) for role in self.roles if role in _CURES}
-        self.categories = {role: Categories() for role in self.roles if role not in _CURES}
+        numeric = _CURES.keys() - {"step"} if has_listed_steps else _CURES.keys()
+        self.numbers = {role: Numbers(role) for role in self.roles if role in numeric}
+        self.categories = {role: Categories() for role in self.roles if role not in numeric}
         self._positions = array("q")
 
     def add_rows(self, rows: Iterator[tuple[int, Sequence[Any]]]) -> None:
@@ -148,7 +150,8 @@ class LongTable:
     def set_column(self, role: str, cells: Array) -> None:
         """Take a whole column of a frame."""
         column = self.numbers.get(role) or self.categories[role]
-        if cells.dtype.kind in "mM" and role != "step":  # They would turn into bare integers.
+        takes_times = isinstance(column, Numbers) and column.allow_times
+        if cells.dtype.kind in "mM" and not takes_times:  # They would turn into bare integers.
             cells = np.where(np.isnat(cells), "", cells.astype(str))
         kind = cells.dtype.kind
         if isinstance(column, Numbers) and kind in "mM":
@@ -249,7 +252,13 @@ def read_cells(table: LongTable, role: str) -> Meanings:
     column = table.categories[role]
     if column.fault:
         row, cell = column.fault
-        raise table.error(row, f"the {role} is {show(cell)}. Give one number or string.")
+        cure = "Give one number or string."
+        if role in ("label", "prediction"):
+            cure += (
+                " If several answers are right, or an answer has several parts, grade each step's "
+                "answer in a quality column, and leave this one out."
+            )
+        raise table.error(row, f"the {role} is {show(cell)}. {cure}")
     cells = map(clean if table.delimiter else scalar, column.values)
     return [None if isinstance(cell, str) and MISSING.fullmatch(cell) else cell for cell in cells]
 

@@ -21,7 +21,7 @@ from etcstat._base.progress import progress_bar
 from etcstat._checks.frames import column_names
 from etcstat._data.spelling import clean, parse_number
 from etcstat._files.long_table import LongTable, NoRowsError
-from etcstat._files.roles import PER_SEQUENCE, QUESTION, REQUIRED, Roles
+from etcstat._files.roles import PER_SEQUENCE, REQUIRED, SOURCE, Roles
 
 MAX_LINE_CHARACTERS = 4_000_000
 _START_BYTES = 4096
@@ -44,6 +44,7 @@ _SOURCE = "The table"
 _CELL_BYTES = 8
 
 _NAMES_KEPT = 1000
+_HEAD_RECORDS = 1000  # A key that names a source is among these.
 _NO_KEY = object()
 
 
@@ -194,9 +195,13 @@ def _read_delimited(head: list[str], lines: Iterator[str], roles: Roles, source:
                 "unclosed or stray quote, a cut-off file, or a very long cell."
             ) from None
 
-    table = LongTable(found, source, "line", names=names, delimiter=delimiter)
+    table = _new_table(found, roles, source, "line", names=names, delimiter=delimiter)
     table.add_rows(rows())
     return table
+
+
+def _new_table(found: Any, roles: Roles, source: str, unit: str, **layout: Any) -> LongTable:
+    return LongTable(found, source, unit, has_listed_steps=roles.steps is not None, **layout)
 
 
 def _wrong_width(place: str, row: list[str], names: list[str], delimiter: str) -> ValueError:
@@ -260,31 +265,36 @@ def read_records(
             seen.update(dict.fromkeys(names))
         return {role: names[i] for role, i in found.items()}
 
-    if (first := next(records, None)) is None:
+    if not (head := list(islice(records, _HEAD_RECORDS))):
         raise NoRowsError(source)
+    first = head[0]
     seen: dict[Any, None] = {}
     used = keys_by_role(*first)
     # What belongs to a whole sequence may be on just one of its records.
-    dense = [role for role in used if role not in (*PER_SEQUENCE, QUESTION)]
-    sparse = [role for role in (*PER_SEQUENCE, QUESTION) if role != "label" or "loss" not in used]
+    dense = [role for role in used if role not in PER_SEQUENCE and not role.startswith(SOURCE)]
+    sparse = [role for role in PER_SEQUENCE if role != "label" or "loss" not in used]
+    layouts = {tuple(one[1]): one for one in reversed(head) if isinstance(one[1], Mapping)}
+    for number, record in sorted(layouts.values(), key=itemgetter(0)):
+        sources = (role for role in keys_by_role(number, record) if role.startswith(SOURCE))
+        sparse += [role for role in sources if role not in sparse]
 
     def rows() -> Iterator[tuple[int, Sequence[Any]]]:
         names, picked = None, []
-        for number, record in chain([first], records):
+        for number, record in chain(head, records):
             if not isinstance(record, Mapping) or record.keys() != names:
                 keys = keys_by_role(number, record)
-                present = keys.keys() - sparse
+                present = {role for role in keys.keys() - sparse if not role.startswith(SOURCE)}
                 if odd := sorted(present ^ set(dense)):
                     raise ValueError(
                         f"{source}, {unit} {number} (id {show(record[keys['id']])}): the {odd[0]} "
                         f"is missing from this record or from {unit} {first[0]}. Give it in all, "
                         "as null where there is none."
                     )
-                used.update(keys)
+                used.update({role: keys[role] for role in dense + sparse if role in keys})
                 names, picked = record.keys(), [keys.get(role, _NO_KEY) for role in dense + sparse]
             yield number, list(map(record.get, picked))
 
-    table = LongTable(dense + sparse, source, unit)
+    table = _new_table(dense + sparse, roles, source, unit)
     table.add_rows(rows())
     table.names = used
     table.unused = [name for name in seen if name not in used.values()]
@@ -301,7 +311,7 @@ def read_columns(frame: Any, roles: Roles) -> LongTable:
     levels = [level for level in levels if level is not None and level not in names]
     names += levels
     found = roles.find(names, _SOURCE)
-    table = LongTable(found, _SOURCE, "row", names=names)
+    table = _new_table(found, roles, _SOURCE, "row", names=names)
     shapes: dict[Any, tuple[int, ...]] = {}
     for role, index in found.items():
         name = names[index]
@@ -309,7 +319,7 @@ def read_columns(frame: Any, roles: Roles) -> LongTable:
         if isinstance(column, list | tuple):  # A cell may be a tuple, or True among numbers.
             column = np.fromiter(column, object, len(column))
         cells = as_array(column, f"column {name!r}")
-        if role == QUESTION and cells.shape != next(iter(shapes.values())):
+        if role.startswith(SOURCE) and cells.shape != next(iter(shapes.values())):
             del table.categories[role]
             continue
         shapes[name] = cells.shape
@@ -345,7 +355,8 @@ def read_parquet(file: IO[bytes], roles: Roles, source: str) -> LongTable:
         ) from None
     try:
         metadata = pyarrow.parquet.read_metadata(file)
-        names = metadata.schema.to_arrow_schema().names
+        schema = metadata.schema.to_arrow_schema()
+        names = schema.names
         found = roles.find(names, source)
         wanted = [names[index] for index in found.values()]
         chunks = (
@@ -354,7 +365,9 @@ def read_parquet(file: IO[bytes], roles: Roles, source: str) -> LongTable:
             for column in range(metadata.num_columns)
         )
         size = metadata.num_rows * len(wanted) * _CELL_BYTES + sum(
-            chunk.total_uncompressed_size for chunk in chunks if chunk.path_in_schema in wanted
+            chunk.total_uncompressed_size
+            for chunk in chunks
+            if chunk.path_in_schema in wanted or chunk.path_in_schema.partition(".")[0] in wanted
         )
         if metadata.num_rows > limits.MAX_CELLS or size > limits.MAX_ARCHIVE_BYTES:
             raise ValueError(
@@ -362,10 +375,11 @@ def read_parquet(file: IO[bytes], roles: Roles, source: str) -> LongTable:
                 "limit. Use a random sample of the sequences, or fewer steps."
             )
         # As a dictionary, a string is unpacked once however often it occurs.
-        columns = pyarrow.parquet.ParquetFile(file, read_dictionary=wanted).read(wanted)
+        flat = [name for name in wanted if not pyarrow.types.is_nested(schema.field(name).type)]
+        columns = pyarrow.parquet.ParquetFile(file, read_dictionary=flat).read(wanted)
     except (pyarrow.ArrowException, OSError) as error:
         raise ValueError(f"{source} is damaged or cut off ({error}). Save it again.") from None
-    table = LongTable(found, source, "row", names=names)
+    table = _new_table(found, roles, source, "row", names=names)
     for role, name in zip(found, wanted, strict=True):
         table.set_column(role, as_array(columns[name], name))
     return table

@@ -5,8 +5,10 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
-from etcstat._base.arrays import show
-from etcstat._checks.unread import is_question, overlooked
+from etcstat._base.arrays import as_scalar, show
+from etcstat._base.checks import check_flag
+from etcstat._checks.unread import names_a_source, overlooked
+from etcstat._data.names import key
 from etcstat._data.record import FIELDS
 from etcstat._data.spelling import clean
 
@@ -15,8 +17,8 @@ NAMES = {field.column: name for name, field in FIELDS.items() if field.column}  
 PER_SEQUENCE = ("label", *NAMES)
 ROLES = (*REQUIRED, "prediction", *PER_SEQUENCE, "cost", "probe_cost", "quality", "loss")
 
-# A column that is read only to see whether sequences share its values.
-QUESTION = "question"
+# Begins the role of each column that is read only to see whether sequences share its values.
+SOURCE = "source "
 _NUMBERED = re.compile(r"(.*?)([ _.-]?)\d+")
 
 
@@ -43,16 +45,30 @@ def _advice_if_wide(names: Sequence[Any], id_name: Any) -> str:
     )
 
 
+def _as_steps(steps: Any) -> list[Any]:
+    if not isinstance(steps, Iterable) or isinstance(steps, str | bytes | set | frozenset):
+        raise TypeError(f"steps must list the steps in their order, not {show(steps)}.")
+    names = list(map(as_scalar, steps))
+    keys = set(map(key, names))
+    if not names or None in keys or len(keys) < len(names):
+        raise ValueError(f"steps must name each step once, but is {show(names)}.")
+    return names
+
+
 class Roles:
-    """The user's `columns` option, checked, and its match against a table's column names."""
+    """The user's options for a table, checked, and their match against its column names."""
 
     def __init__(
         self,
         columns: Mapping[str, str | None] | None,
         *,
+        steps: Any = None,
+        marks: bool = True,
         awaits_labels: bool = False,
         is_judged: bool = False,
     ) -> None:
+        self.steps = None if steps is None else _as_steps(steps)
+        self.marks = check_flag(marks, "marks")
         self.awaits_labels = awaits_labels  # Then an empty label column is no surprise.
         self.is_judged = is_judged  # Then without a label column, the quality holds the grades.
         if not isinstance(columns, Mapping | None):
@@ -131,9 +147,9 @@ class Roles:
             needed.append("prediction")
         self._require([*REQUIRED, *needed], found, names, place)
         if "group" not in found and "group" not in self.chosen:
-            unused = (i for i in range(len(names)) if i not in found.values())
-            if (index := next((i for i in unused if is_question(names[i])), None)) is not None:
-                found[QUESTION] = index
+            for index, name in enumerate(names):
+                if index not in found.values() and names_a_source(name):
+                    found[f"{SOURCE}{name}"] = index
         return found
 
     def require_named(self, found: Collection[str], names: Sequence[Any], place: str) -> None:

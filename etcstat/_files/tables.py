@@ -6,16 +6,17 @@ What the cells mean, and whether they form sequences, is decided here for every 
 import re
 from collections import defaultdict
 from collections.abc import Mapping
-from typing import Any
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from etcstat._base import limits
-from etcstat._base.arrays import Array, show
+from etcstat._base.arrays import Array, show, within
 from etcstat._base.checks import DataWarning, warn
-from etcstat._checks.unread import other_quality, shared_question
-from etcstat._data.names import decode
+from etcstat._checks.unread import other_quality, refuse_shared_values
+from etcstat._data.names import decode, key
 from etcstat._data.spelling import BOOLEANS, MISSING_OR_CLASS, is_mark, parse_number
 from etcstat._files.long_table import (
     LongTable,
@@ -32,7 +33,7 @@ from etcstat._files.long_table import (
     sort_names,
 )
 from etcstat._files.readers import read_columns, read_records
-from etcstat._files.roles import NAMES, QUESTION, Roles
+from etcstat._files.roles import NAMES, SOURCE, Roles
 
 _ENOUGH_TO_EXPECT_EQUAL_LENGTHS = 20
 _TIME_DECIMALS = 6  # Seconds since 1970 are exact to the microsecond.
@@ -42,9 +43,19 @@ Classes = dict[str, Meanings]  # By role.
 _CODE_LIKE = re.compile(r"^[-+]?0\d|[%$€£¥]")
 
 
-def read_frame(table: Any, *, columns: Mapping[str, Any] | None = None) -> dict[str, Any]:
+class Layout(NamedTuple):
+    ids: list[Any]
+    rows: NDArray[np.intp]  # The table's row for each (sequence, step), or one that stands in.
+    is_absent: Array  # The steps before a sequence's end that have no row.
+    lengths: NDArray[np.intp]
+    steps: Array
+
+
+def read_frame(
+    table: Any, *, columns: Mapping[str, Any] | None = None, steps: Any = None, marks: bool = True
+) -> dict[str, Any]:
     """Read a data frame, an Arrow table, a dict of columns, a structured array or dict rows."""
-    roles = Roles(columns)
+    roles = Roles(columns, steps=steps, marks=marks)
     if isinstance(table, list | tuple):
         return assemble(read_records(enumerate(table), roles, "The table", "row"), roles)
     return assemble(read_columns(table, roles), roles)
@@ -54,13 +65,13 @@ def assemble(table: LongTable, roles: Roles) -> dict[str, Any]:
     """The arguments of `Traces`, with None for those that the table lacks."""
     if not len(table.categories["id"].codes):
         raise NoRowsError(table.source)
-    ids, rows, lengths, steps = _lay_out(table)
+    ids, rows, is_absent, lengths, steps = _lay_out(table, roles.steps)
+    _refuse_shared_sources(table, rows)
     is_ragged = lengths.min() < len(steps)
-    classes = _read_classes(table) if "prediction" in table.categories else {}
+    classes = _read_classes(table, roles) if "prediction" in table.categories else {}
     if doubt := _other_quality(table, roles, rows, has_labels="label" in classes):
         del table.numbers["quality"]
     doubts = [doubt, *_doubts(table, roles, has_labels="label" in classes, is_ragged=is_ragged)]
-    doubts.append(_shared_questions(table, rows))
 
     def numbers(role: str) -> Array | None:
         if role not in table.numbers:
@@ -73,7 +84,11 @@ def assemble(table: LongTable, roles: Roles) -> dict[str, Any]:
     predictions = labels = None
     if "prediction" in classes:
         distinct, codes = _rank(table, "prediction", classes["prediction"])
-        predictions = decode(distinct, codes[rows])
+        codes = codes[rows]
+        if is_absent.any():
+            codes[is_absent] = len(distinct)
+            distinct.append(None)
+        predictions = decode(distinct, codes)
     if "label" in classes:
         labels = _per_sequence(table, "label", classes["label"], rows)
     fields = {
@@ -87,8 +102,14 @@ def assemble(table: LongTable, roles: Roles) -> dict[str, Any]:
         "lengths": lengths if is_ragged else None,
         "cost": numbers("cost"),
         "probe_cost": numbers("probe_cost"),
-        "step_names": None if table.numbers["step"].times and steps[0] == 1 else steps,
+        "step_names": None if _has_times(table) and steps[0] == 1 else steps,
+        "marks": roles.marks,
+        "presumed_quality": np.array("quality" in table.numbers and "quality" not in roles.chosen),
     }
+    if not is_ragged and "length" in roles.chosen:
+        fields["lengths"] = len(steps)
+    if is_absent.any():
+        fields |= _without_answers(fields, is_absent)
     for role in NAMES.keys() & table.categories.keys():
         try:
             fields[NAMES[role]] = _per_sequence(table, role, read_names(table, role), rows)
@@ -100,6 +121,18 @@ def assemble(table: LongTable, roles: Roles) -> dict[str, Any]:
     if any(doubts):
         warn("\n".join(filter(None, doubts)), DataWarning)
     return dict.fromkeys(NAMES.values()) | fields
+
+
+def _without_answers(fields: dict[str, Any], is_absent: Array) -> dict[str, Array]:
+    """An absent step has no score, is not right, and adds no cost."""
+    blanks = {"confidence": -np.inf, "quality": 0, "ungraded": False, "losses": 1, "probe_cost": 0}
+    changed = {}
+    for name, blank in blanks.items():
+        if (values := fields[name]) is not None:
+            changed[name] = np.where(is_absent, values.dtype.type(blank), values)
+    if fields["cost"] is not None:  # Each later step has the row, and so the total, before it.
+        changed["cost"] = np.where(np.logical_and.accumulate(is_absent, axis=1), 0, fields["cost"])
+    return changed
 
 
 def _ungraded(table: LongTable, rows: NDArray[np.intp]) -> Array | None:
@@ -124,24 +157,40 @@ def _other_quality(
     return doubt and f"{doubt} {cure}"
 
 
-def _shared_questions(table: LongTable, rows: NDArray[np.intp]) -> str | None:
-    column = table.categories.get(QUESTION)
-    if column is None or column.fault or "group" in table.categories:
-        return None
-    is_known = np.array([cell is not None for cell in read_cells(table, QUESTION)])
-    codes, name = column.codes[rows[:, 0]], table.names[QUESTION]
-    doubt = shared_question(codes[is_known[codes]], name, table.source)
-    cure = f"Pass columns={{'group': {name!r}}}, or columns={{'group': None}} if they are."
-    return doubt and f"{doubt} {cure}"
+def _refuse_shared_sources(table: LongTable, rows: NDArray[np.intp]) -> None:
+    for role, column in table.categories.items():
+        if not role.startswith(SOURCE) or column.fault or "group" in table.categories:
+            continue
+        is_known = np.array([cell is not None for cell in read_cells(table, role)])
+        codes = np.where(is_known[column.codes], column.codes, -1)[rows]
+        own = codes.max(axis=1)
+        # What changes within most sequences, as the speaker of a dialogue does, is no source.
+        if ((codes == own[:, None]) | (codes < 0)).all(axis=1).mean() > 0.5:
+            refuse_shared_values(own[own >= 0], table.names[role], table.source)
+
+
+def _has_times(table: LongTable) -> bool:
+    return "step" in table.numbers and table.numbers["step"].times > 0
 
 
 def _renumbering(table: LongTable) -> str:
     ids, step = table.names["id"], table.names["step"]
-    changes = f"'cost': table[{step!r}], {step!r}: table.groupby({ids!r})[{step!r}].rank()"
     return (
-        " If the steps differ between sequences, as counts of tokens do, number them and keep them "
-        f"as the cost: table.assign(**{{{changes}}})."
+        " If no row is absent, but each sequence has steps of its own, such as clock times or "
+        "counts of tokens, number them, after copying any such count to a cost column: "
+        f"table.assign(**{{{step!r}: table.groupby({ids!r})[{step!r}].rank()}})."
     )
+
+
+def _cure_for_gap(table: LongTable, steps: Array, longest: int) -> str:
+    """Numbering the rows that are there would move a later answer into the absent step."""
+    if _has_times(table):
+        return "Add its row, with a confidence of -inf and no answer if the model gave none."
+    listing = (
+        "If the model gave no answer there, list the steps in their order with steps=, such as "
+        f"steps={show(steps.tolist())}."
+    )
+    return listing if len(steps) == longest else listing + _renumbering(table)
 
 
 def _doubts(table: LongTable, roles: Roles, *, has_labels: bool, is_ragged: bool) -> list[str]:
@@ -180,26 +229,49 @@ def _time_steps(seconds: Array, sequence: Array) -> Array:
     return ranks - ranks[order][starts] + 1
 
 
-def _lay_out(table: LongTable) -> tuple[list[Any], NDArray[np.intp], NDArray[np.intp], Array]:
-    """The ids, the table's row for each (sequence, step), the lengths, and the step values."""
+def _numbered_steps(table: LongTable, sequence: Array) -> tuple[Array, Array]:
+    """The distinct steps in order, and each row's position among them."""
+    values = read_numbers(table, "step")
+    if _has_times(table):
+        values = _time_steps(values, sequence)
+    steps = np.unique(values)
+    if np.isinf(steps).any():
+        raise table.error(np.isinf(values).argmax(), "the step is infinite. Correct it.")
+    position = np.searchsorted(steps, values)
+    if steps.dtype.kind == "f" and np.all((steps % 1 == 0) & (np.abs(steps) <= np.float64(2**53))):
+        steps = steps.astype(np.int64)
+    return steps, position
+
+
+def _listed_steps(table: LongTable, listed: list[Any]) -> tuple[Array, Array]:
+    """The same for the steps that the user has listed. Unless they increase, they become text."""
+    keys = list(map(key, listed))
+    places = {name: place for place, name in enumerate(keys)}
+    found = [places.get(key(cell)) for cell in read_cells(table, "step")]
+    if None in found:
+        row = first_row(table, "step", found.index(None))
+        problem = f"the step {table.cell('step', row)} is not among steps={show(listed)}."
+        raise table.error(row, f"{problem} List it, or leave its rows out.")
+    are_numbers = all(type(name) in (int, float) for name in keys)
+    if not (are_numbers and all(earlier < later for earlier, later in pairwise(keys))):
+        keys = list(map(str, listed))
+    return np.array(keys), np.array(found)[table.categories["step"].codes]
+
+
+def _lay_out(table: LongTable, listed: list[Any] | None) -> Layout:
     names = read_names(table, "id")
     if None in names:
         raise missing_cell(table, "id", first_row(table, "id", names.index(None)))
     ids, sequence = _rank(table, "id", names)
-    step_values = read_numbers(table, "step")
-    if table.numbers["step"].times:
-        step_values = _time_steps(step_values, sequence)
-    steps = np.unique(step_values)
-    if np.isinf(steps).any():
-        raise table.error(np.isinf(step_values).argmax(), "the step is infinite. Correct it.")
-    position = np.searchsorted(steps, step_values)
-    if steps.dtype.kind == "f" and np.all((steps % 1 == 0) & (np.abs(steps) <= np.float64(2**53))):
-        steps = steps.astype(np.int64)
-    lengths = np.bincount(sequence)
+    if listed is None:
+        steps, position = _numbered_steps(table, sequence)
+    else:
+        steps, position = _listed_steps(table, listed)
+    n_rows = np.bincount(sequence)
     try:
         limits.check_size(len(ids), len(steps), table.source, filled=len(sequence))
     except ValueError as error:
-        cure = _renumbering(table) if len(steps) > lengths.max() else ""
+        cure = _renumbering(table) if listed is None and len(steps) > n_rows.max() else ""
         raise ValueError(f"{error}{cure}") from None
 
     rows = np.full((len(ids), len(steps)), -1)
@@ -214,15 +286,18 @@ def _lay_out(table: LongTable) -> tuple[list[Any], NDArray[np.intp], NDArray[np.
             f"step {steps[position[row]]} repeats {table.place(first)}. "
             "Give each sequence an id of its own, and each of its steps once.",
         )
-    if (after_gap := position >= lengths[sequence]).any():
+    after_gap = position >= n_rows[sequence]
+    if listed is None and after_gap.any():
         row = after_gap.argmax()
         gap = rows[sequence[row]].argmin()
         raise table.error(
             row,
             f"the sequence has step {steps[position[row]]} but is missing step {steps[gap]}, "
-            f"which {table.place(rows[:, gap].max())} has. Sequences must share their steps, "
-            "and may only end early. Add the step." + _renumbering(table),
+            f"which {table.place(rows[:, gap].max())} has. "
+            + _cure_for_gap(table, steps, n_rows.max()),
         )
+    is_there = rows >= 0
+    lengths = len(steps) - is_there[:, ::-1].argmax(axis=1)
     short = np.flatnonzero(lengths < len(steps)).tolist()
     if short == [sequence[-1]] and len(ids) >= _ENOUGH_TO_EXPECT_EQUAL_LENGTHS:
         warn(
@@ -230,9 +305,11 @@ def _lay_out(table: LongTable) -> tuple[list[Any], NDArray[np.intp], NDArray[np.
             f"{table.place(len(sequence) - 1)}. If so, complete that sequence.",
             DataWarning,
         )
-    # Padding repeats the last step, so that it too is independent of the order of the rows.
-    np.copyto(rows, rows[np.arange(len(ids)), lengths - 1, None], where=rows < 0)
-    return ids, rows, lengths, steps
+    if not is_there.all():
+        # The row before stands in, or the first, so that the table's order does not matter.
+        latest = np.where(is_there, np.arange(len(steps)), is_there.argmax(axis=1)[:, None])
+        rows = np.take_along_axis(rows, np.maximum.accumulate(latest, axis=1), axis=1)
+    return Layout(ids, rows, ~is_there & within(lengths, len(steps)), lengths, steps)
 
 
 def _rank(table: LongTable, role: str, meanings: Meanings) -> tuple[list[Any], NDArray[np.int32]]:
@@ -268,7 +345,7 @@ def _per_sequence(table: LongTable, role: str, meanings: Meanings, rows: NDArray
     return decode(distinct, chosen)
 
 
-def _read_classes(table: LongTable) -> Classes:
+def _read_classes(table: LongTable, roles: Roles) -> Classes:
     """The predictions, and the labels unless there are none at all.
 
     Merging two classes hides losses, and so does splitting one.
@@ -279,9 +356,9 @@ def _read_classes(table: LongTable) -> Classes:
         marks = {label for label in labels if isinstance(label, str) and is_mark(label)}
         if marks and all(_is_number(cell) for cell in classes["prediction"]):  # Keep them numbers.
             labels = [None if one in marks and not _is_number(one) else one for one in labels]
-        if set(labels) - {None} - MISSING_OR_CLASS:
+        if set(labels) - {None} - (MISSING_OR_CLASS if roles.marks else set()):
             classes["label"] = labels
-    classes = _blank_missing(table, classes)
+    classes = _blank_missing(table, classes, roles)
     if table.delimiter:
         classes = _type_together(table, classes)
     for role, meanings in classes.items():
@@ -293,14 +370,17 @@ def _is_number(cell: Any) -> bool:
     return not isinstance(cell, str) or cell.lower() in BOOLEANS or bool(parse_number(cell))
 
 
-def _blank_missing(table: LongTable, classes: Classes) -> Classes:
+def _blank_missing(table: LongTable, classes: Classes, roles: Roles) -> Classes:
     """'NA' or 'None' is a class only among other words, and only if the model predicts it."""
     cells = set().union(*classes.values())
     markers = cells & MISSING_OR_CLASS
     if not all(map(_is_number, cells - markers)):
+        if not roles.marks:
+            return classes
         for marker in sorted(markers.intersection(classes["prediction"])):
             warn(
-                f"{table.source}: {marker!r} is read as a class. Leave missing cells empty.",
+                f"{table.source}: {marker!r} is read as an answer. Leave missing cells empty, or "
+                "pass marks=False if it is a class.",
                 DataWarning,
             )
             markers.remove(marker)
@@ -332,10 +412,8 @@ def _type_together(table: LongTable, classes: Classes) -> Classes:
             meaning[other], spellings[other] = other, [other]  # Labels and model both know both.
 
     typed = {role: [meaning.get(text) for text in classes[role]] for role in classes}
-    # Columns with no class in common keep their own types, which shows that they cannot match.
-    comparable = set.intersection(*map(set, typed.values())) - {None}
-    for role, values in typed.items():
-        if any(isinstance(value, str) for value in (spellings if comparable else values)):
+    if any(isinstance(value, str) for value in spellings):
+        for role, values in typed.items():
             typed[role] = [None if value is None else spellings[value][0] for value in values]
     return typed
 

@@ -149,7 +149,7 @@ def labels(n_missing: int, has_accuracy: bool, notes: CertificateNotes) -> str |
     )
 
 
-def steps(names: tuple[float, ...] | None) -> str | None:
+def steps(names: tuple[float | str, ...] | None) -> str | None:
     if names is None:
         return None
     pairs = [f"{step} = {name}" for step, name in enumerate(names, start=1)]

@@ -15,6 +15,9 @@ __all__ = ["main"]
 _FLAGS = {
     "columns=": "--column ROLE=NAME, or ROLE= for None",
     "encoding=": "--encoding",
+    "steps=": "--steps A,B,...",
+    "marks=False": "--no-marks",
+    "model=": "--model",
     "seed=None": "--seed none",
     "use the ids as the groups": "--column group=NAME, or group=id, for a table",
     "source=": "--ids-per-file",

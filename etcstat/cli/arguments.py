@@ -173,6 +173,20 @@ def _add_shared(parser: ArgumentParser) -> None:
         "repeat for several",
     )
     add(
+        "--steps",
+        type=lambda text: [name.strip() for name in text.split(",")],
+        metavar="A,B,...",
+        help="a table's steps in their order, such as small,medium,large; a row that is absent "
+        "before a sequence's end is then a step with no answer",
+    )
+    add("--model", help="a name for the model, which a rule remembers and checks")
+    add(
+        "--no-marks",
+        dest="marks",
+        action="store_false",
+        help="labels such as unknown or -1 are classes, and never mark a missing label",
+    )
+    add(
         "--binary",
         action="store_true",
         default=None,

@@ -8,8 +8,6 @@ from difflib import get_close_matches
 import numpy as np
 
 from etcstat._base.arrays import Array
-from etcstat._base.checks import quietly
-from etcstat._checks.misread import inspect
 from etcstat._data.build import NothingNewError
 from etcstat._data.identity import name_text
 from etcstat._data.labels import with_blank_labels
@@ -47,6 +45,8 @@ def load_each(
     claims = () if rule is None or rule.promise is None else rule.promise.claims
     roles = Roles(
         dict(options.column),
+        steps=options.steps,
+        marks=options.marks,
         awaits_labels=options.labels is not None or options.command in ("label", "monitor"),
         is_judged=options.labels is None and any(one.risk in ("gap", "net") for one in claims),
     )
@@ -54,7 +54,7 @@ def load_each(
     for path in paths:
         if path in parts:
             raise ValueError(f"{path} is given twice. Give each file once.")
-        record = load(path, roles, options.binary, options.encoding, progress=True)
+        record = load(path, roles, options.binary, options.model, options.encoding, progress=True)
         parts[path] = replaced(object.__new__(Traces), **vars(record))
         if options.ids_per_file:
             parts[path] = replaced(parts[path], ids=ids_of(record))
@@ -103,8 +103,6 @@ def _refuse_misread_labels(traces: Traces, path: str) -> None:
     """A mistyped class matches no answer, so its row could not lose in a calibration."""
     if traces._asked is None or traces.predictions is None or traces.labels is None:
         return
-    with quietly():  # The sheet keeps the work, so it can be refused as a table would be.
-        inspect(traces, {})
     answers = Categories.of(traces.predictions).values
     if not is_text(traces.labels) or len(answers) > MOST_CLASSES:
         return
