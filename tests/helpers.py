@@ -6,7 +6,7 @@ import numpy as np
 
 from etcstat import Traces, check_coverage, rows_to_label
 from etcstat._data.labels import with_grades
-from etcstat._data.record import replaced
+from etcstat._data.record import COSTS, lengths_of, replaced
 from etcstat._guarantee import fixed_sequence
 from etcstat._learned.fit import Aim, fit_scorer
 from etcstat._propose import BY_NAME
@@ -20,6 +20,20 @@ FALSE_ALARM = 1e-6
 def words(result):
     """What a result prints, on one line."""
     return " ".join(str(result).split())
+
+
+def long_table(traces, **more):
+    """A dict of columns with a row for each step. Each of `more` has a value for each sequence."""
+    lengths = lengths_of(traces)
+    ids, steps = np.nonzero(np.arange(traces.n_steps) < lengths[:, None])
+    table = {"id": ids, "step": steps + 1}
+    by_step = {"prediction": traces.predictions, "loss": traces.custom_losses}
+    by_step |= {name: getattr(traces, name) for name in ("confidence", "quality", *COSTS)}
+    for name, values in by_step.items():
+        if values is not None:
+            table[name] = np.broadcast_to(values, traces.confidence.shape)[ids, steps]
+    each = {"label": traces.labels, "group": traces.groups, "cohort": traces.cohorts, **more}
+    return table | {name: np.asarray(v)[ids] for name, v in each.items() if v is not None}
 
 
 def propose_with(monkeypatch, proposer, single_share=0.0):

@@ -56,6 +56,23 @@ def test_traces_version_5():
     assert traces._first_hashes.shape == (3,)
 
 
+def test_traces_version_6():
+    with pytest.warns(UserWarning, match="'unknown' in 2 of 3 rows"):
+        traces = Traces.load(SAMPLES / "v6" / "traces.npz")
+    assert (traces.step_names, traces.model) == (("small", "large"), "net-2")
+    assert (traces._failures.tolist(), traces.n_failed) == ([2 / 3] * 3, 2)
+    assert traces._retried.tolist() == [False, True, False]
+    assert (traces._unpadded.all(), traces.lengths) == (True, None)
+    assert traces.labels.tolist() == ["b", "", ""]
+    literal = Traces.load(SAMPLES / "v6" / "traces.npz", marks=False)
+    assert literal.labels.tolist() == ["b", "unknown", "unknown"]
+
+
+def test_rule_version_5():
+    rule = StoppingRule.load(SAMPLES / "v5" / "rule.json")
+    assert rule == StoppingRule([0.75, np.inf], step_names=["small", "large"])
+
+
 def test_monitor_version_3():
     monitor = Monitor.load(SAMPLES / "v3" / "monitor.json")
     assert (monitor.n_sequences, monitor.n_skipped, monitor.cost_used) == (3, 3, 0.25)

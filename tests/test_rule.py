@@ -1,3 +1,4 @@
+import asyncio
 import copy
 import json
 import os
@@ -99,7 +100,7 @@ def test_copies_are_equal_and_read_only():
         ("[1, 2]", "right file"),
         ("[" * 100_000, "nested"),
         ('{"format": "etcstat-rule", "version": 1, "version": 1}', "twice"),
-        ({"version": 5}, "Upgrade etcstat"),
+        ({"version": 6}, "Upgrade etcstat"),
         ({"version": True}, "version"),
         ({"thresholds": [0.5, None]}, "entry 2"),
         ({"thresholds": [float("nan")]}, "entry 1"),
@@ -133,3 +134,20 @@ def test_a_failed_write_leaves_the_old_file_whole(tmp_path, monkeypatch):
         StoppingRule([0.5]).save(tmp_path / "rule.json")
     assert StoppingRule.load(tmp_path / "rule.json") == RULE
     assert os.listdir(tmp_path) == ["rule.json"]
+
+
+def test_a_list_of_too_many_steps_is_refused_before_any_is_run():
+    async def listed():
+        return steps
+
+    rule, steps = StoppingRule([0.9] * 3), [lambda: 1 / 0] * 4
+    for run in (
+        lambda: rule.run(steps),
+        lambda: asyncio.run(rule.arun(tuple(steps))),
+        lambda: asyncio.run(rule.arun(listed())),
+    ):
+        with pytest.raises(ValueError, match="steps has 4 steps, but the rule is for"):
+            run()
+    unsure = [(0.1, "a")] * 4
+    assert StoppingRule([0.9] * 4).run(unsure).step == 4
+    assert StoppingRule([0.9] * 3, open_ended=True).run(unsure).step == 4

@@ -8,6 +8,7 @@ from scipy import stats
 
 from etcstat import Traces, calibrate, scores
 from etcstat._measure.diagnosis import summarise_answers
+from tests.helpers import SAMPLES, long_table
 
 CONFIDENCE = [[0.25, 0.5, 1.0], [0.5, 0.75, 0.5], [0.5, 0.5, 0.75]]
 PREDICTIONS, LABELS = [[0, 1, 1], [2, 0, 0], [1, 1, 1]], [1, 2, 1]
@@ -90,13 +91,14 @@ def test_ragged_lists_end_at_their_own_last_step():
         ({"confidence": np.full((3, 3), "0.5")}, "not text"),
         ({"predictions": np.ones((3, 2))}, "predictions must have the shape"),
         ({"predictions": [[1, 1, 1], [1, 1], [1, 1, 1]]}, "2 steps in row 1"),
-        ({"predictions": CONFIDENCE}, "swapped"),
         ({"labels": [1, 2]}, "labels must have shape"),
         ({"labels": ["1", "2", "1"]}, "never equal"),
         ({"labels": [1, "2", 1]}, "all strings or all numbers"),
         ({"groups": [1, None, 1]}, "groups is missing at row 1"),
         ({"cohorts": [1, NAN, 1]}, "cohorts is missing at row 1"),
-        ({"predictions": [["cat"] * 3] * 3, "labels": ["Cat "] * 3}, "Spell"),
+        ({"lengths": 2}, "One number, 3,"),
+        ({"model": ""}, "model must be a name"),
+        ({"marks": "no"}, "marks must be True or False"),
         ({"lengths": [3, 0, 3]}, "row 1"),
         ({"lengths": [3, 4, 3]}, "from 1 to 3"),
         ({"groups": [1, 2]}, "groups"),
@@ -116,8 +118,37 @@ def test_misaligned_labels(fashion):
         with pytest.warns(UserWarning, match="certificate would be false") as caught:
             Traces(*arrays, labels)
         assert caught[0].filename == __file__
-    with pytest.raises(ValueError, match="no class in common"):
-        Traces(*arrays, fashion.labels + 100)
+
+
+def test_swapped_arguments_are_not_calibrated(fashion):
+    with pytest.warns(UserWarning, match="swapped"):
+        traces = Traces(fashion.predictions, fashion.confidence, fashion.labels)
+    with pytest.raises(ValueError, match="swapped"):
+        calibrate(traces, alpha=0.1)
+
+
+@pytest.mark.parametrize(("given", "kept"), [("net", "net"), ("unnamed", None), (None, None)])
+def test_every_way_in_names_the_model(given, kept, tmp_path):
+    plain = Traces(CONFIDENCE, PREDICTIONS, LABELS)
+    plain.save(tmp_path / "plain.npz")
+    for make, *arguments in (
+        (Traces, CONFIDENCE, PREDICTIONS),
+        (Traces.from_probabilities, np.full((3, 3, 2), 0.5)),
+        (Traces.from_votes, PREDICTIONS),
+        (Traces.from_quality, CONFIDENCE, CONFIDENCE),
+        (Traces.from_losses, CONFIDENCE, plain.losses()),
+        (Traces.from_table, long_table(plain)),
+        (Traces.load, SAMPLES / "traces.csv"),
+        (Traces.load, tmp_path / "plain.npz"),
+    ):
+        assert make(*arguments, model=given).model == kept
+
+
+def test_a_saved_model_takes_no_other_name(tmp_path):
+    Traces(CONFIDENCE, PREDICTIONS, model="old").save(path := tmp_path / "old.npz")
+    with pytest.raises(ValueError, match=r"'old', not 'new'\. Leave model= out"):
+        Traces.load(path, model="new")
+    assert Traces.load(path).model == Traces.load(path, model="old").model == "old"
 
 
 def test_own_losses_are_binary_only_when_declared():

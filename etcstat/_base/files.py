@@ -100,8 +100,17 @@ def locked(path: FilePath, *, wait: bool = True) -> Iterator[None]:
     folder, name = os.path.split(os.path.realpath(check_path(path)))
     if not os.path.isdir(folder):  # The lock would make it, and hide a mistyped path.
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), os.fspath(path))
-    # The lock's file is empty, and may outlast its maker, so every user may open it.
-    with FileLock(os.path.join(folder, f".{name}.lock"), timeout=-1 if wait else 0, mode=0o666):
+    lock_file = os.path.join(folder, f".{name}.lock")
+    lock = FileLock(lock_file, mode=0o666)  # The file is empty, and outlasts its first user.
+    try:
+        held = lock.acquire(timeout=-1 if wait else 0)
+    except PermissionError:
+        cure = (
+            "Cannot be locked. Use a folder that you may write to. If another user left this file, "
+            "have it deleted, and share a folder without the sticky bit that /tmp has"
+        )
+        raise PermissionError(errno.EACCES, cure, lock_file) from None
+    with held:
         yield
 
 

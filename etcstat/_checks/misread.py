@@ -146,7 +146,7 @@ def _refuse_free(record: Record) -> None:
 
 def _check_presumed_quality(record: Record) -> str | None:
     """A column of that name may describe the input, and then no sequence could lose."""
-    if not record._presumed_quality or record.predictions is None:
+    if not record._presumed_quality or record.quality is None or record.predictions is None:
         return None
     grades = np.where(_inside(record), given_grades(record), np.nan)
     if (np.fmin.reduce(grades, axis=1) < np.fmax.reduce(grades, axis=1)).any():

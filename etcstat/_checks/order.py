@@ -13,7 +13,8 @@ from etcstat._data.labels import n_unjudged
 from etcstat._data.record import Groups, Record, evenly_spaced, select_rows
 from etcstat._guarantee.losses import losses_of, measurable_risks
 
-FEWEST_DISTINCT, INSPECTED_ROWS = 10, 1000
+INSPECTED_ROWS = 1000
+FEWEST_DIGESTS = 3500  # About as many as ten distinct rows give.
 SIGMAS = 5.0
 LEAST_DRAWN_SEED = 2**32  # A larger one is taken to have been drawn for these very rows.
 
@@ -23,13 +24,19 @@ def check_order(record: Record, seed: object, hashes: Array | None = None) -> No
     if seed is None or (isinstance(seed, Integral) and int(seed) >= LEAST_DRAWN_SEED):
         return
     rows = evenly_spaced(len(record), INSPECTED_ROWS)
-    n_distinct = len(np.unique(split_hashes(record, rows) if hashes is None else hashes[rows]))
-    if n_distinct < FEWEST_DISTINCT and (order := _order_of(record)):
+    inspected = split_hashes(record, rows) if hashes is None else hashes[rows]
+    if not _digest_varies(inspected) and (order := _order_of(record)):
         raise ValueError(
             f"The rows of traces are in the order of {order}, and their confidence hardly varies, "
             "so a fixed seed would not draw from them at random. Pass seed=None, or draw a seed "
             "once and keep it: seed=secrets.randbits(53)."
         )
+
+
+def _digest_varies(hashes: Array) -> bool:
+    """Between samples, a count of k takes about √(2πk) values. The others fix the largest."""
+    counts = np.sort(np.unique(hashes, return_counts=True)[1])[:-1]
+    return bool(np.log(2 * np.pi * counts).sum() / 2 >= np.log(FEWEST_DIGESTS))
 
 
 def _order_of(record: Record) -> str | None:

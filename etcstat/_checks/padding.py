@@ -18,6 +18,7 @@ from etcstat._data.spelling import is_placeholder
 _ROWS, _CELLS = 2_000, 60_000
 _FEWEST_ROWS, _MANY_ROWS = 3, 10
 _COARSE_LEVELS = 10  # Scores with so few values get stuck honestly.
+_ROUNDED_LEVELS = 101  # As with two decimals, or votes. Such scores often tie.
 
 
 def check_padding(record: Record) -> str | None:
@@ -107,12 +108,16 @@ def _filler_answer(record: Record, name: str = "predictions") -> tuple[str, int,
 
 
 def _filler_score(record: Record) -> tuple[str, int] | None:
-    lowest = record.confidence.min()
+    levels = np.unique(record.confidence)
+    lowest = levels[0]
     filled = record.confidence == lowest
     rows = _count_tails(filled)
+    if rows < (_FEWEST_ROWS if len(levels) > _ROUNDED_LEVELS else _MANY_ROWS):
+        return None
     is_deliberate = lowest == np.floor(lowest) or filled[:, -2:].all(axis=1).any()
-    is_fine = len(np.unique(record.confidence)) > _COARSE_LEVELS
-    if rows and is_deliberate and is_fine and _begins_vary(filled):
+    gaps = np.diff(levels)
+    is_apart = len(gaps) > 2 and gaps[0] > 1.5 * gaps[1:].max()
+    if is_deliberate and (len(levels) > _COARSE_LEVELS or is_apart) and _begins_vary(filled):
         return f"confidence ends in a run of {lowest:g}", rows
     return None
 
@@ -127,14 +132,19 @@ def _filler_pair(record: Record) -> tuple[str, int] | None:
     # An answer may well turn right just as its model becomes sure.
     suspects = (item for item in pairs.most_common() if not (is_graded and item[0][1]))
     (score, outcome), count = next(suspects, ((0, 0), 0))
-    if count < _MANY_ROWS or len(np.unique(confidence)) <= _COARSE_LEVELS:
+    if count < _MANY_ROWS or record.n_steps < 3 or len(np.unique(confidence)) <= _COARSE_LEVELS:
         return None
     filled = (confidence == score) & (outcomes == outcome)
     begins = filled[:, 1:] & ~filled[:, :-1]
     both_change = (outcomes[:, :-1] != outcome) & (confidence[:, :-1] != score)
-    if np.count_nonzero(begins & both_change) < max(_MANY_ROWS, begins.sum() / 3):
+    switches = begins & both_change
+    by_step = switches.sum(axis=0)
+    # One step may be what shows a class, and then the labels bear the switch out.
+    if by_step.sum() < begins.sum() / 3 or by_step.sum() - by_step.max() < _MANY_ROWS:
         return None
-    if _begins_vary(filled) and (rows := _count_tails(filled, returns=0.5)):
+    if record.labels is not None and (record.labels[switches.any(axis=1)] == outcome).mean() > 0.5:
+        return None
+    if rows := _count_tails(filled, returns=0.5):
         return f"confidence and {name} end in runs of {score:g} and {show(outcome)}", rows
     return None
 
@@ -147,7 +157,8 @@ def _repeated_score(record: Record) -> tuple[str, int] | None:
     repeats[:, 2:] = (low[:, 2:] == low[:, 1:-1]) & (low[:, 2:] == low[:, :-2])
     rows = _count_tails(repeats, returns=0.5)
     scores = set(low[repeats[:, -1], -1].tolist())
-    if rows >= 0.05 * len(low) and len(scores) > _COARSE_LEVELS:
+    is_fine = len(scores) > _COARSE_LEVELS and len(np.unique(confidence)) > _ROUNDED_LEVELS
+    if rows >= 0.05 * len(low) and is_fine:
         return "confidence ends in a run of one repeated score", rows
     return None
 

@@ -91,7 +91,7 @@ def assemble(table: LongTable, roles: Roles) -> dict[str, Any]:
         predictions = decode(distinct, codes)
     if "label" in classes:
         labels = _per_sequence(table, "label", classes["label"], rows)
-    fields = {
+    fields: dict[str, Any] = {
         "ids": decode(ids, np.arange(len(ids))),
         "confidence": numbers("confidence"),
         "predictions": predictions,

@@ -2,11 +2,13 @@
 
 import errno
 import os
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 import etcstat
+from etcstat._base.files import locked
 
 RULE = etcstat.StoppingRule([0.5] * 10)
 
@@ -73,3 +75,26 @@ def test_a_full_disk_names_the_file_and_keeps_the_old_one(tmp_path, monkeypatch)
     with pytest.raises(OSError, match=r"No space.*rule\.json"):
         RULE.save(path)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_lock_shuts_out_other_threads_and_its_own_until_it_is_released(tmp_path):
+    def take():
+        with locked(tmp_path / "state", wait=False):
+            pass
+
+    with ThreadPoolExecutor(1) as pool:
+        with locked(tmp_path / "state"):
+            assert isinstance(pool.submit(take).exception(), TimeoutError)
+            with pytest.raises(TimeoutError):  # As another task of one event loop would.
+                take()
+        pool.submit(take).result()
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs permission bits")
+def test_every_user_may_open_a_lock_file(tmp_path):
+    usual = os.umask(0o077)
+    try:
+        with locked(tmp_path / "state"):
+            assert (tmp_path / ".state.lock").stat().st_mode & 0o666 == 0o666
+    finally:
+        os.umask(usual)

@@ -18,10 +18,10 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 
-from etcstat import Traces, calibrate, datasets
+from etcstat import DataWarning, Traces, calibrate, datasets
 from etcstat._checks.census import ClassCensus
 from etcstat._checks.misread import inspect
-from tests.helpers import SHARED
+from tests.helpers import SHARED, long_table
 
 FASHION = datasets.fashion_mnist()[:1000]
 C, P, Y = FASHION.confidence, FASHION.predictions.astype(int), FASHION.labels.astype(int)
@@ -42,6 +42,15 @@ def refusal_of(make, *arguments, **options):
     with pytest.raises(ValueError, match=r".") as caught:
         make(*arguments, **options)
     return str(caught.value)
+
+
+def refusal_in_calibration(*arrays):
+    """The way in only warns, since a day of audits must never be refused for its answers."""
+    with pytest.warns(DataWarning) as caught:
+        traces = Traces(*arrays)
+    said = refusal_of(calibrate, traces, alpha=0.1)
+    assert said in str(caught[0].message)
+    return said
 
 
 def as_table(confidence, predictions, labels):
@@ -96,14 +105,15 @@ def test_one_class_in_two_spellings(usual, other, count):
     names = np.array([usual, *NAMES[1:]], object)
     labels = names[Y]
     labels[np.flatnonzero((Y == 0) & (P[:, -1] == 0))[:count]] = other
-    said = (warning_of if count == 1 else refusal_of)(Traces, C, names[P], labels)
+    arrays = C, names[P], labels
+    said = warning_of(Traces, *arrays) if count == 1 else refusal_in_calibration(*arrays)
     assert f"{other!r} where predictions has {usual!r}" in said
     assert f"{count} of 1,000" in said
 
 
 def test_fractions_in_two_precisions():
     classes = np.array([0.1, *range(1, 10)])
-    assert "'0.1' where" in refusal_of(Traces, C, classes.astype(np.float32)[P], classes[Y])
+    assert "'0.1' where" in refusal_in_calibration(C, classes.astype(np.float32)[P], classes[Y])
 
 
 def test_spelling_that_changes_between_steps():
@@ -133,8 +143,7 @@ def test_continuous_outputs_are_refused(exact):
     targets = rng.normal(size=1000)
     estimates = targets[:, None] + rng.normal(size=C.shape)
     estimates[:exact], targets[:exact] = 0, 0
-    with pytest.raises(ValueError, match="from_quality"):
-        Traces(C, estimates, targets)
+    assert "from_quality" in refusal_in_calibration(C, estimates, targets)
 
 
 @pytest.mark.parametrize("odd", [2.5, 10**30, None])
@@ -379,7 +388,7 @@ def test_clean_data_is_quiet(name):
 
 def test_a_rare_label_is_noticed_with_another_sign():
     once_said = np.where(ROWS[:, None] == 999, 255, P)
-    assert "255 in 30" in warning_of(Traces, C, once_said, np.where(ROWS < 30, 255, Y))
+    assert "255 in 30" in warning_of(Traces, C, once_said, np.where(ROWS < 30, 255, Y), marks=False)
     renamed = np.where(FOUND | (Y != 6), Y, 0), np.where(P == 6, 16, P)
     assert "often ends in 16" in warning_of(Traces, C, renamed[1], renamed[0])
 
@@ -420,6 +429,77 @@ def test_the_code_in_the_messages_mends_the_frame(library):
         said = refusal_of(Traces.from_quality, frame := library(faulty), np.ones(frame.shape))
         code = re.search(r"[Pp]ass (confidence.*)\. To have", said)[1]
         assert_array_equal(Traces(eval(code, {"confidence": frame}), P).confidence, C)
+
+
+def test_small_samples_of_letters_in_both_cases_are_not_refused():
+    letters, rng = np.array(list("cosuvCOSUV")), np.random.default_rng(0)
+    for size in [2, 3, 5, 12, 30, 100] * 10:
+        truth = rng.integers(10, size=size)
+        answers = (truth[:, None] + 5 * (rng.random((size, 3)) < 0.3)) % 10
+        with warnings.catch_warnings(action="ignore"):
+            calibrate(Traces(rng.random((size, 3)), letters[answers], letters[truth]), alpha=0.1)
+
+
+def test_letters_in_the_other_case_are_refused_and_both_cures_work():
+    lower, upper = np.array(list("abcdefghij")), np.array(list("ABCDEFGHIJ"))
+    labels = np.where(SOME, lower[Y], upper[Y])
+    assert "from_quality" in refusal_in_calibration(C, upper[P], labels)
+    assert_array_equal(Traces(C, upper[P], np.char.upper(labels)).losses(), FASHION.losses())
+    calibrate(Traces.from_quality(C, upper[P] == labels[:, None], predictions=upper[P]), alpha=0.1)
+
+
+def test_a_model_that_is_never_right_is_graded_by_its_user():
+    assert "no class in common" in refusal_in_calibration(C, P, Y + 100)
+    with pytest.warns(DataWarning, match="No sequence loses"):
+        calibrate(Traces.from_quality(C, (Y + 100)[:, None] == P, predictions=P), alpha=0.1)
+
+
+def test_fractions_that_are_classes_pass_as_text():
+    answers = P + 10 * ROWS[:, None] + 0.5
+    assert "as text" in refusal_in_calibration(C, answers, Y)
+    traces = Traces(C, answers.astype(str), (Y + 10 * ROWS + 0.5).astype(str))
+    assert_array_equal(traces.losses(), FASHION.losses())
+    assert calibrate(traces, alpha=0.1).stops_early
+
+
+@pytest.mark.parametrize("saved_as", [None, "table.npz", "own.npz"])
+def test_a_quality_that_never_changes_with_the_answer(saved_as, tmp_path):
+    signal = np.broadcast_to(SHORT[:, :1], C.shape)
+    table = long_table(Traces.from_quality(C, signal, predictions=P))
+    Traces.from_table(table).save(tmp_path / "table.npz")
+    np.savez(tmp_path / "own.npz", confidence=C, predictions=P, quality=signal)
+
+    def read(columns=None):
+        if saved_as is None:
+            return Traces.from_table(table, columns=columns)
+        return Traces.load(tmp_path / saved_as, columns=columns)
+
+    assert_array_equal(read().quality, signal)
+    joined = Traces.concatenate(read().split(0.5))
+    assert "columns={'quality': None}" in refusal_of(calibrate, joined, alpha=0.1)
+    unlabelled = calibrate(Traces(C, P), alpha=0.1).rule
+    assert calibrate(read({"quality": None}), alpha=0.1).rule == unlabelled
+    assert calibrate(read(), alpha=0.1, risk="disagreement").rule == unlabelled
+    with pytest.warns(DataWarning, match="No sequence loses"):
+        assert calibrate(read({"quality": "quality"}), alpha=0.1).rule.first_step == 1
+
+
+def test_a_first_step_that_copies_the_last():
+    order = [27, *range(28)]
+    assert "Leave that step out" in warning_of(Traces, C[:, order], P[:, order], Y)
+    assert "Step 1 equals" in warning_of(Traces.from_quality, C[:, order], RIGHT[:, order])
+    Traces(C[:, order[1:]], P[:, order[1:]], Y)
+
+
+def test_a_sigmoid_for_each_class_is_graded_and_not_normalised():
+    truth = np.random.default_rng(0).random((1000, 1, 5)) < 0.4
+    noise = np.random.default_rng(1).normal(size=(1000, 4, 5))
+    sigmoids = 1 / (1 + np.exp(-(2 * truth - 1) * np.arange(1, 5)[:, None] - noise))
+    assert "do not normalise them: grade" in refusal_of(Traces.from_probabilities, sigmoids)
+    right = ((sigmoids > 0.5) == truth).all(axis=2)
+    traces = Traces.from_quality(abs(sigmoids - 0.5).min(axis=2), right)
+    assert_array_equal(traces.losses(), right[:, -1:] & ~right)
+    assert calibrate(traces, alpha=0.1).stops_early
 
 
 def test_what_was_saved_opens_again(tmp_path):

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import etcstat
+from etcstat._base.checks import quietly
 from etcstat.cli import main
 
 TRACES = etcstat.synthetic.well_calibrated(size=500)
@@ -248,3 +249,18 @@ def test_the_monitor_needs_no_label_on_a_day_when_no_answer_changes(run):
 def test_a_seed_may_be_drawn(run):
     outputs = (run("calibrate log.npz --alpha 0.1 --seed none --json")[1] for _ in range(2))
     assert len({json.loads(out)["seed"] for out in outputs}) == 2
+
+
+def test_steps_a_model_and_a_class_that_looks_like_a_mark(run):
+    log = pd.read_csv("log.csv")
+    log["step"] = "layer" + log.step.astype(str)
+    log.loc[log.patient < 3, "label"] = -1
+    log.drop(index=1).to_csv("named.csv", index=False)
+    command = "calibrate named.csv --column id=patient --alpha 0.1 --out rule.json --json"
+    assert "--steps" in run(command)[2]
+    command += f" --steps {','.join(log.step.unique())} --model net"
+    assert json.loads(run(command)[1])["n_unlabelled"] == 3
+    with quietly():
+        assert json.loads(run(f"{command} --no-marks")[1])["n_unlabelled"] == 0
+    assert etcstat.StoppingRule.load("rule.json").step_names[:2] == ("layer3", "layer6")
+    assert "one model" in run("evaluate rule.json log.npz --model other")[2]

@@ -3,8 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from numpy.testing import assert_array_equal
 
-from etcstat import Traces, datasets
+from etcstat import Claim, Traces, calibrate, datasets
+from etcstat._base.checks import quietly
+from tests.helpers import long_table
 
 KNOWN = datasets.fashion_mnist()[:3000]
 C, P, Y = KNOWN.confidence[:, 3::4], KNOWN.predictions[:, 3::4], KNOWN.labels
@@ -61,3 +64,63 @@ def test_equal_answers_share_a_grade_only_while_the_known_ones_agree(tmp_path):
         Traces.concatenate([graded(rows[:20] < 5, rows[:20] < 0), shared]),
     ):
         assert traces.losses()[-50:, 0].all()
+
+
+NAMED = np.append(WORDS[:9], "unknown")
+IS_HARD = (P[:, 2:] != P[:, -1:]).any(axis=1)
+
+
+@pytest.mark.parametrize(("classes", "mark"), [(WORDS, "unknown"), (np.arange(10), -1)])
+def test_a_mark_that_the_model_answers_elsewhere_is_missing(classes, mark, tmp_path):
+    answers = np.where(np.arange(3000)[:, None] % 200 == 0, mark, classes[P])
+    labels = np.where(IS_HARD, mark, classes[Y])
+    with pytest.warns(UserWarning, match="counts as missing.*marks=False.*put None"):
+        marked = Traces(C, answers, labels)
+    blank = Traces(C, answers, np.where(IS_HARD, None, classes[Y]))
+    assert_array_equal(marked.losses(), blank.losses())
+    assert_array_equal(marked.unlabelled, IS_HARD)
+
+    marked.save(tmp_path / "marked.npz")
+    with quietly():  # Such a class does look misread.
+        for literal in (
+            Traces(C, answers, labels, marks=False),
+            Traces.from_table(long_table(blank, label=labels), marks=False),
+            Traces.load(tmp_path / "marked.npz", marks=False),
+        ):
+            assert_array_equal(literal.labels, labels)
+            assert literal.unlabelled is None
+
+
+def test_small_days_join_to_what_all_their_rows_bear_out(tmp_path):
+    with quietly():
+        days = [Traces(C[r], NAMED[P[r]], NAMED[Y[r]]) for r in np.arange(900).reshape(-1, 3)]
+        assert any(day.unlabelled is not None for day in days)
+        for index in [i for i, day in enumerate(days) if day.unlabelled is not None]:
+            days[index].save(tmp_path / "day.npz")
+            days[index] = Traces.load(tmp_path / "day.npz")
+    joined = Traces.concatenate(days)
+    assert_array_equal(joined.labels, NAMED[Y[:900]])
+    calibrate(joined, alpha=0.1, also=[Claim(0.2, label="unknown")])
+
+
+def test_one_lucky_row_makes_no_class_of_a_mark():
+    lucky = Traces([[0.1] * 7], [["unknown"] * 7], ["unknown"])
+    assert lucky.unlabelled is None
+    others = Traces(C, WORDS[P], np.where(IS_HARD, "unknown", WORDS[Y]))
+    with pytest.warns(UserWarning, match="counts as missing"):
+        assert Traces.concatenate([lucky, others]).unlabelled[0]
+
+
+def test_a_saved_part_keeps_its_class(tmp_path):
+    whole = Traces(C, NAMED[P], NAMED[Y])
+    whole[(Y == 9) & (P[:, -1] != 9)].save(tmp_path / "missed.npz")
+    with quietly():
+        assert set(Traces.load(tmp_path / "missed.npz").labels) == {"unknown"}
+
+
+def test_labels_that_are_asked_for_need_not_bear_a_declared_class_out():
+    rows = np.flatnonzero((Y == 9) & (P[:, -1] != 9))[:2]
+    with pytest.raises(ValueError, match="adds nothing"):
+        Traces(C, NAMED[P]).with_labels(rows, ["unknown"] * 2)
+    labelled = Traces(C, NAMED[P], marks=False).with_labels(rows, ["unknown"] * 2)
+    assert not labelled.unlabelled[rows].any()

@@ -32,7 +32,10 @@ def full_examples(fashion):
             np.where(some == 1, part.confidence, some),
             predictions=part.predictions,
         ),
-        Traces.from_losses(part.confidence, part.losses()),
+        Traces.from_losses(part.confidence, part.losses(), lengths=28),
+        Traces(part.confidence, part.predictions, np.where(rows % 7, part.labels.astype(int), -1)),
+        Traces(part.confidence, part.predictions, part.labels, marks=False),
+        replaced(Traces.from_quality(part.confidence, right), _presumed_quality=True),
     )
     known = {"score": "margin", "model": "net", "_table_steps": tuple(range(3, 87, 3))}
     return [with_failures(replaced(one, **known, _retried=rows < 5), 7) for one in examples]

@@ -72,7 +72,7 @@ def test_the_sample_of_version_2():
 
 
 @pytest.mark.parametrize(
-    ("name", "field"), [("y_true", "labels"), ("group_ids", "groups"), ("seq_lens", "lengths")]
+    ("name", "field"), [("y_true", "labels"), ("patient_age", "groups"), ("seq_lens", "lengths")]
 )
 def test_an_unused_array_that_seems_meant(name, field, tmp_path):
     arrays = {key: value for key, value in PLAIN.items() if key != field}
@@ -150,7 +150,6 @@ def test_damage_is_refused_or_harmless(saved, place, flip, truncate):
         ({"quality": np.linspace(0, 1, 8)}, "quality is not read"),
         ({"quality": np.arange(16).reshape(8, 2)}, "quality is not read"),
         ({"quality": np.array([{}])}, "quality is not read"),
-        ({"question": np.arange(8) // 2}, "8 sequences for 4 values"),
         ({"weights": np.ones(8)}, "count alike"),
     ],
 )

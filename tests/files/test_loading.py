@@ -131,3 +131,13 @@ def test_the_code_in_the_message_opens_a_parquet_folder(tmp_path):
         Traces.load(tmp_path / "log")
     code = re.search(r"Traces\.from_table.*\)", str(caught.value))[0]
     assert_is_sample(eval(code, {"Traces": Traces, "pyarrow": pyarrow, "path": tmp_path / "log"}))
+
+
+def test_lists_of_accepted_answers_are_graded(tmp_path):
+    frame = FRAME.assign(label=[[name, "pet"] for name in FRAME.label], prompt=[["Why?"]] * 24)
+    frame.to_parquet(tmp_path / "log")
+    with pytest.raises(ValueError, match=r"row 0 .* in a quality column, and leave this one out"):
+        Traces.load(tmp_path / "log")
+    grades = [row.prediction in row.label for row in frame.itertuples()]
+    frame.assign(quality=grades).drop(columns="label").to_parquet(tmp_path / "log")
+    assert_array_equal(Traces.load(tmp_path / "log").losses(), EXPECTED.losses())

@@ -193,9 +193,9 @@ def test_true_is_one_among_zeros_and_ones(read):
     assert (arrays["predictions"][:, 0] == arrays["labels"]).tolist() == [True, False]
 
 
-def test_class_numbers_against_class_names_keep_their_types(read):
-    arrays = read(one_step(prediction=[0, 1], label=["cat", "dog"]))
-    assert (arrays["predictions"].dtype.kind, arrays["labels"].dtype.kind) == ("i", "U")
+def test_a_day_whose_answers_are_numbers_and_whose_labels_are_words_is_read(read):
+    arrays = read(one_step(prediction=[0, 1], label=["other", "other"]))
+    assert (arrays["predictions"].tolist(), arrays["labels"][0]) == ([["0"], ["1"]], "other")
 
 
 @pytest.mark.parametrize("classes", [["7", "007"], ["250.1", "250.10"], ["5", "$5"]])
@@ -205,7 +205,7 @@ def test_codes_that_only_look_like_one_number(read, classes):
 
 
 def test_none_is_a_class_only_if_it_is_predicted_among_words(read):
-    with pytest.warns(UserWarning, match="'None' is read as a class"):
+    with pytest.warns(UserWarning, match="'None' is read as an answer"):
         arrays = read(one_step(prediction=["None", "Mild"], label=["None", "Mild"]))
     assert arrays["labels"].tolist() == ["None", "Mild"]
     arrays = read(one_step(prediction=["Mild", "Mild"], label=["Mild", "None"]))
@@ -319,7 +319,7 @@ def test_damaged_files_give_arrays_or_a_clear_error(read, content, edits):
         outcome = f"{type(error).__name__}: {error}"
     else:
         assert not np.isnan(arrays["confidence"]).any()
-        del arrays["ids"]
+        del arrays["ids"], arrays["marks"]
         assert all(array is None or array.dtype != object for array in arrays.values())
         return
     assert re.fullmatch(r"(Value|NoRows)Error: .*traces\.txt.{10,2000}\.", outcome)

@@ -13,8 +13,9 @@ import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
 
-from etcstat import Traces
+from etcstat import StoppingRule, Traces, calibrate, evaluate
 from etcstat._files.tables import read_frame
+from tests.helpers import long_table, words
 
 CONFIDENCE = np.array([[0.25, 0.5, 0.75], [0.125, 0.625, 1.0]])
 PREDICTIONS = [["dog", "cat", "cat"], ["dog", "dog", "cat"]]
@@ -73,6 +74,7 @@ def test_every_kind_of_table_gives_the_arrays_in_any_row_order(kind, ids):
     assert_array_equal(arrays.pop("labels"), np.array(["cat", "dog"]), strict=True)
     assert arrays.pop("ids").tolist() == list(ids)
     assert arrays.pop("step_names").tolist() == [1, 2, 3]
+    assert (arrays.pop("marks"), arrays.pop("presumed_quality")) == (True, False)
     assert set(arrays.values()) == {None}
 
 
@@ -124,9 +126,8 @@ def test_columns_that_only_share_the_name_of_quality_or_cohort():
         assert Traces.from_table(table(quality=[0.5] * 6)).quality is None
     with pytest.warns(UserWarning, match="quality is not read"):
         assert Traces.from_table(table(label=None, quality=["good"] * 6)).quality is None
-    for other in [0.5] * 3 + [0.25] * 3, [1, 2, 3] * 2:
-        with pytest.warns(UserWarning, match="quality is not read"):
-            assert Traces.from_table(table(label=None, quality=other)).quality is None
+    with pytest.warns(UserWarning, match="quality is not read"):
+        assert Traces.from_table(table(label=None, quality=[1, 2, 3] * 2)).quality is None
     with pytest.warns(UserWarning, match="'label' is not read"):
         assert Traces.from_table(table(quality=[1] * 6), columns={"quality": "quality"}).binary == 0
     Traces.from_table(table(quality=[1] * 6), columns={"quality": "quality", "label": None})
@@ -304,7 +305,7 @@ def test_plurals_are_accepted_but_the_singular_wins():
 
 @pytest.mark.parametrize(
     "name",
-    ["true_label", "trueLabel", "lable", "y", "Target", "group_id", "UserID", "seq_len"],
+    ["true_label", "trueLabel", "lable", "y", "Target", "age_group", "UserAgent", "seq_len"],
 )
 def test_a_near_miss_warns_at_the_callers_line(name):
     columns = table(label=None, **{name: table()["label"]})
@@ -396,10 +397,113 @@ def test_only_a_last_step_may_lack_its_confidence(kind):
 def test_a_question_that_sequences_share_and_weights(kind):
     ids, steps = np.divmod(np.arange(40), 2)
     columns = {name: column.tolist() for name, column in long_columns(ids, steps).items()}
-    with pytest.warns(UserWarning, match="20 sequences for 5 values of 'question_id'"):
+    with pytest.raises(ValueError, match="20 sequences for 5 values of 'question_id'"):
         read_frame(kind(columns | {"question_id": (ids // 4).tolist()}))
     for fine in {"question_id": ids.tolist()}, {"prompt": ["Why?"] * 40}, {"height": [1] * 40}:
         read_frame(kind(columns | fine))
     with pytest.warns(UserWarning, match="may have weights.*count alike"):
         read_frame(kind(columns | {"sample_weight": [1] * 40}))
     read_frame(kind(columns | {"weight": [1] * 40}), columns={"weight": None})
+
+
+MODELS = ["small", "medium", "large"]
+CALLS = pd.DataFrame(
+    {
+        "id": [1, 1, 2, 2, 3, 3, 3],
+        "step": ["small", "large", "medium", "large", "small", "medium", "large"],
+        "confidence": [0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7],
+        "prediction": list("abbbccc"),
+        "quality": [False, True, True, True, True, True, True],
+        "cost": [1, 9, 3, 9, 1, 4, 9],
+        "probe_cost": 2,
+    }
+)
+
+
+@pytest.mark.parametrize("kind", ["frame", "csv", "json", "parquet"])
+@pytest.mark.parametrize("steps", [MODELS, [3, 6, 9], [900, 500, 0]])
+def test_an_absent_row_is_a_step_without_an_answer(steps, kind, tmp_path):
+    frame = CALLS.assign(step=CALLS.step.map(dict(zip(MODELS, steps, strict=True))))[::-1]
+    if kind == "frame":
+        traces = Traces.from_table(frame, steps=steps)
+    else:
+        options = {"orient": "records"} if kind == "json" else {"index": False}
+        getattr(frame, f"to_{kind}")(tmp_path / "log", **options)
+        traces = Traces.load(tmp_path / "log", steps=steps)
+    assert traces.confidence[:2].tolist() == [[0.1, -np.inf, 0.2], [-np.inf, 0.3, 0.4]]
+    assert traces.predictions[:2].tolist() == [["a", "", "b"], ["", "b", "b"]]
+    assert traces.losses().tolist() == [[1, 1, 0], [1, 0, 0], [0, 0, 0]]
+    assert traces.cost[:2].tolist() == [[1, 1, 9], [0, 3, 9]]
+    assert traces.probe_cost[:2].tolist() == [[2, 0, 2], [0, 2, 2]]
+    assert (traces.lengths, traces.ungraded) == (None, None)
+    assert traces.step_names == ((3, 6, 9) if 3 in steps else tuple(map(str, steps)))
+
+
+def test_an_absent_step_has_the_worst_loss_and_a_sequence_may_still_end_early():
+    frame = CALLS[["id", "step", "confidence"]].assign(loss=False)[:-1]
+    traces = Traces.from_table(frame, steps=MODELS)
+    assert traces.losses().tolist() == [[0, 1, 0], [1, 0, 0], [0, 0, 0]]
+    assert traces.lengths.tolist() == [3, 3, 2]
+
+
+@pytest.mark.parametrize(
+    ("steps", "cause"),
+    [
+        (None, "'small' is not a number.*steps="),
+        (MODELS[1:], "row 0 .*'small' is not among steps="),
+        ([*MODELS, "large"], "each step once"),
+        (set(MODELS), "in their order"),
+    ],
+)
+def test_steps_that_do_not_fit(steps, cause):
+    with pytest.raises((ValueError, TypeError), match=cause):
+        Traces.from_table(CALLS, steps=steps)
+
+
+def test_the_steps_in_the_message_keep_each_answer_at_its_step():
+    frame = CALLS.assign(step=CALLS.step.map(MODELS.index))
+    with pytest.raises(ValueError, match="missing step") as caught:
+        Traces.from_table(frame)
+    assert "rank" not in str(caught.value)
+    steps = eval(re.search(r"steps=(\[.*\])", str(caught.value))[1])
+    assert Traces.from_table(frame, steps=steps).confidence[:, 2].tolist() == [0.2, 0.4, 0.7]
+
+
+def test_the_code_in_the_message_numbers_clock_times_and_leaves_the_cost():
+    frame = pd.DataFrame(table(step=17 * 10**17 + np.arange(6) ** 2, cost=[1, 2, 3] * 2))
+    with pytest.raises(ValueError, match="If no row is absent") as caught:
+        Traces.from_table(frame)
+    code = re.search(r"table\.assign.*\)", str(caught.value))[0]
+    traces = Traces.from_table(eval(code, {"table": frame}))
+    assert_array_equal(traces.confidence, CONFIDENCE)
+    assert traces.cost.tolist() == [[1, 2, 3]] * 2
+
+
+def test_a_gap_among_regular_times_is_filled_with_a_row():
+    frame = pd.DataFrame(table(step=TIMES))
+    with pytest.raises(ValueError, match=r"Add its row, with a confidence of -inf and no answer"):
+        Traces.from_table(frame.drop(index=1))
+    frame.loc[1, ["confidence", "prediction"]] = -np.inf, None
+    assert Traces.from_table(frame).predictions[0].tolist() == ["dog", "", "cat"]
+
+
+def test_named_steps_follow_traces_and_rules_everywhere(fashion, tmp_path):
+    part = Traces(fashion.confidence[:600, 9::9], fashion.predictions[:600, 9::9])
+    columns = long_table(part)
+    columns["step"] = np.array(MODELS)[columns["step"] - 1]
+    Traces.concatenate(Traces.from_table(columns, steps=MODELS).split(0.5)).save(tmp_path / "t.npz")
+    traces = Traces.load(tmp_path / "t.npz")
+    reordered = Traces.from_table(columns, steps=["medium", "small", "large"])
+    for method in "auto", "learned":
+        certificate = calibrate(traces, alpha=0.2, method=method)
+        assert "2 = medium" in words(certificate)
+        certificate.rule.save(tmp_path / "rule.json")
+        rule = StoppingRule.load(tmp_path / "rule.json")
+        assert (rule, rule.to_dict()["version"]) == (certificate.rule, 5)
+        assert (rule.scorer is None) == (certificate.rule.scorer is None)
+        evaluate(rule, traces)
+        with pytest.raises(ValueError, match="Step 1 is 'medium' in traces, but 'small'"):
+            evaluate(rule, reordered)
+    for other in reordered, Traces.from_table(long_table(part)):
+        with pytest.raises(ValueError, match="small as step 1"):
+            Traces.concatenate({"first": traces, "second": other})

@@ -84,6 +84,23 @@ def test_an_order_within_groups_needs_a_drawn_seed_too():
     assert 0.4 < least_alpha([0, 0], traces, seed=None) < 0.8
 
 
+@pytest.mark.parametrize("place", [1, 3, -2])
+def test_an_order_shows_at_any_place_in_groups_of_any_size(place):
+    sizes = np.random.default_rng(0).integers(5, 30, size=100)
+    losses = np.concatenate([np.arange(size) == place % size for size in sizes])
+    groups = np.arange(100).repeat(sizes)
+    with pytest.raises(ValueError, match="within each group"):
+        least_alpha([0, 0], one_decision(losses, groups=groups))
+    shuffled = np.random.default_rng(0).permutation(len(groups))
+    least_alpha([0, 0], one_decision(losses[shuffled], groups=groups[shuffled]))
+
+
+def test_a_few_scores_that_are_each_common_vary_enough():
+    scores = np.random.default_rng(0).integers(6, size=(400, 1)).repeat(2, axis=1)
+    losses = np.c_[np.arange(400) < 40, np.zeros(400, bool)]
+    calibrate(Traces.from_losses(scores, losses), alpha=0.1)
+
+
 def test_one_seed_cuts_other_positions_from_other_traces(fashion):
     def firsts(start):
         part = fashion[start : start + 5]
