@@ -47,9 +47,9 @@ def check_failed_calls(record: Record) -> str | None:
     last = sample.predictions[answer[2][:, -1], -1]
     return (
         f"The last answer is {'missing' if is_missing(last[:1]) else show(last.tolist()[0])} in "
-        f"{len(last):,} of {len(sample):,} sequences. {_if_meant(sample)} Only if those calls "
-        "failed does stopping look better than it is. Then let the call raise its error, and pass "
-        "catch= to record."
+        f"{len(last):,} of {len(sample):,} sequences. If that is the model's real answer, keep "
+        "every sequence whole. If those calls failed, stopping looks better than it is: let the "
+        "call raise its error, and pass catch= to record."
     )
 
 
@@ -75,14 +75,9 @@ def _sentence(found: tuple[str, int, *tuple[Any, ...]] | None, sample: Record) -
     return (
         f"{what} in at least {rows:,} of {len(sample):,} sequences. If that is padding, it would "
         "count as the full-input answer: pass lengths= with each sequence's own number of steps, "
-        f"or end each sequence of a table at its own last step. {_if_meant(sample)}"
-    )
-
-
-def _if_meant(record: Record) -> str:
-    return (
-        "If the model really gives that, keep every sequence whole, and say so with "
-        f"lengths={record.n_steps}, or for a table or file with columns={{'length': None}}."
+        f"or end each sequence of a table at its own last step. If the model really gives that, "
+        f"keep every sequence whole, and say so with lengths={sample.n_steps}, or for a table or "
+        "file with columns={'length': None}."
     )
 
 

@@ -80,7 +80,7 @@ def test_one_part_does_not_speak_for_another():
 @pytest.mark.parametrize("lengths", [LENGTHS, np.where(LENGTHS == 3, 6, 7)])
 def test_where_none_is_the_models_answer_no_sequence_is_cut_or_dropped(lengths):
     answers = np.where(np.arange(7) < lengths[:, None], P, None)
-    with pytest.warns(UserWarning, match="keep every sequence whole, and say so with lengths=7"):
+    with pytest.warns(UserWarning, match="keep every sequence whole"):
         Traces(C, answers)
     kept = Traces(C, answers, lengths=7)
     assert kept.losses()[lengths < 7, 0].all()
