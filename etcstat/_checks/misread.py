@@ -170,7 +170,7 @@ def _check_first_step(record: Record) -> str | None:
         return None
     final = at_last_step(outcomes, record.lengths)
     score = at_last_step(record.confidence, record.lengths)
-    is_copy = np.isclose(record.confidence[:, 0], score) | (score == -np.inf)
+    is_copy = (record.confidence[:, 0] == score) | (score == -np.inf)
     is_copy &= outcomes[:, 0] == final
     n_later = np.count_nonzero((outcomes[:, 1] != final) & _inside(record)[:, 1])
     if not is_copy.all() or n_later < ENOUGH_ROWS:
