@@ -12,55 +12,72 @@ import numpy as np
 from etcstat._base.arrays import Array, show
 from etcstat._data.labels import are_selected
 from etcstat._data.names import is_missing
-from etcstat._data.record import Record, first_steps, sample_rows
+from etcstat._data.record import Record, first_steps, sample_rows, select_rows
 from etcstat._data.spelling import is_placeholder
 
 _ROWS, _CELLS = 2_000, 60_000
 _FEWEST_ROWS, _MANY_ROWS = 3, 10
 _COARSE_LEVELS = 10  # Scores with so few values get stuck honestly.
+_ROUNDED_LEVELS = 101  # As with two decimals, or votes. Such scores often tie.
 
 
 def check_padding(record: Record) -> str | None:
-    if record.lengths is not None or record.n_steps < 2:
+    if (sample := _rows_in_doubt(record)) is None:
         return None
-    record = sample_rows(record, rows=_ROWS, cells=_CELLS)
-    early = first_steps(record, record.n_steps - 1)
-    if (answer := _filler_answer(record)) and (failure := _check_failed_calls(record, answer[2])):
-        return failure
-    found = answer or _filler_score(early) or _filler_pair(early)
-    return _sentence(found or _repeated_score(early), len(record))
+    answer = _filler_answer(sample)
+    if answer and not _is_only_last(answer[2]):
+        return _sentence(answer, sample)
+    early = first_steps(sample, sample.n_steps - 1)
+    return _sentence(_filler_score(early) or _filler_pair(early) or _repeated_score(early), sample)
 
 
 def check_padded_votes(record: Record) -> str | None:
     """The same for a record whose predictions are the raw votes."""
-    if record.lengths is not None:
+    if (sample := _rows_in_doubt(record)) is None:
         return None
-    record = sample_rows(record, rows=_ROWS, cells=_CELLS)
-    return _sentence(_filler_answer(record, "answers"), len(record))
+    return _sentence(_filler_answer(sample, "answers"), sample)
 
 
-def _check_failed_calls(record: Record, filled: Array) -> str | None:
-    """Padding begins at any step, but a last call that failed leaves only the last answer."""
-    assert record.predictions is not None
-    if (rows := np.flatnonzero(filled[:, -1])).size < 5 * filled[rows, -2].sum():
+def check_failed_calls(record: Record) -> str | None:
+    if (sample := _rows_in_doubt(record)) is None or sample.predictions is None:
         return None
-    last = record.predictions[rows[:1], -1]
+    answer = _filler_answer(sample)
+    if answer is None or not _is_only_last(answer[2]):
+        return None
+    last = sample.predictions[answer[2][:, -1], -1]
     return (
-        f"The last answer is {'missing' if is_missing(last) else show(last.tolist()[0])} in "
-        f"{len(rows):,} of {len(record):,} sequences. If those calls failed, stopping looks better "
-        "than it is. Leave such sequences out: let the call raise its error, and pass catch= to "
-        "record."
+        f"The last answer is {'missing' if is_missing(last[:1]) else show(last.tolist()[0])} in "
+        f"{len(last):,} of {len(sample):,} sequences. If that is the model's real answer, keep "
+        "every sequence whole. If those calls failed, stopping looks better than it is: let the "
+        "call raise its error, and pass catch= to record."
     )
 
 
-def _sentence(found: tuple[str, int, *tuple[Any, ...]] | None, n: int) -> str | None:
+def _rows_in_doubt(record: Record) -> Record | None:
+    """A sample of the rows whose length nobody has stated, if there are any."""
+    if record.lengths is not None or record.n_steps < 2:
+        return None
+    record = sample_rows(record, rows=_ROWS, cells=_CELLS)
+    if record._unpadded is None:
+        return record
+    return None if record._unpadded.all() else select_rows(record, ~record._unpadded)
+
+
+def _is_only_last(filled: Array) -> bool:
+    """Padding begins at any step, but a last call that failed leaves only the last answer."""
+    return bool(filled[:, -1].sum() >= 5 * filled[:, -2:].all(axis=1).sum())
+
+
+def _sentence(found: tuple[str, int, *tuple[Any, ...]] | None, sample: Record) -> str | None:
     if found is None:
         return None
     what, rows = found[:2]
     return (
-        f"{what} in at least {rows:,} of {n:,} sequences. If that is padding, pass "
-        "lengths=, or end each sequence of a table at its own last step: the padding now counts "
-        "as the full-input answer."
+        f"{what} in at least {rows:,} of {len(sample):,} sequences. If that is padding, it would "
+        "count as the full-input answer: pass lengths= with each sequence's own number of steps, "
+        f"or end each sequence of a table at its own last step. If the model really gives that, "
+        f"keep every sequence whole, and say so with lengths={sample.n_steps}, or for a table or "
+        "file with columns={'length': None}."
     )
 
 
@@ -86,12 +103,16 @@ def _filler_answer(record: Record, name: str = "predictions") -> tuple[str, int,
 
 
 def _filler_score(record: Record) -> tuple[str, int] | None:
-    lowest = record.confidence.min()
+    levels = np.unique(record.confidence)
+    lowest = levels[0]
     filled = record.confidence == lowest
     rows = _count_tails(filled)
+    if rows < (_FEWEST_ROWS if len(levels) > _ROUNDED_LEVELS else _MANY_ROWS):
+        return None
     is_deliberate = lowest == np.floor(lowest) or filled[:, -2:].all(axis=1).any()
-    is_fine = len(np.unique(record.confidence)) > _COARSE_LEVELS
-    if rows and is_deliberate and is_fine and _begins_vary(filled):
+    gaps = np.diff(levels)
+    is_apart = len(gaps) > 2 and gaps[0] > 1.5 * gaps[1:].max()
+    if is_deliberate and (len(levels) > _COARSE_LEVELS or is_apart) and _begins_vary(filled):
         return f"confidence ends in a run of {lowest:g}", rows
     return None
 
@@ -106,14 +127,19 @@ def _filler_pair(record: Record) -> tuple[str, int] | None:
     # An answer may well turn right just as its model becomes sure.
     suspects = (item for item in pairs.most_common() if not (is_graded and item[0][1]))
     (score, outcome), count = next(suspects, ((0, 0), 0))
-    if count < _MANY_ROWS or len(np.unique(confidence)) <= _COARSE_LEVELS:
+    if count < _MANY_ROWS or record.n_steps < 3 or len(np.unique(confidence)) <= _COARSE_LEVELS:
         return None
     filled = (confidence == score) & (outcomes == outcome)
     begins = filled[:, 1:] & ~filled[:, :-1]
     both_change = (outcomes[:, :-1] != outcome) & (confidence[:, :-1] != score)
-    if np.count_nonzero(begins & both_change) < max(_MANY_ROWS, begins.sum() / 3):
+    switches = begins & both_change
+    by_step = switches.sum(axis=0)
+    # One step may be what shows a class, and then the labels bear the switch out.
+    if by_step.sum() < begins.sum() / 3 or by_step.sum() - by_step.max() < _MANY_ROWS:
         return None
-    if _begins_vary(filled) and (rows := _count_tails(filled, returns=0.5)):
+    if record.labels is not None and (record.labels[switches.any(axis=1)] == outcome).mean() > 0.5:
+        return None
+    if rows := _count_tails(filled, returns=0.5):
         return f"confidence and {name} end in runs of {score:g} and {show(outcome)}", rows
     return None
 
@@ -126,7 +152,8 @@ def _repeated_score(record: Record) -> tuple[str, int] | None:
     repeats[:, 2:] = (low[:, 2:] == low[:, 1:-1]) & (low[:, 2:] == low[:, :-2])
     rows = _count_tails(repeats, returns=0.5)
     scores = set(low[repeats[:, -1], -1].tolist())
-    if rows >= 0.05 * len(low) and len(scores) > _COARSE_LEVELS:
+    is_fine = len(scores) > _COARSE_LEVELS and len(np.unique(confidence)) > _ROUNDED_LEVELS
+    if rows >= 0.05 * len(low) and is_fine:
         return "confidence ends in a run of one repeated score", rows
     return None
 
