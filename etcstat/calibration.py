@@ -19,6 +19,7 @@ from etcstat._base.checks import (
     Control,
     MethodName,
     RiskName,
+    check_alpha,
     check_choice,
     check_share,
     check_type,
@@ -40,7 +41,7 @@ from etcstat._guarantee.promise import Claim, as_claims, spelt_as_recorded
 from etcstat._guarantee.risks import check_worst_case_is_safe, hypotheses_for
 from etcstat._guarantee.screening import Method
 from etcstat._measure.diagnosis import warn_if_off_the_papers_grid
-from etcstat._propose import method_named
+from etcstat._propose import check_serves, method_named
 from etcstat.certificate import Certificate, certificates_of
 from etcstat.pvalues._significance import TestChoice
 from etcstat.rule import StoppingRule, as_rule
@@ -74,7 +75,7 @@ def calibrate(
     traces : Traces
         Independent sequences (or groups) like those to come, which the model was not trained on.
     alpha : float
-        The tolerated risk, such as 0.1.
+        The tolerated risk, such as 0.1. With ``risk="net"``, 0 means no worse than the full input.
     delta : float, default 0.01
         The tolerated chance, over the draw of `traces`, that the promise is false.
     control : {"conditional", "marginal"}, default "conditional"
@@ -135,7 +136,7 @@ def calibrate(
     """
     procedure = procedure_for(
         traces,
-        check_share(alpha, "alpha"),
+        check_alpha(alpha),
         delta,
         control,
         risk,
@@ -199,7 +200,7 @@ def certify(
     >>> etcstat.certify(rules, traces, alpha=0.1, control="marginal").n_passed
     2
     """
-    alpha = check_share(alpha, "alpha")
+    alpha = check_alpha(alpha)
     procedure = procedure_for(traces, alpha, delta, control, risk, also, pvalue=pvalue)
     procedure = replace(procedure, method=Method(name="given"))
     if not isinstance(candidates, Iterable) or isinstance(candidates, str | set | frozenset):
@@ -301,6 +302,7 @@ def procedure_for(
     probes, grouped = traces.probe_cost is not None, traces.groups is not None
     chosen = method_named(name, marginal=marginal, probes=probes, grouped=grouped)
     hypotheses = hypotheses_for(traces, alpha, control, risk, claims, pvalue, chosen.pvalues)
+    check_serves(name, hypotheses)
     check_worst_case_is_safe(hypotheses, traces, delta)
     check_tests_are_fixed(hypotheses, traces, delta)
     if screening is not None:
