@@ -16,10 +16,10 @@ from etcstat._base.arrays import Array, read_only
 from etcstat._base.checks import (
     Control,
     RiskName,
+    check_alpha,
     check_count,
     check_executor,
     check_flag,
-    check_share,
     check_type,
     name_of,
 )
@@ -327,7 +327,7 @@ def check_coverage(
     False
     """
     n, trials = check_count(n, "n"), check_count(trials, "trials")
-    alpha = None if alpha is None else check_share(alpha, "alpha")
+    alpha = None if alpha is None else check_alpha(alpha)
     if check_flag(in_expectation, "in_expectation") and alpha is None:
         raise ValueError("in_expectation needs alpha, which bounds the mean risk. Pass alpha=.")
     _check_trials(trials)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 import numpy as np
 
-from etcstat._base.checks import Control, MethodName, RiskName, check_share
+from etcstat._base.checks import Control, MethodName, RiskName, check_alpha, check_share
 from etcstat._checks.asked import warn_of_another_split
 from etcstat._guarantee.procedure import Procedure
 from etcstat._guarantee.promise import Claim
@@ -113,7 +113,7 @@ class Frontier(Sequence[Certificate]):
                 f"Raise the budget to that. {_A_SHARE}",
             )
         else:
-            alpha = check_share(alpha, "alpha")
+            alpha = check_alpha(alpha, self[0].risk)
             within = [point for point in by_cost if point.alpha <= alpha]
             wish, nearest, cure = f"alpha={alpha:g}", by_alpha[0], "Take that, or record more data."
         if not within:
@@ -208,7 +208,7 @@ def frontier(
     levels = None if alphas is None else _as_alphas(alphas)
     procedure = procedure_for(
         traces,
-        None,
+        None if levels is None else levels[0],  # The least, which the options may not allow.
         delta,
         control,
         risk,
@@ -259,7 +259,7 @@ def check_budget(budget: Any) -> float:
 def _as_alphas(alphas: Any) -> list[float]:
     if not isinstance(alphas, Iterable) or isinstance(alphas, str):
         raise TypeError(f"alphas must be a list, such as [0.02, 0.05, 0.1], not {alphas!r}.")
-    levels = {check_share(alpha, f"alphas[{index}]") for index, alpha in enumerate(alphas)}
+    levels = {check_alpha(alpha, name=f"alphas[{index}]") for index, alpha in enumerate(alphas)}
     if not levels:
         raise ValueError("alphas is empty. List some, or leave it out to have them found.")
     return sorted(levels)

@@ -13,7 +13,7 @@ from etcstat._base.checks import (
     Control,
     MethodName,
     RiskName,
-    check_share,
+    check_alpha,
     check_type,
     make_rng,
 )
@@ -94,7 +94,7 @@ def rows_to_label(
     by_class = traces.unlabelled is not None and any(claim.label is not None for claim in claims)
     procedure = procedure_for(
         traces,
-        check_share(alpha, "alpha"),
+        check_alpha(alpha),
         delta,
         control,
         risk,

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special
 
 from etcstat._base.arrays import Array
-from etcstat._base.checks import PVALUES, check_choice, check_share
+from etcstat._base.checks import PVALUES, check_alpha, check_choice, check_share
 from etcstat.pvalues import binomial, critical_count
 from etcstat.pvalues._binomial import binomial_cdf
 from etcstat.pvalues._significance import (
@@ -51,7 +51,7 @@ def halts_needed(
     Parameters
     ----------
     alpha, delta : float
-        As for `calibrate`.
+        As for `calibrate`. An `alpha` of 0 takes `expected_gains` and a negative `expected_risk`.
     expected_risk : float, default 0
         The true risk that you expect among those halts, below `alpha`. At 0, and without gains,
         the result is the least number that can certify a step at all.
@@ -92,7 +92,12 @@ def halts_needed(
     >>> halts_needed(0.1, 0.01, expected_risk=0.08, expected_spread=0.03)
     346
     """
-    alpha, delta = check_share(alpha, "alpha"), check_share(delta, "delta")
+    alpha, delta = check_alpha(alpha), check_share(delta, "delta")
+    if alpha == 0 and not (expected_gains and expected_risk < 0):
+        raise ValueError(
+            "alpha is 0, which only a net drop can pass, and only if gains outweigh losses. Pass "
+            "expected_gains and a negative expected_risk, or a larger alpha."
+        )
     power = check_share(power, "power")
     kind = _test_for(pvalue, expected_gains is not None, expected_spread is not None)
     test = _PlannedTest(kind, alpha, delta)

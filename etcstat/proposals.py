@@ -10,8 +10,8 @@ from etcstat._base.checks import (
     Control,
     MethodName,
     RiskName,
+    check_alpha,
     check_count,
-    check_share,
     check_type,
     make_rng,
 )
@@ -87,7 +87,7 @@ def propose(
     True
     """
     check_type(screening, "screening", Traces)
-    alpha = check_share(alpha, "alpha")
+    alpha = check_alpha(alpha)
     procedure = procedure_for(
         screening, alpha, delta, control, risk, also, method=method, grid=grid, pvalue=pvalue
     )

@@ -53,6 +53,18 @@ def check_share(value: Any, name: str, *, allow_zero: bool = False) -> float:
     return float(value)
 
 
+def check_alpha(value: Any, risk: RiskName | None = None, name: str = "alpha") -> float:
+    """A tolerated risk. Without `risk`, 0 passes, to be checked again once the risk is known."""
+    alpha = check_share(value, name, allow_zero=True)
+    if alpha == 0 and risk not in (None, "net"):
+        raise ValueError(
+            f"{name} must be above 0 for risk={risk!r}, since no sample can show that a loss never "
+            'occurs. Pass a small alpha, such as 0.01. For "no worse than reading to the end", '
+            'pass risk="net", where gains can make up for losses.'
+        )
+    return abs(alpha)  # Not -0.0.
+
+
 def check_count(value: Any, name: str, *, least: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral):
         raise TypeError(f"{name} must be an integer, not {value!r}.")

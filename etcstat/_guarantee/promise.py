@@ -15,6 +15,7 @@ from etcstat._base.checks import (
     RISK_NAMES,
     Control,
     RiskName,
+    check_alpha,
     check_choice,
     check_count,
     check_flag,
@@ -37,7 +38,7 @@ class Claim:
     Parameters
     ----------
     alpha : float
-        The tolerated risk among those sequences.
+        The tolerated risk among those sequences. It may be 0 only for the net drop.
     label : str, number or other name, optional
         Their true class. For traces without labels, it is their full-input answer.
     cohort : str, number or other name, optional
@@ -68,11 +69,12 @@ class Claim:
     control: Control = "marginal"
 
     def __post_init__(self) -> None:
+        risk = None if self.risk is None else check_choice(self.risk, "risk", RISK_NAMES)
         vars(self).update(
-            alpha=check_share(self.alpha, "alpha"),
+            alpha=check_alpha(self.alpha, risk),
             label=_as_name(self.label, "label"),
             cohort=_as_name(self.cohort, "cohort"),
-            risk=None if self.risk is None else check_choice(self.risk, "risk", RISK_NAMES),
+            risk=risk,
             control=check_choice(self.control, "control", CONTROLS),
         )
 
@@ -115,7 +117,7 @@ class Promise:
     def __post_init__(self) -> None:
         risk = check_choice(self.risk, "risk", RISK_NAMES)
         vars(self).update(
-            alpha=check_share(self.alpha, "alpha"),
+            alpha=check_alpha(self.alpha, risk),
             delta=check_share(self.delta, "delta"),
             control=check_choice(self.control, "control", CONTROLS),
             risk=risk,

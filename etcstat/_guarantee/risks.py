@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from etcstat._base.arrays import Array
-from etcstat._base.checks import Control, PValue, RiskName
+from etcstat._base.checks import Control, PValue, RiskName, check_alpha
 from etcstat._data.record import Record
 from etcstat._guarantee.losses import resolve_risk
 from etcstat._guarantee.promise import Claim, Name, members_of
@@ -105,13 +105,13 @@ def hypotheses_for(
     """`pvalue` serves all losses that take the same values as the main one."""
     main = risk_of(record, risk)
     test = main.test(pvalue, preferred)
-    hypotheses = [Hypothesis(math.nan if alpha is None else alpha, control, main, test)]
+    alpha = math.nan if alpha is None else check_alpha(alpha, main.name)
+    hypotheses = [Hypothesis(alpha, control, main, test)]
     for claim in also:
         own = risk_of(record, claim.risk or main.name)
         test = own.test(pvalue if own.values == main.values else None, preferred)
-        hypotheses.append(
-            Hypothesis(claim.alpha, claim.control, own, test, claim.label, claim.cohort)
-        )
+        alpha = check_alpha(claim.alpha, own.name, "The alpha of a claim in also")
+        hypotheses.append(Hypothesis(alpha, claim.control, own, test, claim.label, claim.cohort))
     return tuple(hypotheses)
 
 
@@ -122,6 +122,11 @@ def with_alpha(hypotheses: Hypotheses, alpha: float) -> Hypotheses:
 
 def are_marginal(hypotheses: Hypotheses) -> bool:
     return all(hypothesis.control == "marginal" for hypothesis in hypotheses)
+
+
+def need_gains(hypotheses: Hypotheses) -> bool:
+    """Whether a claim allows no drop. A timid rule then fails, however seldom it loses."""
+    return any(hypothesis.alpha == 0 for hypothesis in hypotheses)
 
 
 def check_worst_case_is_safe(hypotheses: Hypotheses, record: Record, delta: float) -> None:

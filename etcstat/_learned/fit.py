@@ -36,6 +36,7 @@ LEVELS_PER_SIGMA = 12
 _QUANTILES = [NormalDist(N_LEVELS / 2, LEVELS_PER_SIGMA).cdf(i) for i in range(1, N_LEVELS)]
 
 MOST_PRICE = 100.0  # Of a claim's loss, in losses of the claim that can afford the most.
+NEUTRAL_WEIGHT = 0.1  # Where gains are needed, a stop without a loss is worth this much of one.
 
 N_FOLDS, N_HATS = 4, 4
 POINTS_PER_LOG_ODDS = 256
@@ -52,7 +53,7 @@ class Aim(NamedTuple):
 
     losses: Array  # (n, T)
     members: Array  # (n,) booleans
-    alpha: float  # The highest risk that is likely to pass.
+    alpha: float  # The highest risk that is likely to pass. At 0, only gains pay for losses.
 
 
 class Fit(NamedTuple):
@@ -234,20 +235,32 @@ def _weights(record: Record, aims: Sequence[Aim], columns: Array) -> Array:
     """How much each chosen cell counts as safe and as unsafe. Each claim prices its own losses."""
     cells = np.arange(len(record)), columns
     losses = [aim.losses[cells] * aim.members.astype(np.float64) for aim in aims]
-    lost = np.zeros(columns.shape)
-    for signed, price in zip(losses, _prices(aims, losses), strict=True):
+    lost, gained = np.zeros((2, *columns.shape))
+    for aim, signed, price in zip(aims, losses, _prices(aims, losses), strict=True):
         lost += price * np.maximum(signed, 0)
+        if aim.alpha == 0:
+            gained += price * np.maximum(-signed, 0)
     # In units of a typical loss, the penalties mean the same for any scale of losses.
     unit = (lost**2).sum() / lost.sum() if lost.any() else 1.0
-    return np.array([np.maximum(1 - lost / unit, 0), lost / unit])
+    safe = np.maximum(1 - lost / unit, 0)
+    if gained.any():
+        safe = NEUTRAL_WEIGHT * safe + gained / unit
+    return np.array([safe, lost / unit])
 
 
 def _prices(aims: Sequence[Aim], losses: Sequence[Array]) -> Array:
     """What a loss costs each claim: more if it can afford few, and if it is the first to bind."""
-    budgets = np.array([aim.alpha * max(aim.members.sum(), 1) for aim in aims])
+    budgets = np.array(list(map(_budget, aims, losses)))
     strains = np.array([np.maximum(loss, 0).sum() for loss in losses]) / budgets
     scarcities = np.minimum(budgets.max() / budgets, MOST_PRICE)
     return scarcities * (strains / (strains.max() or 1)) ** 2
+
+
+def _budget(aim: Aim, losses: Array) -> float:
+    """About the sum of the losses that a claim can afford, given those of the chosen cells."""
+    if aim.alpha == 0:
+        return float(np.maximum(-losses, 0).sum(axis=1).max()) + 1
+    return aim.alpha * max(int(aim.members.sum()), 1)
 
 
 # Ridge logistic regression whose coefficients change smoothly from stage to stage.

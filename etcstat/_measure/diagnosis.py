@@ -87,7 +87,7 @@ class Limit(NamedTuple):
     losses: float
     gains: float
     halts_needed: int | None  # If these are too few even without a loss.
-    losses_allowed: int | None  # For whole losses.
+    losses_allowed: int | None  # For whole losses. It is -1 if there are too few gains.
     upper_bound: float | None  # For others.
 
 
@@ -158,7 +158,7 @@ def limit_of(claims: Sequence[ClaimSums]) -> Limit:
     needed, allowed, bound = _fewest_halts(hypothesis, level), None, None
     if hypothesis.risk.integer_valued:
         allowed = _most_losses(hypothesis, level, halts, int(gains))
-        too_few = allowed < 0
+        too_few = allowed < 0 and hypothesis.alpha > 0
     else:
         bound = float(hypothesis.test.upper_bound(sums.at([column]), level)[0])
         too_few = halts < needed
@@ -176,10 +176,11 @@ def limit_of(claims: Sequence[ClaimSums]) -> Limit:
 
 
 def _fewest_halts(hypothesis: Hypothesis, level: float) -> int:
-    """That pass without a loss or a gain."""
+    """That pass without a loss or a gain. At an alpha of 0 none do, so each is a gain."""
 
     def passes(halts: int) -> bool:
-        return bool(hypothesis.test.passes_counts(halts, 0, 0, hypothesis.alpha, level))
+        gains = halts if hypothesis.alpha == 0 else 0
+        return bool(hypothesis.test.passes_counts(halts, 0, gains, hypothesis.alpha, level))
 
     enough = next((2**power for power in range(53) if passes(2**power)), 2**53)
     return bisect_left(range(enough), True, lo=enough // 2, key=passes)
@@ -264,13 +265,17 @@ def _neglected_class(result: FixedSequenceResult) -> Neglect | None:
     names, codes, sizes = np.unique(
         classes[tested.rows][known], return_inverse=True, return_counts=True
     )
-    totals = np.bincount(codes, np.concatenate(losses)[known], len(names))
+    lost = np.concatenate(losses)[known]
+    totals, squares = (np.bincount(codes, values, len(names)) for values in (lost, lost**2))
     claimed = {claim.label for claim in further if claim.cohort is None}
     for index in np.argsort(-totals / sizes, kind="stable"):
         (label,), size, total = names[[index]].tolist(), int(sizes[index]), float(totals[index])
-        if total < NEGLECT_FACTOR * main.alpha * size:
+        if total <= 0 or total < NEGLECT_FACTOR * main.alpha * size:
             break
-        chance = binomial_cdf(size - int(total), size, 1 - main.alpha)
+        if main.alpha == 0:  # Hoeffding's bound, if each loss were as likely to be a gain.
+            chance = np.exp(-(total**2) / (2 * squares[index]))
+        else:
+            chance = binomial_cdf(size - int(total), size, 1 - main.alpha)
         is_clear = chance * len(names) < NEGLECT_FALSE_ALARMS
         if is_clear and can_be_class(label) and label not in claimed:
             return Neglect(label, size, total / size)

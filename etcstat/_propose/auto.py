@@ -14,7 +14,7 @@ from etcstat._base.arrays import Array, without_repeats
 from etcstat._data.labels import as_graded, unjudged
 from etcstat._data.record import Record, select_rows
 from etcstat._guarantee.losses import is_open_at
-from etcstat._guarantee.risks import Hypotheses, are_marginal, risk_of
+from etcstat._guarantee.risks import Hypotheses, are_marginal, need_gains, risk_of
 from etcstat._guarantee.sample import Sample
 from etcstat._guarantee.screening import (
     CandidateSequence,
@@ -44,6 +44,7 @@ CERTAIN, HOPELESS = 8.0, -2.5
 
 WORTH_NAMING = 0.1  # The least share of the whole cost that an option must save in addition.
 MORE_ROWS = 4
+SMALL_ALPHA = 0.01  # The option to name beside an alpha of 0.
 
 
 def n_screening(n: int, hypotheses: Hypotheses, delta: float) -> int:
@@ -56,7 +57,7 @@ def n_screening_groups(n: int, hypotheses: Hypotheses, delta: float) -> int:
 
 
 def single_share(n: int, hypotheses: Hypotheses, delta: float) -> float:
-    if not are_marginal(hypotheses):
+    if not are_marginal(hypotheses) or need_gains(hypotheses):
         return 0.0
     plenty = n * math.log1p(-hypotheses[0].alpha) / math.log(delta)
     return next(share for limit, share in SINGLE_SHARES if plenty < limit)
@@ -171,7 +172,8 @@ def _other_options(screening: Screening) -> Iterator[tuple[str, Screening]]:
     if main.risk.name == "gap":
         net = risk_of(screening.record, "net")
         yield 'risk="net"', with_main(risk=net, test=net.test())
-    if (alpha := 2 * main.alpha) < 1:
+    alpha = 2 * main.alpha or SMALL_ALPHA
+    if alpha < 1:
         yield f"alpha={alpha:g}", with_main(alpha=alpha)
     if others:
         yield "the main promise alone", replace(screening, hypotheses=(main,))

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import special
 
 from etcstat._base.arrays import Array
+from etcstat._guarantee.risks import need_gains
 from etcstat._guarantee.screening import Screening
 from etcstat._propose import kernels
 from etcstat._propose.forecast import NEVER, RankBins, RiskForecast
@@ -54,21 +55,25 @@ def ordered_cuts(screening: Screening, binned: RankBins) -> ScoredCuts:
         return [RiskForecast.of(screening, binned, one, smoothing) for one in screening.hypotheses]
 
     smooth = forecasts(1)
+    seeks_gains = need_gains(screening.hypotheses)
     if not any(forecast.conditional for forecast in smooth):
         vectors = _priced_cuts(binned, smooth, MARGINAL_FACTORS, nested=True)
         candidates = _interpolated(_nested(vectors), binned, smooth)
-        if binned.prices is None:
+        if binned.prices is None and not seeks_gains:
             return candidates
-        # A bolder candidate may open a step whose probes cost more than it saves.
+        # A bolder candidate may gain more, or open a step whose probes cost more than it saves.
         cuts = candidates.cuts
-        return _ever_cheaper(ScoredCuts(cuts, *_scores(cuts, _unshortened(cuts), binned, smooth)))
-
-    vectors = np.repeat(_priced_cuts(binned, smooth, CONDITIONAL_FACTORS), len(Z_SCORES), axis=0)
-    for forecast in smooth:
-        if forecast.conditional:
-            forecast.raise_until_safe(vectors, np.tile(Z_SCORES, len(CONDITIONAL_FACTORS)))
-    pool = _suffixes(binned.snapped(vectors), binned, smooth)
-    if binned.n_scores[-1] < binned.n_scores[0]:  # Steps that few rows reach must share thresholds.
+        pool = ScoredCuts(cuts, *_scores(cuts, _unshortened(cuts), binned, smooth))
+        adds_flat = seeks_gains
+    else:
+        vectors = _priced_cuts(binned, smooth, CONDITIONAL_FACTORS).repeat(len(Z_SCORES), axis=0)
+        for forecast in smooth:
+            if forecast.conditional:
+                forecast.raise_until_safe(vectors, np.tile(Z_SCORES, len(CONDITIONAL_FACTORS)))
+        pool = _suffixes(binned.snapped(vectors), binned, smooth)
+        # Steps that few rows reach must share thresholds.
+        adds_flat = seeks_gains or binned.n_scores[-1] < binned.n_scores[0]
+    if adds_flat:
         flat = _suffixes(binned.flat_cuts(FLAT_THRESHOLDS), binned, forecasts(FLAT_SMOOTHING))
         pool = ScoredCuts(*map(np.concatenate, zip(pool, flat, strict=True)))
     return _ever_cheaper(pool)
@@ -178,7 +183,7 @@ def _priced_cuts(
 
     Cuts that are to be `nested` share their probed steps, or together they would probe too many.
     """
-    prices = [min(FIRST_PRICE / forecast.planned.alpha, HIGHEST_PRICE) for forecast in forecasts]
+    prices = [min(FIRST_PRICE / _allowance(forecast), HIGHEST_PRICE) for forecast in forecasts]
     for move in MOVES:
         cuts = _cheapest(binned, _penalties(forecasts, prices), 1.0)[None]
         for index, forecast in enumerate(forecasts):
@@ -190,6 +195,14 @@ def _priced_cuts(
         is_probed = _cheapest(binned, penalties, 1.0) < NEVER
         binned = replace(binned, bins=binned.bins * is_probed[:, None])
     return binned.snapped(np.array([_cheapest(binned, penalties, f) for f in factors.tolist()]))
+
+
+def _allowance(forecast: RiskForecast) -> float:
+    """About the mean loss that a claim can afford. At an alpha of 0, that is what a rule gains."""
+    if forecast.planned.alpha > 0:
+        return forecast.planned.alpha
+    gains = np.maximum(-forecast.losses, 0).sum(axis=1).max()
+    return float(gains + 1) / (forecast.losses.shape[1] + 1)
 
 
 def _cheapest(binned: RankBins, penalties: Array, factor: float) -> Array:

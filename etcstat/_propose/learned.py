@@ -48,10 +48,13 @@ def _always_probed(record: Record) -> Record:
 def _aim(screening: Screening, hypothesis: Hypothesis) -> Aim:
     record, members = screening.record, hypothesis.members(screening.record)
     members = np.ones(len(record), bool) if members is None else members
+    losses = losses_of(record, hypothesis.risk.name)
+    if hypothesis.alpha == 0:
+        return Aim(losses, members, 0.0)
     # The fewer test rows a claim has, the further below alpha its risk must be to pass.
     alpha, n_members = hypothesis.alpha, max(screening.n_test * members.mean(), 1)
     margin = hypothesis.test.sigmas(screening.level) * np.sqrt((1 - alpha) / (alpha * n_members))
-    return Aim(losses_of(record, hypothesis.risk.name), members, alpha * max(1 - margin, 0.1))
+    return Aim(losses, members, alpha * max(1 - margin, 0.1))
 
 
 def _lists(screening: Screening, share: float) -> list[CandidateSequence]:

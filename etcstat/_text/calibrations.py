@@ -6,7 +6,7 @@ from itertools import groupby
 
 from etcstat._base.arrays import Array
 from etcstat._guarantee.promise import Claim, Promise
-from etcstat._guarantee.risks import LABELS, Hypotheses, Hypothesis
+from etcstat._guarantee.risks import LABELS, Hypotheses, Hypothesis, need_gains
 from etcstat._learned.scorer import Scorer
 from etcstat._measure.diagnosis import CertificateNotes, Limit, Shortfall
 from etcstat._text.layout import percent, plural, report, rounded, table
@@ -21,7 +21,7 @@ from etcstat.pvalues._significance import UsersTest
 from etcstat.pvalues._sums import Sums
 
 SUSPICIONS: dict[str | None, str] = {
-    "no losses": "No sequence loses anything at any step, so every rule passes. Check that the "
+    "no losses": "No sequence loses anything at any step. Check that the "
     "steps are not copies of one, and that the last is the full input and is sometimes right.",
     "one class": "The confidence seems to be the probability of one class, which is lowest where "
     "the model is surest of the other. Pass np.maximum(p, 1 - p), or for a margin its abs.",
@@ -30,6 +30,7 @@ SUSPICIONS: dict[str | None, str] = {
 }
 
 EVERY_VOTE = "must all be drawn, also where the rule does not probe. Their price belongs in cost=."
+ONLY_GAINS = "An alpha of 0 passes only where early answers are clearly better than the last ones."
 MOST_SPANS, MOST_ROWS = 24, 60
 
 _FEATURES = {
@@ -263,10 +264,14 @@ def advice(
             f"this alpha and delta a rule needs at least {needed:,} to test it, and had {had:,}. A "
             "larger alpha or delta needs fewer."
         )
+    why = f"{ONLY_GAINS} " if need_gains(notes.hypotheses) else ""
     if notes.alternatives:
         (first, least), *others = notes.alternatives.items()
         rest = "".join(f"; {option}, {spent:.0%}" for option, spent in others)
-        return f"Judging by the screening rows, {first} would likely {_spend(least, notes)}{rest}."
+        likely = f"{first} would likely {_spend(least, notes)}"
+        return f"{why}Judging by the screening rows, {likely}{rest}."
+    if why:
+        return f"{why}A larger alpha needs no gains. More {unit}s help only if there are some."
     other = {"paper": ', method="auto"', "given": ", safer candidates first"}.get(method, "")
     return (
         f"More {unit}s{other}, a larger alpha, or a confidence that better tells safe stops from "
@@ -367,4 +372,6 @@ def _counts(limit: Limit) -> str:
         )
     gained = f" and {plural(limit.gains, 'gain')}" if limit.gains else ""
     lost = plural(limit.losses, "loss")
+    if limit.losses_allowed == -1:
+        return f"{lost} and {plural(limit.gains, 'gain')} in {among}, which is too few gains"
     return f"{lost}{gained} in {among}, where {limit.losses_allowed:,} would have passed"

@@ -46,6 +46,8 @@ def rounded(share: float, *, down: bool = False) -> float:
 
     A bound on a risk is rounded up and a confidence down, so that neither claims too much.
     """
+    if share == 0:
+        return 0  # Which prints without a point.
     exact = Fraction(f"{share:.15g}")  # Without the noise of floats: 0.1 * 3 is 0.3.
     scale = 10 ** (2 - math.floor(math.log10(min(exact, 1 - exact) or 1)))
     return (math.floor if down else math.ceil)(exact * scale) / scale

@@ -46,6 +46,9 @@ def capitalised(text: str) -> str:
 def claim_in_words(claim: Claim, risk: Risk, *, open_ended: bool) -> str:
     template = (_BOUNDS if risk.integer_valued else _FRACTIONAL_BOUNDS)[risk.name]
     bound = template.format(alpha=rounded(claim.alpha), percent=percent(claim.alpha).rstrip("%"))
+    if claim.alpha == 0:
+        measure = "accuracy" if risk.integer_valued else "mean quality"
+        bound = f"the {measure} is no lower than with the full input"
     if claim.control == "marginal":
         return f"Among all sequences{members_in_words(claim)}, {bound}."
     stopped = "cut short" if open_ended else "stopped"

@@ -287,3 +287,94 @@ def test_a_fine_score_near_1_is_not_tied(fashion):
             for t in (fashion, squeezed)
         )
         assert fine == pytest.approx(plain, rel=0.01)
+
+
+def overthinking(n, seed=0, *, fractional=False):
+    """The answers are at their best at step 6 of 12, and the surest rows neither gain nor lose."""
+    rng = np.random.default_rng(seed)
+    ease = rng.normal(size=(n, 1)) + np.interp(np.arange(1, 13), [0, 6, 12], [-1.5, 1.5, 0.9])
+    quality = 1 / (1 + np.exp(-ease))
+    if not fractional:
+        quality = rng.random((n, 1)) < quality
+    return Traces.from_quality(ease + rng.normal(0, 0.5, ease.shape), quality)
+
+
+NO_DROP = {"alpha": 0, "risk": "net"}
+
+
+@pytest.mark.parametrize("fractional", [False, True])
+@pytest.mark.parametrize("method", ["auto", "learned"])
+@pytest.mark.parametrize("control", ["marginal", "conditional"])
+def test_a_net_drop_of_zero_saves_where_there_are_gains(control, method, fractional):
+    traces = overthinking(1500, fractional=fractional)
+    certificate = calibrate(traces, control=control, method=method, **NO_DROP)
+    assert certificate.time_used < 0.55
+    assert "is no lower than with the full input" in " ".join(str(certificate).split())
+    fresh = overthinking(20_000, seed=1, fractional=fractional)
+    assert etcstat.evaluate(certificate.rule, fresh).risk < 0
+
+
+def test_a_further_claim_of_zero_leaves_no_delta_to_single_thresholds():
+    also = [Claim(0, risk="net")]
+    certificate = calibrate(overthinking(1000), alpha=0.2, control="marginal", also=also)
+    assert certificate.n_lists == 1
+    assert certificate.time_used < 0.55
+
+
+def test_a_learned_score_finds_the_class_that_gains():
+    rng = np.random.default_rng(0)
+    labels, confidence = rng.integers(4, size=(4000, 1)), rng.random((4000, 8))
+    accuracy = np.where(labels == 0, 0.97, 0.45 + 0.3 * confidence + 0.02 * np.arange(8))
+    accuracy[:, -1] = 0.8
+    answers = np.where(rng.random((4000, 1)) < accuracy, labels, 1 + labels % 3)
+    traces = Traces(confidence, answers, labels[:, 0])
+    plain, learned = (calibrate(traces, method=name, **NO_DROP) for name in ("auto", "learned"))
+    assert learned.time_used < plain.time_used - 0.1
+
+
+def test_without_gains_the_certificate_says_what_zero_takes():
+    certificate = calibrate(etcstat.synthetic.no_slack(size=500), **NO_DROP)
+    text = " ".join(str(certificate).split())
+    assert not certificate.stops_early
+    assert "which is too few gains" in text
+    assert "An alpha of 0 passes only where early answers are clearly better" in text
+    assert "Record at least" not in text
+
+
+def test_a_promise_of_zero_serves_after_it_is_saved(tmp_path):
+    traces = overthinking(2000)
+    curve = etcstat.frontier(traces, alphas=[0.05, -0.0], risk="net")
+    curve.at(alpha=0).rule.save(tmp_path / "rule.json")
+    rule = etcstat.StoppingRule.load(tmp_path / "rule.json")
+    assert str(rule.promise.alpha) == "0.0"
+    assert not etcstat.Monitor(rule).update(overthinking(1000, seed=1))
+    harmed = Traces.from_quality(traces.confidence, ~traces.quality)
+    assert etcstat.Monitor(rule).update(harmed)
+    assert etcstat.evaluate(rule, harmed).refuted
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda traces: calibrate(traces, alpha=0),
+        lambda traces: calibrate(traces, alpha=0.1, also=[Claim(0)]),
+        lambda traces: calibrate(traces, also=[Claim(0, risk="gap")], **NO_DROP),
+        lambda traces: etcstat.certify([[0] * 12], traces, alpha=0),
+        lambda traces: etcstat.propose(traces, alpha=0, n=100),
+        lambda traces: etcstat.rows_to_label(traces, alpha=0),
+        lambda traces: etcstat.frontier(traces, alphas=[0.1, 0]),
+        lambda traces: etcstat.frontier(traces).at(alpha=0),
+        lambda traces: check_coverage(traces, n=100, alpha=0),
+        lambda traces: etcstat.Monitor(etcstat.StoppingRule([0] * 12), alpha=0).update(traces),
+        lambda _: etcstat.Promise(alpha=0, delta=0.1, control="marginal", risk="custom"),
+    ],
+)
+def test_zero_is_refused_for_other_risks(use):
+    with pytest.raises(ValueError, match=r'must be above 0 for risk=.*pass risk="net"'):
+        use(overthinking(200))
+
+
+@pytest.mark.parametrize("method", ["paper", "single"])
+def test_methods_that_begin_timidly_refuse_zero(method):
+    with pytest.raises(ValueError, match=r'cannot serve an alpha of 0.*method="auto"'):
+        calibrate(overthinking(200), control="marginal", method=method, **NO_DROP)
