@@ -97,7 +97,7 @@ def test_without_gains_the_net_drop_needs_what_the_gap_does():
 def test_a_net_drop_of_zero_has_the_planned_power():
     n = halts_needed(0, expected_risk=-0.05, expected_gains=0.1)
     losses, gains, _ = np.random.default_rng(0).multinomial(n, [0.05, 0.1, 0.85], 1000).T
-    assert 0.75 < np.mean(pvalues.unconditional(losses, gains, n, 0, 0.01) <= 0.01) < 0.85
+    assert 0.75 < np.mean(pvalues.unconditional(losses, gains, n, 0) <= 0.01) < 0.85
 
 
 @pytest.mark.parametrize("expected", [{}, {"expected_gains": 0.1}, {"expected_risk": -0.1}])

@@ -290,7 +290,7 @@ def test_a_fine_score_near_1_is_not_tied(fashion):
 
 
 def overthinking(n, seed=0, *, fractional=False):
-    """The answers are at their best at step 6 of 12, and the surest rows neither gain nor lose."""
+    """The answers are at their best at step 6 of 12."""
     rng = np.random.default_rng(seed)
     ease = rng.normal(size=(n, 1)) + np.interp(np.arange(1, 13), [0, 6, 12], [-1.5, 1.5, 0.9])
     quality = 1 / (1 + np.exp(-ease))
@@ -348,7 +348,8 @@ def test_a_promise_of_zero_serves_after_it_is_saved(tmp_path):
     rule = etcstat.StoppingRule.load(tmp_path / "rule.json")
     assert str(rule.promise.alpha) == "0.0"
     assert not etcstat.Monitor(rule).update(overthinking(1000, seed=1))
-    harmed = Traces.from_quality(traces.confidence, ~traces.quality)
+    only_the_last_is_right = np.tile(np.arange(12) == 11, (2000, 1))
+    harmed = Traces.from_quality(traces.confidence, only_the_last_is_right)
     assert etcstat.Monitor(rule).update(harmed)
     assert etcstat.evaluate(rule, harmed).refuted
 

@@ -16,7 +16,9 @@ def one_loss_too_many(size):
     confidence = np.vstack([scores, scores, np.full((1, 3), 2)])
     gains = np.arange(len(confidence)) < len(scores)
     quality = np.c_[gains, gains, ~gains]
-    return Traces.from_quality(confidence, quality if size == 1 else size * quality)
+    if size < 1:
+        quality = size * quality
+    return Traces.from_quality(confidence, quality, ids=range(len(quality)))
 
 
 @pytest.mark.parametrize("size", [1, 0.7], ids=["whole", "fractional"])
