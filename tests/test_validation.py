@@ -1,13 +1,14 @@
 """The studies' scripts run on the sets that were named, or refuse before they start."""
 
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from matplotlib import pyplot
 
 import etcstat
-from validation import common, paper_experiment
+from validation import against_paper, chains, common, earliness, paper_experiment
 
 
 @pytest.fixture
@@ -69,3 +70,40 @@ def test_the_other_studies_refuse_an_unknown_set_too(tmp_path):
     for folder in None, tmp_path:
         with pytest.raises(SystemExit, match="no set 'third'"):
             common.load_folder(folder, ["third"])
+
+
+@pytest.mark.parametrize("grades", [{}, {"labels": [1, 0]}, {"quality": [[0, 1, 1], [1, 1, 1]]}])
+def test_a_cascade_keeps_its_losses_and_groups_and_pays_for_each_model_alone(grades):
+    make = etcstat.Traces.from_quality if "quality" in grades else etcstat.Traces
+    traces = make(
+        [[0.2, 0.6, 0.9], [0.7, 0.8, 0.9]],
+        predictions=[[0, 1, 1], [0, 0, 1 - bool(grades)]],
+        groups=["a", "b"],
+        cost=[1, 5, 25],
+        **grades,
+    )
+    cascade = earliness.with_cascades({"Models": traces}, ["Models"])["Models"]
+    assert cascade.probe_cost.tolist() == [1, 4, 20]
+    assert cascade.groups.tolist() == ["a", "b"]
+    assert cascade.losses().tolist() == traces.losses().tolist()
+
+
+@pytest.mark.parametrize("name", ["Unknown", "Fashion-MNIST"])
+def test_a_cascade_must_be_a_set_with_a_cost(name):
+    with pytest.raises(SystemExit, match=f"--cascades: '{name}'"):
+        earliness.with_cascades(common.load_folder(None), [name])
+
+
+def test_shares_of_the_papers_cost_are_averaged_geometrically():
+    default = np.array([[0.1, 0.2, 0.4], [0.4, 0.2, 0.1]])
+    paper = np.array([[0.8, 0.8, 0.8], [0.2, 0.2, 0.2]])
+    assert against_paper.table(["A", "B"], default, paper).splitlines()[2:] == [
+        "| A | 0.10 ÷ 0.80 | 0.20 ÷ 0.80 | 0.40 ÷ 0.80 | 0.25 |",
+        "| B | 0.40 ÷ 0.20 | 0.20 ÷ 0.20 | 0.10 ÷ 0.20 | 1.00 |",
+        "| Geometric mean | 0.50 | 0.50 | 0.50 | 0.50 |",
+    ]
+
+
+def test_idle_splits_are_counted_and_lower_the_mean_saving():
+    results = [SimpleNamespace(cost_used=cost, risk=0.04 * (cost < 1)) for cost in (1, 0.6, 0.2)]
+    assert chains.cells(results) == ["40.0% ± 23.1%", "1 of 3", "0.027"]

@@ -34,34 +34,47 @@ def papers_grid(held_out: etcstat.Traces) -> np.ndarray | None:
 
 
 def as_cascade(traces: etcstat.Traces) -> etcstat.Traces:
-    """Graded traces, with each step's own cost as the price of its probe."""
-    prices = np.diff(traces.cost, prepend=0)
-    return etcstat.Traces.from_quality(
-        traces.confidence, traces.quality, predictions=traces.predictions, probe_cost=prices
-    )
+    """The traces, with each step's own cost as the price of its probe."""
+    fields = {
+        "predictions": traces.predictions,
+        "groups": traces.groups,
+        "probe_cost": np.diff(traces.cost, prepend=0),
+    }
+    if traces.quality is None:
+        return etcstat.Traces(traces.confidence, labels=traces.labels, **fields)
+    return etcstat.Traces.from_quality(traces.confidence, traces.quality, **fields)
+
+
+def with_cascades(sets: dict[str, etcstat.Traces], names: list[str]) -> dict[str, etcstat.Traces]:
+    priced = [name for name, traces in sets.items() if traces.cost is not None]
+    if unknown := [name for name in names if name not in priced]:
+        raise SystemExit(f"--cascades: {unknown[0]!r} is not among the sets with a cost: {priced}.")
+    return sets | {name: as_cascade(sets[name]) for name in names}
+
+
+def costs_used(traces: etcstat.Traces, splits: int, method: str, **options: str) -> np.ndarray:
+    """One method's cost on the held-out third: (settings, splits)."""
+    spent = np.empty((len(SETTINGS), splits))
+    for seed in range(splits):
+        calibration, held_out = traces.split(2 / 3, seed=seed)
+        grid = papers_grid(held_out) if method == "paper" else None
+        calibrate = partial(etcstat.calibrate, method=method, grid=grid, seed=seed, **options)
+        for index, (alpha, delta, most) in enumerate(SETTINGS):
+            with warnings.catch_warnings(action="ignore", category=UserWarning):
+                rule = calibrate(calibration[:most], alpha=alpha, delta=delta).rule
+                spent[index, seed] = etcstat.evaluate(rule, held_out).cost_used
+    return spent
 
 
 def measure(traces: etcstat.Traces, splits: int) -> np.ndarray:
     """The cost used: (settings, promises, methods, splits). Learning is tried on the gap only."""
-    warnings.simplefilter("ignore", UserWarning)
     spent = np.full((len(SETTINGS), len(PROMISES), len(METHODS), splits), np.nan)
-    for seed in range(splits):
-        calibration, held_out = traces.split(2 / 3, seed=seed)
-        grids = {"paper": papers_grid(held_out)}
-        for cell in np.ndindex(spent.shape[:3]):
-            (alpha, delta, most), (control, risk) = SETTINGS[cell[0]], PROMISES[cell[1]]
-            if (method := METHODS[cell[2]]) == "learned" and risk == "net":
-                continue
-            options = {
-                "control": control,
-                "risk": risk,
-                "method": method,
-                "grid": grids.get(method),
-            }
-            made = etcstat.calibrate(
-                calibration[:most], alpha=alpha, delta=delta, seed=seed, **options
-            )
-            spent[cell][seed] = etcstat.evaluate(made.rule, held_out).cost_used
+    for row, (control, risk) in enumerate(PROMISES):
+        for column, method in enumerate(METHODS):
+            if method != "learned" or risk == "gap":
+                spent[:, row, column] = costs_used(
+                    traces, splits, method, control=control, risk=risk
+                )
     return spent
 
 
@@ -131,7 +144,7 @@ def main() -> None:
     sets = {
         name: t for folder in [None, *options.folders] for name, t in load_folder(folder).items()
     }
-    sets |= {name: as_cascade(sets[name]) for name in options.cascades}
+    sets = with_cascades(sets, options.cascades)
     with ProcessPoolExecutor() as executor:
         spent = np.array(list(executor.map(partial(measure, splits=options.splits), sets.values())))
     write_table(options.out, "earliness_by_set", by_set(list(sets), spent))
