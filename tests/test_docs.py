@@ -1,14 +1,17 @@
 """The docs' examples run and print what the docs show, and their links and names are real."""
 
+import json
 import re
 
 import pytest
 from matplotlib import pyplot
 
 from tests.helpers import ROOT
+from validation.notebooks import LESSONS, notebook_of
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-LESSONS = [ROOT / "docs" / name for name in ("teaching.md", "simulation.md")]  # In tests/slow.
+COURSE = sorted(ROOT.glob("docs/course/**/*.md"))
+SIMULATION = ROOT / "docs" / "simulation.md"  # It runs in tests/slow, as the course does.
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
@@ -20,8 +23,8 @@ def lines(text):
     return [line.rstrip() for line in text.splitlines()]
 
 
-def check_examples(page, capsys):
-    namespace = {}
+def check_examples(page, capsys, variables=()):
+    namespace = dict(variables)
     for language, text in BLOCK.findall(read(page)):
         if language == "python":
             exec(compile(text, page.name, "exec"), namespace)
@@ -29,10 +32,11 @@ def check_examples(page, capsys):
             assert lines(capsys.readouterr().out) == lines(text)
     pyplot.close("all")
     assert capsys.readouterr().out == ""
+    return namespace
 
 
 @pytest.mark.parametrize(
-    "page", [p for p in PAGES if "```python" in read(p) and p not in LESSONS], ids=lambda p: p.name
+    "page", [p for p in PAGES if "```python" in read(p) and p != SIMULATION], ids=lambda p: p.name
 )
 def test_examples(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
@@ -51,7 +55,7 @@ def test_a_page_that_misquotes_its_promise_fails(true, false, tmp_path, monkeypa
 
 
 def test_links():
-    for page in PAGES:
+    for page in PAGES + COURSE:
         for name, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", BLOCK.sub("", read(page))):
             target = page.parent / name if name else page
             assert target.exists(), f"{page.name} links to {name}"
@@ -65,3 +69,23 @@ def test_every_page_is_in_the_site_and_on_its_front_page():
     for page in set(PAGES[1:]) - {ROOT / "docs" / "index.md"}:
         assert page.stem in [*listed, "tutorial"]
         assert f"({page.name})" in read(ROOT / "docs" / "index.md")
+
+
+@pytest.mark.parametrize("lesson", LESSONS, ids=lambda page: page.stem)
+def test_a_notebook_is_in_step_with_its_page(lesson):
+    notebook = read(lesson.with_suffix(".ipynb"))
+    assert notebook == notebook_of(lesson), "Edit the page, and run: python -m validation.notebooks"
+
+    cells = json.loads(notebook)["cells"]
+    in_cells = ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"]
+    on_page = [text.strip() for kind, text in BLOCK.findall(read(lesson)) if kind == "python"]
+    assert [code for code in in_cells if code != "# Your answer."] == on_page
+
+
+@pytest.mark.parametrize("lesson", LESSONS, ids=lambda page: page.stem)
+def test_a_lesson_is_listed_and_its_exercises_are_solved(lesson):
+    assert f"(course/{lesson.stem}.ipynb)" in read(ROOT / "docs" / "teaching.md")
+    solutions = read(lesson.parent / "solutions" / lesson.name)
+    exercises = re.findall(r"^\*\*Exercise (\d+)", read(lesson), re.MULTILINE)
+    assert exercises
+    assert exercises == re.findall(r"^## Exercise (\d+)", solutions, re.MULTILINE)

@@ -14,8 +14,7 @@ CODE_OR_PICTURE = re.compile(r"^```python\n(.*?)^```|^!\[.*?\]\((.*?)\)", re.MUL
 STYLE = {"figure.figsize": (6.4, 3.6), "figure.constrained_layout.use": True, "backend": "agg"}
 
 
-def draw(page: Path) -> None:
-    namespace = {}
+def draw(page: Path, namespace: dict) -> None:
     for code, picture in CODE_OR_PICTURE.findall(page.read_text(encoding="utf-8")):
         exec(code, namespace)
         if picture:
@@ -28,12 +27,16 @@ def draw(page: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("pages", nargs="+", type=Path, help="such as docs/teaching.md")
+    parser.add_argument("pages", nargs="+", type=Path, help="such as docs/figures.md")
     pages = [page.resolve() for page in parser.parse_args().pages]
     pyplot.rcParams.update(STYLE)
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         for page in pages:
-            draw(page)
+            namespace = {}
+            draw(page, namespace)
+            solutions = page.parent / "solutions" / page.name
+            if solutions.exists():  # They continue their lesson's code.
+                draw(solutions, namespace)
 
 
 if __name__ == "__main__":
