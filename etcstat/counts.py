@@ -13,6 +13,7 @@ import numpy as np
 from etcstat._base.arrays import Array, read_only
 from etcstat._base.checks import RiskName, check_type, make_rng
 from etcstat._checks.fit import check_whole_rows
+from etcstat._checks.misread import refuse_misread
 from etcstat._checks.order import check_order
 from etcstat._checks.repeats import check_no_repeats
 from etcstat._data.labels import n_unjudged
@@ -223,6 +224,7 @@ def _as_rules(candidates: Any, traces: Traces) -> list[StoppingRule]:
 
 def _check_rows(traces: Traces, risk: Risk, seed: Seed) -> None:
     """Refuse rows whose sums some test of `pvalues` would misjudge."""
+    refuse_misread(traces, reads_grades=risk.name != "disagreement")
     check_no_repeats(traces)
     if traces.groups is not None:
         check_order(traces, seed)

@@ -144,6 +144,7 @@ class Monitor:
         self._earlier = Earlier(Verdict.opened(self.claims, rule), (0,) * len(self.claims))
         self._settled = self._earlier.verdict
         self._is_stale = False  # Whether a label has come since the bets were settled.
+        self._has_whole_runs = False
         self._time = self._cost = RunningShare()
         self._census = ClassCensus()
         self._endings = Endings()
@@ -291,7 +292,8 @@ class Monitor:
     def _tally(self, new: Outcomes, claims: Sequence[Claim]) -> None:
         """Refuse sequences that were not run to their ends, and add up what the rule saves."""
         sample, times = new.sample, new.halt_times
-        self._endings = check_can_audit(self.rule, claims, sample.record, times, self._endings)
+        if not self._has_whole_runs:
+            self._endings = check_can_audit(self.rule, claims, sample.record, times, self._endings)
         time_used, cost_used = sample.time_and_cost(self.rule.thresholds, times, new.weights)
         whole_cost = sample.costs(self.rule.thresholds, times, new.weights).whole
         n = len(new.groups or new.record)
@@ -355,6 +357,12 @@ def take_file(
     monitor._take(traces, source, file, is_old=digest in monitor.files)
     if source is None and digest is not None and not was_counted:
         monitor.files.append(name)
+
+
+def for_whole_runs(monitor: Monitor) -> Monitor:
+    """For a deployment, whose audits are never a log that was cut short or misread."""
+    monitor._has_whole_runs = True
+    return monitor
 
 
 def monitor_to_document(monitor: Monitor) -> dict[str, Any]:

@@ -9,12 +9,13 @@ import numpy as np
 
 from etcstat._base.arrays import Array, show
 from etcstat._base.checks import DataWarning, check_count, check_executor, check_flag, warn
+from etcstat._data.build import as_model_name
 from etcstat._data.contents import PLAIN_DATA, content_ids, digest_in, label_names
 from etcstat._data.digests import input_digest
 from etcstat._data.names import as_names
 from etcstat._data.record import replaced, with_failures
 from etcstat._data.steps import AsyncSteps, Step, completed
-from etcstat._files.journal import UNNAMED, Key, Reading
+from etcstat._files.journal import Key, Reading
 from etcstat._recording.reader import Reader
 from etcstat._recording.recorder import Recorder
 from etcstat._recording.runners import AsTasks, InTurn, OnExecutor
@@ -54,6 +55,7 @@ def record(
     open_ended: bool = False,
     groups: ArrayLike | None = None,
     cohorts: ArrayLike | None = None,
+    marks: bool = True,
 ) -> Traces:
     """Traces from the same function that `StoppingRule.run` will follow live.
 
@@ -99,6 +101,8 @@ def record(
         Whether future sequences may have any length, even if these all have the same.
     groups, cohorts : array_like, optional
         As for `Traces`.
+    marks : bool, default True
+        As for `Traces`: False says that labels such as "unknown" are classes.
 
     See Also
     --------
@@ -119,7 +123,7 @@ def record(
     reader = Reader(steps, grade, clock, _as_tuple(catch), can_await=False)
     names = {"ids": ids, "groups": groups, "cohorts": cohorts}
     return completed(
-        _record(reader, runner, inputs, labels, names, path, model, progress, open_ended)
+        _record(reader, runner, inputs, labels, names, path, model, progress, open_ended, marks)
     )
 
 
@@ -139,6 +143,7 @@ async def arecord(
     open_ended: bool = False,
     groups: ArrayLike | None = None,
     cohorts: ArrayLike | None = None,
+    marks: bool = True,
 ) -> Traces:
     """As `record`, where the generator, a probe and the grader may each be asynchronous.
 
@@ -161,7 +166,9 @@ async def arecord(
     runner = AsTasks(check_count(concurrency, "concurrency"))
     reader = Reader(steps, grade, clock, _as_tuple(catch), can_await=True)
     names = {"ids": ids, "groups": groups, "cohorts": cohorts}
-    return await _record(reader, runner, inputs, labels, names, path, model, progress, open_ended)
+    return await _record(
+        reader, runner, inputs, labels, names, path, model, progress, open_ended, marks
+    )
 
 
 async def _record(
@@ -174,11 +181,12 @@ async def _record(
     model: str | None,
     progress: bool,
     open_ended: bool,
+    marks: bool,
 ) -> Traces:
     items = _as_inputs(inputs)
     check_flag(open_ended, "open_ended")
-    if not (model is None or (isinstance(model, str) and model)):
-        raise TypeError(f'model must be a name, such as "cascade-v3", not {show(model)}.')
+    check_flag(marks, "marks")
+    name = as_model_name(model)
     if labels is not None and reader.grade is not None:
         raise ValueError("labels and grade both say which answers are right. Pass one of them.")
     truths = None if labels is None else label_names(labels, len(items))
@@ -187,7 +195,6 @@ async def _record(
         names["ids"] = content_ids(items)
     columns = {k: as_names(v, k, len(items)) for k, v in names.items() if v is not None}
     ids = _as_texts(columns.get("ids"), path)
-    name = None if model == UNNAMED else model
     keys = []
     if path is not None:
         contents = map(input_digest, items) if has_ids else map(digest_in, ids)
@@ -202,10 +209,10 @@ async def _record(
         confidence = _stacked([reading.confidence for reading in readings])
         shared: dict[str, Any] = {field: column[rows] for field, column in columns.items()}
         shared |= _costs(readings, rows, has_clock=reader.clock is not None)
-        if open_ended:
-            shared["lengths"] = list(map(len, confidence))
+        lengths = list(map(len, confidence))  # So no step that was read can pass for padding.
+        shared["lengths"] = lengths if open_ended or len(set(lengths)) > 1 else lengths[0]
         if reader.grade is None:
-            traces = Traces(confidence, predictions, known, **shared)
+            traces = Traces(confidence, predictions, known, marks=marks, **shared)
         else:
             quality: Any = [r.quality or [None] * len(r.confidence) for r in readings]
             traces = Traces.from_quality(confidence, quality, predictions=predictions, **shared)

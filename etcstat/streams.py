@@ -6,7 +6,7 @@ import math
 from bisect import bisect_right
 from collections.abc import Sequence
 from enum import Enum
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -237,8 +237,12 @@ class Halt(NamedTuple):
     step: int
 
 
+class _Decides(Protocol):
+    def should_stop(self, confidence: float, prediction: Any, /) -> bool: ...
+
+
 async def follow(
-    stream: Stream,
+    stream: _Decides,
     probed: Sequence[bool],
     steps: AsyncSteps,
     *,

@@ -291,7 +291,8 @@ def _evidence(size: int, rng: np.random.Generator) -> tuple[Array, Array]:
 
 def _just_above(alpha: float, size: int) -> int:
     """The least count whose share of `size` exceeds `alpha`."""
-    return min(int(check_share(alpha, "alpha") * _check_size(size) + 1e-6) + 1, size)
+    alpha = check_share(alpha, "alpha", allow_zero=True)
+    return min(int(alpha * _check_size(size) + 1e-6) + 1, size)
 
 
 def _shuffled_by_step(values: Array, rng: np.random.Generator) -> Array:

@@ -1,9 +1,12 @@
 """Files from every released format version still open, whole. Never rewrite the samples."""
 
+import sqlite3
+from contextlib import closing
+
 import numpy as np
 import pytest
 
-from etcstat import Monitor, Promise, StoppingRule, Traces
+from etcstat import Deployment, Monitor, Promise, StoppingRule, Traces
 from tests.helpers import SAMPLES
 from tests.monitor.audits import day
 
@@ -86,3 +89,19 @@ def test_monitor_version_4():
     assert monitor.ids_to_label == [("Monday", name) for name in "def"]
     monitor.update(day(6, 0.5, ids=list("abcdef"), groups=[1, 1, 2, 3, 4, 4]), "Monday")
     assert (monitor.n_sequences, monitor.e_value) == (9, pytest.approx(0.9049712502597123))
+
+
+def test_store_version_1(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "audits.db")) as connection:
+        connection.executescript((V1 / "store.sql").read_text(encoding="utf-8"))
+    live = Deployment(tmp_path / "audits.db", model="net-1", alpha=0.5, delta=0.4, risk="gap")
+    status = live.to_dict()
+    assert (live.n_audits, live.n_alarms, status["n_failed"], status["n_watched"]) == (54, 1, 1, 10)
+    assert live.certificate.rule == live.rule
+    assert "at most 50% lose" in str(live.certificate)
+    assert (live.traces.ids[0], live.traces.cohorts[0]) == ("request 0", "north")
+    assert live.traces.confidence[0].tolist() == [-np.inf, 1]
+    assert int((~live.traces.ungraded).sum()) == 44
+    for request in range(100):  # The stored monitor goes on, and so does the schedule.
+        live.run([(0.9, "cat"), (1.0, "dog")], id=request)
+    assert live.update(lambda _, answer: answer == "dog")

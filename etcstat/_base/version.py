@@ -1,3 +1,3 @@
 """The package's version, where every layer can read it."""
 
-VERSION = "0.3.0"
+VERSION = "0.4.0"

@@ -19,6 +19,7 @@ from etcstat._data.names import (
     is_missing,
     is_text,
     key,
+    steady,
 )
 from etcstat._data.record import Record, SomeRecord, lengths_of, replaced, sample_rows
 from etcstat._data.spelling import NUMBER_MARKS, fold, is_filler, is_mark
@@ -263,6 +264,7 @@ def merged_labels(record: Record, rows: Array, labels: list[Any]) -> Array:
     old = Categories.of(np.full(len(record), "") if record.labels is None else record.labels)
     answers = Categories.of(record.predictions).values if as_text else []
     texts, spellings = set(answers), {key(answer): answer for answer in answers}
+    stored = {steady(answer): answer for answer in answers}
     typed = Counter(map(fold, answers))
     respelt = {fold(answer): answer for answer in answers if typed[fold(answer)] == 1}
 
@@ -270,6 +272,8 @@ def merged_labels(record: Record, rows: Array, labels: list[Any]) -> Array:
         name = as_class(label)
         if isinstance(name, str) and (text := name.partition(TWIN_MARK)[0]) in texts:
             return text  # As votes name an object.
+        if name in stored and name not in texts:
+            return stored[name]  # As an earlier release named it.
         if isinstance(name, str) and isinstance(folded := fold(name), str) and folded in respelt:
             return respelt[folded]  # As a person types it: "Cat" for "cat".
         if not as_text and isinstance(text := key(name), str) and is_mark(text):

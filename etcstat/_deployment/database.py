@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import os
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,7 +21,8 @@ VERSION = 1
 LOCK_SECONDS = 30  # No request waits that long: see `link.py`.
 CONNECT_SECONDS = 5
 
-_KINDS = "store must be the path of a SQLite file, or a postgresql:// URL."
+_KINDS = "store must be the path of a SQLite file, or a postgresql:// URL as a string."
+_READ_ONLY = "25006"  # What a PostgreSQL server says during a failover.
 _SCHEMA = sql.MetaData()
 
 
@@ -39,7 +41,6 @@ models = sql.Table(
     _model(),
     sql.Column("options", sql.Text, nullable=False),
     sql.Column("salt", sql.Text, nullable=False),
-    sql.Column("longest", sql.Double, nullable=False, default=0),  # Of the audits, in seconds.
     *map(_count, ["n_started", "n_missed", "n_retries", "n_unstorable"]),
 )
 states = sql.Table(
@@ -56,7 +57,7 @@ audits = sql.Table(
     _model(),
     sql.Column("number", sql.BigInteger, primary_key=True, autoincrement=False),
     sql.Column("key", sql.Text),  # Of the request's id. A failed audit frees it for a retry.
-    sql.Column("started", sql.Double, nullable=False),
+    sql.Column("alive", sql.Double, nullable=False),  # When its worker last said so.
     sql.Column("status", sql.Text, nullable=False),
     sql.Column("reading", sql.Text),
     sql.UniqueConstraint("model", "key"),
@@ -120,6 +121,8 @@ class Database:
         except (sql.exc.OperationalError, sql.exc.InterfaceError, sql.exc.TimeoutError) as error:
             raise StoreError(f"{self.name} is out of reach: {self._cause(error)}") from None
         except sql.exc.DBAPIError as error:
+            if getattr(error.orig, "sqlstate", None) == _READ_ONLY:
+                raise StoreError(f"{self.name} takes no writes: {self._cause(error)}") from None
             raise ValueError(f"{self.name} cannot serve as a store: {self._cause(error)}") from None
 
     def _cause(self, error: Exception) -> str:
@@ -138,6 +141,7 @@ class Database:
             return
         with self._in_plain_words():
             connection = self.engine.connect()
+        connection.detach()  # Or those who wait would use up the pool of the one that works.
         try:
             with self._in_plain_words():
                 connection.execute(sql.select(sql.func.pg_advisory_xact_lock(key)))
@@ -179,9 +183,9 @@ class Database:
 def _as_url(store: files.FilePath) -> sql.URL:
     """No message quotes the URL, which may hold a password."""
     text = files.check_path(store)
-    if text == ":memory:":
-        raise ValueError(_KINDS)
     if "://" not in text:
+        if re.search(r"^:memory:$|^postgres\S*:[/\\]|\b(password|dbname|host)\s*=", text):
+            raise ValueError(_KINDS)
         if os.path.isdir(text or os.curdir):
             raise IsADirectoryError(errno.EISDIR, "Names a folder. Add the name of a file", text)
         return sql.URL.create("sqlite", database=os.path.abspath(text))

@@ -147,14 +147,16 @@ class Deployment:
         weakref.finalize(self, self._server.link.close)
 
     def run(self, steps: Iterable[Step], id: Any = None, cohort: Any = None) -> Served:
-        """Serve one request, as `StoppingRule.run` does. No trouble with an audit fails it.
+        """Serve one request, as `StoppingRule.run` does. An audit's own errors are only logged.
 
         Parameters
         ----------
         steps : iterable
-            As for `StoppingRule.run`. Each step may give its cost as a third value.
+            As for `StoppingRule.run`, but they must end, since an audit reads them all. Each step
+            may give its cost as a third value. A missing confidence counts as ``-inf``.
         id : str or int, optional
-            The request's name, which `grade` gets. One that comes again is a retry.
+            The name of this one request, which `grade` gets. One that comes again is a retry, so
+            never pass the id of an item, a question or a user.
         cohort : str or int, optional
             The request's site, language or the like, for a claim about one of them.
         """
@@ -197,7 +199,7 @@ class Deployment:
         if not update.state.checked:
             warn(
                 "NOT CHECKED. The grades that are missing could raise an alarm against the rule "
-                "that is served. Pass a grade that judges those audits.",
+                "that is served. Pass update a grade, and let it skip fewer audits.",
                 GuaranteeWarning,
             )
         return has_alarm

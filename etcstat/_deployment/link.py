@@ -10,9 +10,9 @@ import threading
 import time
 import weakref
 from collections import Counter, deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from etcstat._deployment.database import StoreError
@@ -20,6 +20,7 @@ from etcstat._deployment.store import Store
 
 POLL_SECONDS = 1.0
 PATIENCE_SECONDS = 2.0  # Of a request that is audited. After that, audits pause.
+HUNG_SECONDS = 24 * 3600  # An audit that takes longer fails, or it would hold up all the others.
 
 logger = logging.getLogger("etcstat")
 
@@ -29,6 +30,7 @@ class Link:
         """`refresh` is called every second, and fetches what has changed."""
         self._store, self._refresh = store, refresh
         self.is_up = True
+        self._trouble: type | None = None
         self._is_closed = False
         self._begin()
         _LINKS.add(self)
@@ -38,6 +40,7 @@ class Link:
         self._jobs = queue.SimpleQueue()
         self._backlog: deque[Callable[[], Any]] = deque()
         self._counts: Counter[str] = Counter()
+        self._deadlines: dict[int, float] = {}  # Of the audits that this process is reading.
         self._counting, self._working = threading.Lock(), threading.Lock()
         threading.Thread(target=self._work, name="etcstat store", daemon=True).start()
 
@@ -73,10 +76,19 @@ class Link:
             return None
 
     def pause(self, error: Exception) -> None:
-        if self.is_up:
+        if self.is_up or type(error) is not self._trouble:
             cause = str(error) or f"{self._store.database.name} is slow to answer"
             logger.warning("Audits pause, and requests are still served: %s", cause)
-        self.is_up = False
+        self.is_up, self._trouble = False, type(error)
+
+    @contextmanager
+    def reading(self, number: int) -> Iterator[float]:
+        """Each poll tells the store that this audit is alive, until the deadline that it gives."""
+        self._deadlines[number] = deadline = time.monotonic() + HUNG_SECONDS
+        try:
+            yield deadline
+        finally:
+            self._deadlines.pop(number, None)
 
     def count(self, name: str) -> None:
         """The store gets the count with the next poll that reaches it."""
@@ -119,6 +131,8 @@ class Link:
 
     def _catch_up(self) -> None:
         """Audits go on once a write has succeeded."""
+        now, deadlines = time.monotonic(), self._deadlines.copy()
+        self._store.keep_alive([number for number in deadlines if deadlines[number] > now])
         while self._backlog:
             self._backlog[0]()
             self._backlog.popleft()

@@ -32,6 +32,8 @@ class Options:
                 raise ValueError(
                     'method="single" gives marginal control only. Pass control="marginal".'
                 )
+            if self.method in ("paper", "single") and claim.alpha == 0:
+                raise ValueError(f'method="{self.method}" cannot serve an alpha of 0. Use "auto".')
         audit = 1.0 if self.audit == 1 else check_share(self.audit, "audit")
         vars(self).update(audit=audit, level=check_share(self.level, "level"))
         if self.level > 0.5:

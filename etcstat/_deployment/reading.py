@@ -14,8 +14,14 @@ from typing import Any, NoReturn, Self
 from etcstat._base.arrays import as_scalar, show
 from etcstat._base.limits import check_steps
 from etcstat._data.contents import answer_name, plain_name
+from etcstat._data.identity import name_text
 from etcstat._data.steps import AsyncSteps, StepError, Steps, unpacked
 from etcstat.streams import Halt
+
+
+def as_text(name: Any) -> str | None:
+    """Answers of all kinds can then stand side by side."""
+    return None if name is None else name_text(name).decode()
 
 
 @dataclass
@@ -35,8 +41,6 @@ class Reading:
     def add(self, reply: Any, *, is_probe: bool) -> None:
         step = len(self.confidence) + 1
         check_steps(step, "The sequence")
-        if self.confidence and math.isnan(self.confidence[-1]):
-            raise StepError(f"confidence is missing at step {step - 1}. For no score, give -inf.")
         confidence, answer, price = unpacked(reply, step)
         price = as_scalar(price)
         if price is not None and not (type(price) in (int, float) and 0 <= price < math.inf):
@@ -44,7 +48,7 @@ class Reading:
         name = answer_name(answer, step)
         if type(answer) not in (str, int):
             self._keep(answer, name, step)
-        self.confidence.append(float(confidence))
+        self.confidence.append(-math.inf if math.isnan(confidence) else float(confidence))
         self.names.append(name)
         self.prices.append(price)
         self.are_probes.append(is_probe)
@@ -107,7 +111,8 @@ async def read_to_the_end(
         return halt, error
     if tap.error is not None:
         return halt, tap.error
-    return Halt(tap.last_answer, reading.confidence[-1], len(reading.confidence)), None
+    confidence, answer, _ = unpacked(tap.last_reply, 0)
+    return Halt(answer, float(confidence), len(reading.confidence)), None
 
 
 class _Tap:
@@ -117,7 +122,7 @@ class _Tap:
         self._source, self._reading = source, reading
         self._has_ended = False
         self.error: Exception | None = None
-        self.last_answer: Any = None
+        self.last_reply: Any = None
 
     def __aiter__(self) -> Self:
         return self
@@ -136,7 +141,7 @@ class _Tap:
             return partial(_raise, error)  # The rule may not need this probe.
         try:
             self._reading.add(reply, is_probe=callable(step))
-            _, self.last_answer, _ = unpacked(reply, 0)
+            self.last_reply = reply
         except Exception as error:
             self.error = error
         return reply

@@ -14,19 +14,35 @@ from functools import partial
 from hashlib import blake2b
 from typing import Any, NamedTuple
 
+from etcstat._data.contents import answer_name
 from etcstat._data.identity import name_text
 from etcstat._data.names import as_name
 from etcstat._data.steps import AsyncSteps
 from etcstat._deployment.database import StoreError
 from etcstat._deployment.link import Link, logger
 from etcstat._deployment.options import Options
-from etcstat._deployment.reading import Reading, read_to_the_end
+from etcstat._deployment.reading import Reading, as_text, read_to_the_end
 from etcstat._deployment.state import State, audit_rate
 from etcstat._deployment.store import Store
 from etcstat.rule import StoppingRule
-from etcstat.streams import Halt, follow
+from etcstat.streams import Halt, Stream, follow
 
 _NEVER = StoppingRule([math.inf], open_ended=True)
+
+
+class _AsAudited:
+    """A rule's stream, which gets each step just as the audits' traces have it."""
+
+    __slots__ = ("_in_text", "_stream")
+
+    def __init__(self, stream: Stream, in_text: bool) -> None:
+        self._stream, self._in_text = stream, in_text
+
+    def should_stop(self, confidence: float, prediction: Any, /) -> bool:
+        if self._in_text:
+            prediction = as_text(answer_name(prediction, self._stream.step + 1))
+        score = confidence if confidence == confidence else -math.inf
+        return self._stream.should_stop(score, prediction)
 
 
 class Plan(NamedTuple):
@@ -36,24 +52,25 @@ class Plan(NamedTuple):
     rule: StoppingRule | None
     era_start: int
     probed: tuple[bool, ...]
+    in_text: bool = False  # Whether the rule was learned from answers as text.
 
     @classmethod
     def of(cls, state: State) -> Plan:
         rule = None if state.rule is None else StoppingRule.from_dict(state.rule)
         followed = rule or _NEVER
         probed = tuple(map(followed.probes, range(1, followed.n_steps + 1)))
-        return cls(state.revision, rule, state.era_start, probed)
+        in_text = followed.scorer is not None and state.rule_look is not None
+        return cls(state.revision, rule, state.era_start, probed, in_text)
 
     def follow(self, steps: AsyncSteps, can_await: bool = True) -> Coroutine[Any, Any, Halt]:
         """A sequence that ends too soon still gets its last answer. The audits will show it."""
         rule = self.rule or _NEVER
-        is_learned = rule.scorer is not None
         return follow(
-            rule.stream(),
+            _AsAudited(rule.stream(), self.in_text),
             self.probed,
             steps,
             open_ended=True,
-            is_learned=is_learned,
+            is_learned=rule.scorer is not None,
             can_await=can_await,
         )
 
@@ -80,14 +97,19 @@ class Server:
     def refresh(self) -> None:
         if self.plan.revision < 0:
             self._open()
-        if self.store.revision() > self.plan.revision:
-            self._learn(Plan.of(self.store.state()), self.store.counts()["n_started"])
+        seen = self.plan
+        while self.store.revision() != seen.revision:  # It falls if a backup is restored.
+            plan, n_started = Plan.of(self.store.state()), self.store.counts()["n_started"]
+            with self._learning:
+                if self.plan is seen:  # Or else another thread's news may be fresher.
+                    self.plan, self._n_started = plan, n_started
+                seen = self.plan
+            self._set_rate(0)
 
-    def _learn(self, plan: Plan, n_started: int) -> None:
-        """Threads may bring their news in any order."""
+    def _set_rate(self, number: int) -> None:
+        """`number` is that of an audit which has started."""
         with self._learning:
-            self.plan = max(self.plan, plan, key=lambda one: one.revision)
-            self._n_started = max(self._n_started, n_started)
+            self._n_started = max(self._n_started, number)
             rate = audit_rate(self._n_started - self.plan.era_start, self.options.audit)
             self.audit_rate = 1.0 if self.plan.rule is None else rate
 
@@ -114,7 +136,7 @@ class Server:
         number = await self._start(name, can_await) if coin < self.audit_rate else None
         if number is None:
             return await plan.follow(steps, can_await), name, False
-        self._learn(plan, number)
+        self._set_rate(number)
         reading = Reading(as_name(name), as_name(cohort))
         halt, is_finished = await self._audit(number, plan, steps, reading, can_await)
         return halt, name, is_finished
@@ -146,18 +168,21 @@ class Server:
     async def _audit(
         self, number: int, plan: Plan, steps: AsyncSteps, reading: Reading, can_await: bool
     ) -> tuple[Halt, bool]:
-        fail, started = partial(self.store.fail, number), time.monotonic()
+        fail = partial(self.store.fail, number)
         try:
-            halt, error = await read_to_the_end(steps, plan.follow, reading, can_await)
+            with self.link.reading(number) as deadline:
+                halt, error = await read_to_the_end(steps, plan.follow, reading, can_await)
         except Exception:
             await self.link.result(self.link.write(fail), can_await)
             raise
         except BaseException:  # It was cancelled or interrupted, so it must not wait.
             self.link.write(fail)
             raise
+        if time.monotonic() > deadline:
+            error = TimeoutError("It took more than a day.")
         if error is None:
             self._note_lost_answers(reading)
-            job = partial(self.store.finish, number, reading, time.monotonic() - started)
+            job = partial(self.store.finish, number, reading)
         else:
             logger.warning("Audit %d failed, and the rule's answer is served: %r", number, error)
             job = fail

@@ -43,7 +43,6 @@ class State:
 
     rule: dict[str, Any] | None = None  # The one that is served.
     rule_look: int | None = None  # That gave it. None for the rule to begin with.
-    n_rules: int = 0  # That this era has served.
     cost_used: float | None = None  # These two are shares of the cost of never stopping early.
     audit_cost: float = 1.0
 
@@ -76,10 +75,14 @@ class State:
         """Of the monitor's next update. Where it ends must not depend on what is still open."""
         return max(FEWEST_IN_A_BLOCK, int(BLOCK_SHARE * self.n_watched))
 
+    def watch_level(self, options: Options) -> float:
+        """Each look's rule has its own share, whether or not it comes to be served."""
+        number = (self.rule_look or 0) + (options.rule is not None)
+        return share_of(max(number, 1)) * options.level
+
     def serve(self, rule: dict[str, Any], look: int | None, after: int) -> None:
         """Begin to serve a rule, and to watch it on the audits `after` that one."""
         self.rule, self.rule_look = rule, look
-        self.n_rules += 1
         self.watched, self.n_watched, self.watch_awaits = after, 0, []
         self.e_value, self.checked = 1.0, True
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from etcstat._base.arrays import show
 from etcstat._deployment.options import Options
-from etcstat._deployment.state import State, audit_rate, share_of
+from etcstat._deployment.state import State, audit_rate
 from etcstat._deployment.store import FAILED, FINISHED, OPEN, Store
 from etcstat._guarantee.promise import Claim, Promise
 from etcstat._guarantee.risks import Risk
@@ -41,6 +41,7 @@ def status_of(store: Store) -> dict[str, Any]:
         "n_open": store.n_audits(OPEN),
         "n_failed": store.n_audits(FAILED),
         **{name: counts[name] for name in ("n_missed", "n_retries", "n_unstorable")},
+        "n_held_up": store.n_held_up(),
         "next_look": look,
         "next_look_at": state.size_of(look),
         "n_in_era": store.n_audits(FINISHED, state.era_start),
@@ -49,7 +50,7 @@ def status_of(store: Store) -> dict[str, Any]:
         "refusal": state.refusal,
         "n_watched": state.n_watched,
         "e_value": state.e_value,
-        "alarm_at": 1 / (share_of(max(state.n_rules, 1)) * options.level),
+        "alarm_at": 1 / state.watch_level(options),
         "checked": state.checked,
         "n_alarms": len(state.alarms),
         "alarms": state.alarms,
@@ -57,6 +58,8 @@ def status_of(store: Store) -> dict[str, Any]:
 
 
 def _with_audits(state: State, rate: float) -> float | None:
+    if state.rule is None:
+        return state.audit_cost if state.look else None
     if state.cost_used is None:
         return None
     return rate * state.audit_cost + (1 - rate) * state.cost_used
@@ -93,7 +96,9 @@ def _promised(claim: Claim, status: Status) -> str:
 
 def _serves(status: Status) -> str:
     if status["rule"] is None:
-        return "No rule yet, so every request is read to its end."
+        last = status["next_look"] - 1
+        why = f"Look {last} found no rule that saves" if last else "No rule yet"
+        return f"{why}, so every request is read to its end."
     if status["certificate"] is None:
         chance = percent(1 - status["rule"]["promise"]["delta"], down=True)
         return f"The rule that it was given, whose own promise holds with probability {chance}."
@@ -102,12 +107,12 @@ def _serves(status: Status) -> str:
 
 
 def _cost(status: Status) -> str | None:
-    if status["cost_used"] is None:
+    if status["cost_with_audits"] is None:
         return None
-    return (
-        f"{status['cost_with_audits']:.0%} of that of never stopping early, with the audits "
-        f"included. The rule alone costs {status['cost_used']:.0%}."
-    )
+    text = f"{status['cost_with_audits']:.0%} of that of never stopping early"
+    if status["rule"] is None:
+        return f"{text}, with every step paid for."
+    return f"{text}, with the audits included. The rule alone costs {status['cost_used']:.0%}."
 
 
 def _watching(status: Status) -> str | None:
@@ -132,7 +137,8 @@ def _trouble(status: Status) -> str | None:
         "n_failed": "Audits that failed: {:,}. The promise is for the runs that finish.",
         "n_missed": "Audits missed while the store was out of reach: {:,}.",
         "n_unstorable": "Audits with an answer that cannot be stored: {:,}.",
-        "n_retries": "Requests whose id had been audited before: {:,}.",
+        "n_retries": "Requests whose id had been audited before: {:,}. They count as retries, so "
+        "the promise needs a new id for each new request.",
     }
     found = [sentence.format(status[name]) for name, sentence in sentences.items() if status[name]]
     return " ".join(found) or None
@@ -145,8 +151,9 @@ def _waiting(status: Status) -> str:
         return f"For {grades}, to finish look {look}."
     if n_short > 0:
         text = f"For {n_short:,} more of the {status['next_look_at']:,} audits of look {look}"
-    elif status["n_open"]:
-        text = f"For update() to take look {look}, once the audits that began before it have ended"
     else:
         text = f"For update() to take look {look}"
-    return f"{text}, and for {grades}." if status["n_to_grade"] else f"{text}."
+    text += f", and for {grades}." if status["n_to_grade"] else "."
+    if status["n_held_up"]:
+        text += f" An audit that is still open holds up {status['n_held_up']:,} later ones."
+    return text

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import time
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any, TypeAlias
@@ -15,7 +14,7 @@ from etcstat._deployment.reading import Reading
 from etcstat._deployment.state import State
 
 OPEN, FINISHED, FAILED = "open", "finished", "failed"
-LEAST_WAIT, WAIT_FACTOR = 60, 10  # For an open audit: in seconds, and in the longest so far.
+SILENT_SECONDS = 60  # After this, an open audit's worker is taken to be dead.
 MOST_LISTED = 500  # Numbers in one query.
 
 Audits: TypeAlias = dict[int, Reading]  # By number, in order.
@@ -25,9 +24,8 @@ Fields: TypeAlias = dict[str, Any]
 _OF_MODEL = models.c.model == sql.bindparam("name")
 _TAKE_NUMBER = models.update().where(_OF_MODEL).values(n_started=models.c.n_started + 1)
 _LAST_NUMBER = sql.select(models.c.n_started).where(_OF_MODEL)
-_SECONDS = sql.bindparam("seconds", type_=sql.Double)
-_NOTE_TIME = models.update().where(_OF_MODEL, models.c.longest < _SECONDS).values(longest=_SECONDS)
-_START = audits.insert()
+_NOW = sql.extract("epoch", sql.func.now())  # The store's clock, since the workers' may differ.
+_START = audits.insert().values(alive=_NOW)
 _CLOSE = audits.update().where(
     audits.c.model == sql.bindparam("name"),
     audits.c.number == sql.bindparam("audit"),
@@ -72,17 +70,21 @@ class Store:
                 connection.execute(_TAKE_NUMBER, {"name": self.model})
                 number: int = connection.execute(_LAST_NUMBER, {"name": self.model}).scalar_one()
                 row = {"model": self.model, "number": number, "key": key}
-                connection.execute(_START, row | {"status": OPEN, "started": time.time()})
+                connection.execute(_START, row | {"status": OPEN})
         except sql.exc.IntegrityError:
             self.add_counts({"n_retries": 1})
             return None
         return number
 
-    def finish(self, number: int, reading: Reading, seconds: float) -> None:
-        """One that has been given up stays failed, but the next are waited for longer."""
+    def keep_alive(self, numbers: Sequence[int]) -> None:
+        for some in _in_lists(numbers):
+            chosen = audits.update().where(audits.c.model == self.model, audits.c.number.in_(some))
+            self._run(chosen.values(alive=_NOW))
+
+    def finish(self, number: int, reading: Reading) -> None:
+        """One that has been given up stays failed."""
         audit = {"name": self.model, "audit": number}
         with self.database.transaction() as connection:
-            connection.execute(_NOTE_TIME, {"name": self.model, "seconds": seconds})
             connection.execute(_CLOSE, audit | {"status": FINISHED, "reading": reading.to_json()})
 
     def fail(self, number: int) -> None:
@@ -97,15 +99,24 @@ class Store:
     # Audits
 
     def closed_through(self) -> int:
-        """The number up to which every audit has finished or failed. Overdue ones fail now."""
-        ((n_started, longest),) = self._run(self._select(models.c.n_started, models.c.longest))
-        overdue = time.time() - max(LEAST_WAIT, WAIT_FACTOR * longest)
-        still_open = self._select(audits.c.number, audits.c.started).where(audits.c.status == OPEN)
-        for number, started in self._run(still_open.order_by(audits.c.number)):
-            if started > overdue:
+        """The number up to which every audit has finished or failed.
+
+        Those of dead workers fail now. A time limit in its place would leave out the slow runs.
+        """
+        n_started = self.counts()["n_started"]
+        is_alive = audits.c.alive > _NOW - SILENT_SECONDS
+        still_open = self._select(audits.c.number, is_alive).where(audits.c.status == OPEN)
+        for number, lives in self._run(still_open.order_by(audits.c.number)):
+            if lives:
                 return min(number - 1, n_started)
             self.fail(number)
         return n_started
+
+    def n_held_up(self) -> int:
+        """The audits that have finished, but began after one that is open."""
+        still_open = self._select(audits.c.number).where(audits.c.status == OPEN)
+        first = self._run(still_open.order_by(audits.c.number).limit(1))
+        return self.n_audits(FINISHED, first[0].number) if first else 0
 
     def counts(self) -> Fields:
         """Of the audits that were started, and of what went wrong."""

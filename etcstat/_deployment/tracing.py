@@ -7,12 +7,11 @@ import numpy as np
 
 from etcstat._base.arrays import Array
 from etcstat._data import build
-from etcstat._data.identity import name_text
 from etcstat._data.labels import with_grades
-from etcstat._data.record import replaced, with_failures
+from etcstat._data.record import as_unpadded, replaced, with_failures
 from etcstat._deployment.grading import stored_grades
 from etcstat._deployment.options import Options
-from etcstat._deployment.reading import Reading
+from etcstat._deployment.reading import Reading, as_text
 from etcstat._deployment.state import State
 from etcstat._deployment.store import FAILED, Store
 from etcstat.traces import Traces
@@ -20,20 +19,23 @@ from etcstat.traces import Traces
 NO_COHORT = "(none)"
 
 
-def traces_of(readings: Sequence[Reading], ids: Sequence[Any], *, open_ended: bool) -> Traces:
+def traces_of(
+    readings: Sequence[Reading], ids: Sequence[Any], *, open_ended: bool, in_text: bool = False
+) -> Traces:
     """Without the checks for misread data, which a few audits could trip by chance."""
     lengths = [len(reading.confidence) for reading in readings]
     cohorts = [NO_COHORT if one.cohort in (None, "") else one.cohort for one in readings]
+    names = _padded([reading.names for reading in readings], object)
     given: build.Given = {
         "confidence": _padded([reading.confidence for reading in readings], float),
-        "predictions": _of_one_kind(_padded([reading.names for reading in readings], object)),
+        "predictions": _texts(names) if in_text else _of_one_kind(names),
         "ids": _of_one_kind(np.array(ids, object)),
         "cohorts": _of_one_kind(np.array(cohorts, object)),
         **_costs(readings),
     }
     if open_ended or len(set(lengths)) > 1:
         given["lengths"] = lengths
-    return replaced(object.__new__(Traces), **vars(build.from_answers(given)))
+    return as_unpadded(replaced(object.__new__(Traces), **vars(build.from_answers(given))))
 
 
 def all_traces(store: Store, state: State, options: Options) -> Traces | None:
@@ -63,10 +65,12 @@ def _padded(rows: Sequence[list[Any]], kind: type) -> Array:
 
 def _of_one_kind(names: Array) -> Array:
     """Where some are text and others numbers, all become text."""
-    if len({isinstance(name, str) for name in names.flat if name is not None}) < 2:
-        return names
-    texts = [None if name is None else name_text(name).decode() for name in names.flat]
-    return np.array(texts, object).reshape(names.shape)
+    kinds = {isinstance(name, str) for name in names.flat if name is not None}
+    return names if len(kinds) < 2 else _texts(names)
+
+
+def _texts(names: Array) -> Array:
+    return np.array(list(map(as_text, names.flat)), object).reshape(names.shape)
 
 
 def _costs(readings: Sequence[Reading]) -> dict[str, Array]:

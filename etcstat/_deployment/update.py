@@ -28,7 +28,7 @@ from etcstat.calibration import calibrate
 from etcstat.certificate import Certificate
 from etcstat.evaluation import Evaluation, evaluate
 from etcstat.labelling import rows_to_label
-from etcstat.monitor import Monitor, monitor_from_document, monitor_to_document
+from etcstat.monitor import Monitor, for_whole_runs, monitor_from_document, monitor_to_document
 from etcstat.rule import StoppingRule
 from etcstat.traces import Traces
 
@@ -74,7 +74,13 @@ class Update:
             self._save()
 
     def _traces(self, audits: Audits) -> Traces:
-        return traces_of(list(audits.values()), list(audits), open_ended=self.state.open_ended)
+        """A learned rule must know its classes by one kind of name, whatever answers may come."""
+        return traces_of(
+            list(audits.values()),
+            list(audits),
+            open_ended=self.state.open_ended,
+            in_text=self._options.method == "learned",
+        )
 
     # Watching
 
@@ -91,18 +97,34 @@ class Update:
         if self._store.n_audits(FINISHED, state.watched, state.closed) < state.block_size:
             return
         new = self._store.finished(state.watched, state.closed)
+        if state.rule_look is None and not state.n_watched:
+            state.audit_cost = _audit_cost(self._traces(new))
         monitor, rest = self._monitor(rule), iter(new.items())
         while len(block := dict(islice(rest, state.block_size))) == state.block_size:
-            try:
-                with quietly():
-                    monitor.update(self._with_stored_grades(block))
-            except ValueError as error:
-                state.open_ended = True  # Most likely their lengths differ.
-                return self._raise_alarm(f"The audits no longer fit the rule: {error}")
+            if reason := self._misfit(rule, block) or self._bet(monitor, block):
+                return self._raise_alarm(f"The audits no longer fit the rule: {reason}")
             state.watched = max(block)
             state.n_watched += len(block)
         state.watch_awaits += [number for number in monitor.ids_to_label if number in new]
         self._conclude(monitor)
+
+    def _misfit(self, rule: StoppingRule, block: Audits) -> str | None:
+        lengths = {len(reading.confidence) for reading in block.values()} - {rule.n_steps}
+        if rule.open_ended or not lengths:
+            return None
+        self.state.open_ended = True
+        return (
+            f"one has {min(lengths)} steps, but the rule is for sequences of {rule.n_steps} steps."
+        )
+
+    def _bet(self, monitor: Monitor, block: Audits) -> str | None:
+        """The reason if it cannot, as when a given rule cannot read an answer."""
+        try:
+            with quietly():
+                monitor.update(self._with_stored_grades(block))
+        except (TypeError, ValueError) as error:
+            return str(error)
+        return None
 
     def _watch_grades(self, rule: StoppingRule) -> None:
         """Only the answers at the halt and at the end matter to a monitor."""
@@ -129,17 +151,17 @@ class Update:
 
     def _monitor(self, rule: StoppingRule) -> Monitor:
         if self.state.n_watched:
-            return monitor_from_document(self._store.monitor())
+            return for_whole_runs(monitor_from_document(self._store.monitor()))
         promise = self._options.promise
-        # With this origin, it never suspects a log that was cut at its halts. Ours are whole.
-        return Monitor(
-            replace(rule, promise=None, origin={"mean_length": 0}),
+        monitor = Monitor(
+            replace(rule, promise=None, origin=None),
             alpha=promise.alpha,
-            level=share_of(self.state.n_rules) * self._options.level,
+            level=self.state.watch_level(self._options),
             control=promise.control,
             risk=promise.risk,
             also=promise.also,
         )
+        return for_whole_runs(monitor)
 
     def _conclude(self, monitor: Monitor) -> None:
         if (claim := monitor.alarm_claim) is not None:
@@ -176,6 +198,7 @@ class Update:
         audits = store.finished(state.era_start, state.closed, most=state.size_of(state.look))
         n_failed = store.n_audits(FAILED, state.era_start, max(audits))
         traces = replaced(with_failures(self._traces(audits), n_failed), model=store.model)
+        state.audit_cost = _audit_cost(traces)
         try:
             certificate = self._calibrate(audits, traces)
         except _RefusedError as error:
@@ -261,17 +284,25 @@ class Update:
         if rule.first_step is None:
             return False
         cost = _applied(rule, traces).cost_used
-        if state.rule is not None:
-            served = StoppingRule.from_dict(state.rule)
-            is_comparable = served.open_ended or (
-                traces.lengths is None and served.n_steps == traces.n_steps
-            )
-            if is_comparable and _applied(served, traces).cost_used <= cost:
-                return False
+        if state.rule is not None and _cost_of(StoppingRule.from_dict(state.rule), traces) <= cost:
+            return False
         state.serve(rule.to_dict(), state.look, after)
         state.cost_used = cost
-        state.audit_cost = evaluate(lengths_of, traces, risk="disagreement").cost_used
         return True
+
+
+def _cost_of(served: StoppingRule, traces: Traces) -> float:
+    """Infinite if the audits have lengths or answers that the rule is not for."""
+    if traces.lengths is not None and not served.open_ended:
+        return np.inf
+    try:
+        return _applied(served, traces).cost_used
+    except (TypeError, ValueError):
+        return np.inf
+
+
+def _audit_cost(traces: Traces) -> float:
+    return evaluate(lengths_of, traces, risk="disagreement").cost_used
 
 
 def _applied(rule: StoppingRule, traces: Traces) -> Evaluation:

@@ -27,7 +27,7 @@ _NOT_READ = {
     b"ARROW1\0": "an Arrow file. Use Traces.from_table(pyarrow.feather.read_table(path))",
     b"\x28\xb5\x2f\xfd": "compressed with Zstandard. Unpack it first, or use gzip",
     journal.SIGNATURE: "the file of etcstat.record, which lacks the labels and groups, and may be "
-    'unfinished. Call record again with that path, then traces.save("traces.npz")',
+    'unfinished. Call record again with its path and model, then traces.save("traces.npz")',
 }
 
 

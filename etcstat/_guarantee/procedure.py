@@ -42,7 +42,7 @@ from etcstat._guarantee.screening import (
 from etcstat._guarantee.split import independent_rows, n_independent, split, with_their_groups
 from etcstat._learned.scorer import Scorer
 
-LEAST_ALPHA = 1e-6  # A promise needs a positive alpha, and a net drop's bound can be 0.
+LEAST_ALPHA = 1e-6  # A found alpha stays positive, though a net drop's bound can be 0.
 _UPWARDS = Context(prec=3, rounding=ROUND_CEILING)
 _promise = lru_cache(64)(Promise)  # A study makes the same one in every trial.
 

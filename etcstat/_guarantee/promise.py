@@ -26,6 +26,7 @@ from etcstat._data.record import Record
 
 Name: TypeAlias = str | float | None  # Of a class or a cohort.
 
+_IF_A_MARK = " If a class such as 'unknown' or -1 was taken for a missing label, pass marks=False."
 MOST_NAMES_LISTED = 30
 
 
@@ -197,6 +198,8 @@ def spelt_as_recorded(claim: Claim, record: Record) -> Claim:
             raise ValueError(
                 f"also has a claim with {field}={value!r}, but no sequence has that {field}. "
                 f"Those that occur are {', '.join(listed)}{more}."
+                + _IF_A_MARK
+                * (field == "label" and record._marked_labels is not None)
             )
         names[field] = value if value in spellings or len(spellings) > 1 else spellings.pop()
     return replace(claim, **names)

@@ -94,6 +94,12 @@ def make_parser() -> ArgumentParser:
     add("--level", type=float, help="the chance of ever raising a false alarm (default: 0.01)")
     _add_shared(monitor)
 
+    summary = "Say what a deployment promises, saves and waits for."
+    add = command("status", summary, "audits.db").add_argument
+    add("store", metavar="STORE", help="the path of a SQLite file, or a postgresql:// URL")
+    add("--model", help="the name of one model (default: all of the store's)")
+    add("--json", action="store_true", help="print a list with an object for each model")
+
     coverage = command(
         "coverage",
         "Calibrate on many samples of a population, and count broken promises.",

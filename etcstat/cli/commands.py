@@ -183,6 +183,25 @@ def _load_rule(options: Namespace, *, needs_promise: bool) -> etcstat.StoppingRu
     return rule
 
 
+def status(options: Namespace) -> Output:
+    from etcstat._deployment.database import Database
+    from etcstat._deployment.status import in_words, status_of
+    from etcstat._deployment.store import Store
+
+    database = Database(options.store)
+    try:
+        names = database.model_names()
+        if options.model is not None and options.model not in names:
+            raise ValueError(f"--model is {options.model!r}, but the store has only {names}.")
+        chosen = [name for name in names if options.model in (None, name)]
+        statuses = [status_of(Store(database, name)) for name in chosen]
+    finally:
+        database.engine.dispose()
+    if options.json:
+        return Output(json.dumps(statuses, indent=2))
+    return Output("\n\n".join(map(in_words, statuses)))
+
+
 def coverage(options: Namespace) -> Output:
     population, workers = _population(options), check_workers(options.workers)
     study = {name: getattr(options, name) for name in ("n", "alpha", "trials")}

@@ -264,3 +264,16 @@ def test_steps_a_model_and_a_class_that_looks_like_a_mark(run):
         assert json.loads(run(f"{command} --no-marks")[1])["n_unlabelled"] == 0
     assert etcstat.StoppingRule.load("rule.json").step_names[:2] == ("layer3", "layer6")
     assert "one model" in run("evaluate rule.json log.npz --model other")[2]
+
+
+def test_status_tells_of_each_model_and_makes_no_store(capsys, tmp_path):
+    path = str(tmp_path / "audits.db")
+    assert (main(["status", path]), list(tmp_path.iterdir())) == (1, [])
+    assert "No such file" in capsys.readouterr().err
+    old, new = (etcstat.Deployment(path, model=name, alpha=0.1) for name in ("v1", "v2"))
+    new.run([(0.5, "cat"), (0.9, "dog")])
+    assert (main(["status", path]), capsys.readouterr().out) == (0, f"{old}\n\n{new}\n")
+    main(["status", path, "--model", "v2", "--json"])
+    assert json.loads(capsys.readouterr().out) == json.loads(json.dumps([new.to_dict()]))
+    assert main(["status", path, "--model", "v3"]) == 1
+    assert "the store has only ['v1', 'v2']" in capsys.readouterr().err

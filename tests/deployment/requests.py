@@ -51,7 +51,7 @@ def add_audits(live, confidence, predictions, is_open=None):
             first + row, None, scores, answers, [None] * len(scores), [False] * len(scores)
         )
         status = "open" if is_open is not None and is_open[row] else "finished"
-        fields = {"number": first + row + 1, "started": time.time(), "status": status}
+        fields = {"number": first + row + 1, "alive": time.time(), "status": status}
         rows.append({"model": store.model, "reading": reading.to_json(), **fields})
     with store.database.transaction() as connection:
         connection.execute(database.audits.insert(), rows)

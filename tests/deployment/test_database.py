@@ -3,13 +3,15 @@
 import socket
 import sqlite3
 import traceback
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 import sqlalchemy
 
 from etcstat._deployment import database
-from tests.deployment.requests import deployed
+from tests.deployment.requests import FIRST_LOOK, audit, deployed
 
 
 @pytest.fixture
@@ -81,3 +83,19 @@ def test_the_store_holds_no_input(sqlite):
         dump = "".join(connection.iterdump())
     assert "'failed'" in dump
     assert "private" not in dump
+
+
+@pytest.mark.parametrize("text", ["host=db password=hunter2", Path("postgresql://u:hunter2@db/x")])
+def test_another_way_to_name_a_server_is_refused_without_its_password(text, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(ValueError, match="URL as a string") as caught:
+        deployed(text)
+    assert ("hunter2" in str(caught.value), list(tmp_path.iterdir())) == (False, [])
+
+
+def test_many_updates_at_once_take_turns(store):
+    live = deployed(store)
+    audit(live, FIRST_LOOK)
+    with ThreadPoolExecutor(20) as pool:
+        assert not any(pool.map(lambda _: live.update(), range(20)))
+    assert live.to_dict()["next_look"] == 2

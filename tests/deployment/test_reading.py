@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import pytest
 
-from etcstat import StoppingRule
+from etcstat import StoppingRule, evaluate
 from tests.deployment.requests import deployed, eager_rule
 
 
@@ -38,7 +38,6 @@ def run(request, sqlite):
         lambda: [(0, "a"), (0.9, "cat"), (0, "b"), broken],
         lambda: [broken, lambda: (0.9, "cat"), broken, broken],
         lambda: ["no step", (0.9, "cat"), (0, "b"), (0, "c")],
-        lambda: [(None, "a"), (0.9, "cat"), (0, "b"), (0, "c")],
         lambda: [(0, "a"), (0.9, "cat", -1), (0, "b"), (0, "c")],
     ],
 )
@@ -81,11 +80,41 @@ def test_asynchronous_steps_and_probes(sqlite):
         return await asyncio.gather(*(live.arun(steps(), id=n) for n in range(50)))
 
     live = deployed(sqlite, rule=SKIPPING, audit=0.5)
+    live._store.add_counts({"n_started": 16})  # From there on, the rate is the least one.
+    live.update()
     served = asyncio.run(main())
     assert {(one.prediction, one.audited) for one in served} == {(1, False), (3, True)}
     assert live.n_audits == sum(one.audited for one in served)
     with pytest.raises(TypeError, match="asynchronous"):
         live.run(steps())
+
+
+@pytest.mark.parametrize("missing", [None, np.nan])
+def test_a_missing_confidence_is_the_lowest_in_audits_and_live(sqlite, missing):
+    rule = StoppingRule([0.5, -np.inf, 0.5], promise=eager_rule().promise)
+    live = deployed(sqlite, rule=rule)
+    steps = [(missing, "a"), (missing, "b"), (0.9, "c")]
+    assert live.run(steps).audited
+    assert live.traces.confidence.tolist() == [[-np.inf, -np.inf, 0.9]]
+    live._server.audit_rate = 0
+    assert live.run(steps).step == evaluate(rule, live.traces).halt_times[0] == 2
+
+
+@pytest.mark.parametrize("answer", [int, lambda number: np.array([number, 1])])
+def test_a_learned_rule_serves_answers_of_any_kind(sqlite, answer):
+    rng = np.random.default_rng(0)
+    live = deployed(sqlite, method="learned")
+    for safe in rng.random(1000) < 0.5:  # Only the first answer tells whether to stop.
+        live.run([(rng.random(), answer(int(safe))), (rng.random(), answer(1))])
+    live.update()
+    assert live.rule.scorer.needs_predictions
+    for first in ["refused", 7.5] * 10:
+        live._server.audit_rate = 1
+        assert live.run([(0.5, first), (0.5, first)]).audited
+    assert not live.update()
+    live._server.audit_rate = 0
+    assert [live.run([(0.5, answer(k)), (0.5, answer(1))]).step for k in (0, 1)] == [2, 1]
+    assert live.run([(0.5, "refused"), (0.5, "refused")]).prediction == "refused"
 
 
 class Animal(enum.Enum):

@@ -1,22 +1,17 @@
 """Audits count in the order of their starts, and a state is saved whole or not at all."""
 
-import time
-
 import pytest
 
+from etcstat._deployment import database, link
 from etcstat._deployment import store as stores
 from etcstat._deployment.reading import Reading
-from tests.deployment.requests import FIRST_LOOK, audit, deployed
+from tests.deployment.requests import FIRST_LOOK, audit, deployed, eventually
 
 READING = Reading("late", None, [0.5] * 7, [0] * 7, [None] * 7, [False] * 7)
 
 
-@pytest.fixture
-def later(monkeypatch):
-    def move_on(seconds, now=time.time):
-        monkeypatch.setattr(stores.time, "time", lambda: now() + seconds)
-
-    return move_on
+def age(kept, seconds):
+    kept._run(database.audits.update().values(alive=database.audits.c.alive - seconds))
 
 
 def test_a_look_waits_for_an_audit_that_began_before_it(store):
@@ -25,25 +20,54 @@ def test_a_look_waits_for_an_audit_that_began_before_it(store):
     audit(live, 3 * FIRST_LOOK)
     live.update()
     assert live.rule is None
-    live._store.finish(number, READING, 1)
+    assert f"holds up {3 * FIRST_LOOK} later ones" in " ".join(repr(live).split())
+    live._store.finish(number, READING)
     live.update()
     assert (live.certificate.n_sequences, live.traces.ids[0]) == (2 * FIRST_LOOK, "late")
 
 
-@pytest.mark.parametrize(("longest", "wait"), [(1, 60), (100, 1000)])
-def test_an_open_audit_fails_after_ten_times_the_longest_or_a_minute(store, later, longest, wait):
+def test_the_audit_of_a_worker_that_is_silent_for_a_minute_fails(store):
     kept = deployed(store)._store
-    kept.finish(kept.start("first"), READING, longest)
-    number = kept.start("slow")
-    later(0.6 * wait)
+    number = kept.start("killed")
+    age(kept, 20)
+    assert kept.closed_through() == 0
+    age(kept, 41)
     assert kept.closed_through() == 1
-    later(1.01 * wait)
-    assert kept.closed_through() == 2
-    kept.finish(number, READING, 2 * wait)
-    assert (kept.n_audits(), kept.n_audits(stores.FAILED)) == (1, 1)
-    kept.start("as slow")
-    later(4 * wait)
-    assert kept.closed_through() == 2
+    kept.finish(number, READING)
+    assert (kept.n_audits(), kept.n_audits(stores.FAILED)) == (0, 1)
+
+
+def test_a_slow_audit_is_waited_for_while_its_worker_lives(store):
+    def slow():
+        yield 0.1, "cat"
+        age(kept, 3600)
+        alive = database.sql.select(database.audits.c.alive)
+        before = kept._run(alive)
+        eventually(lambda: kept._run(alive) > before)
+        assert kept.closed_through() == 0
+        yield 0.9, "dog"
+
+    live = deployed(store)
+    kept = live._store
+    assert (live.run(slow()).audited, live.n_audits) == (True, 1)
+
+
+def test_an_audit_that_hangs_fails(sqlite, monkeypatch):
+    monkeypatch.setattr(link, "HUNG_SECONDS", -1)
+    live = deployed(sqlite)
+    served = live.run([(0.1, "cat"), (0.9, "dog")])
+    assert (served.prediction, served.audited, live.to_dict()["n_failed"]) == ("dog", False, 1)
+
+
+def test_a_worker_follows_a_store_that_is_restored(store):
+    live = deployed(store)
+    kept = live._store
+    (backup,) = kept._run(database.states.select())
+    audit(live, 2 * FIRST_LOOK)
+    live.update()
+    assert live.rule is not None
+    kept._run(database.states.update().values(backup._asdict()))
+    eventually(lambda: live.rule is None and live.audit_rate == 1)
 
 
 def test_an_update_that_has_lost_its_lock_saves_nothing(store):

@@ -213,3 +213,21 @@ def test_a_look_that_calibration_refuses_is_spent_and_the_next_is_taken(sqlite):
     served = live.run(steps(0))
     halt = live.rule.halt_times(C[ROWS[:1]], predictions=P[ROWS[:1]])[0]
     assert served.step == (7 if served.audited else halt)
+
+
+def test_a_cohort_in_another_spelling_raises_no_alarm(sqlite):
+    claims = (Claim(0.2, cohort="en"),)
+    live = deployed(sqlite, rule=eager_rule(also=claims), also=claims, audit=1)
+    for _ in range(10):
+        live.run([(0.9, "cat"), (1.0, "cat")], cohort="EN")
+    assert (live.update(), live.to_dict()["n_watched"]) == (False, 10)
+
+
+@pytest.mark.parametrize("rule", [None, eager_rule()])
+def test_the_cost_of_audits_includes_every_probe(sqlite, rule):
+    live = deployed(sqlite, rule=rule, audit=1)
+    for request in range(10 if rule else FIRST_LOOK):
+        live.run([lambda: (0.1, "cat", 1), lambda request=request: (0.9, f"{request % 2}", 4)])
+    live.update()
+    assert live.to_dict()["cost_with_audits"] == pytest.approx(5 / 4)
+    assert ("Look 1 found no rule that saves" in repr(live)) == (rule is None)

@@ -226,7 +226,9 @@ def test_a_lead_in_votes_is_a_step():
 def test_it_gives_the_traces_that_arrays_would():
     columns = {"groups": list("aabc"), "cohorts": [1, 2, 1, 2], "ids": list("wxyz")}
     cells = np.array([list(counting(number)) for number in range(4)])
-    expected = Traces(cells[..., 0], cells[..., 1].astype(int), [0, None, 1, 2], **columns)
+    expected = Traces(
+        cells[..., 0], cells[..., 1].astype(int), [0, None, 1, 2], lengths=3, **columns
+    )
     assert_same(record(counting, range(4), [0, None, 1, 2], **columns), expected)
     assert record(counting, range(4), open_ended=True).lengths.tolist() == [3] * 4
 
