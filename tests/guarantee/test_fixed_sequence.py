@@ -66,3 +66,11 @@ def test_bad_rules_are_refused():
         least_alpha(etcstat.calibrate(PLAIN, alpha=0.1), PLAIN)
     with pytest.raises(ValueError, match="rule: traces has 10 steps"):
         least_alpha([0.9] * 3, PLAIN)
+
+
+@pytest.mark.parametrize(
+    ("alpha", "further", "n_passed"), [(0.5, 0.6, 1), (0.001, 0.6, 0), (0.5, 0.001, 0)]
+)
+def test_a_candidate_must_pass_every_claim(alpha, further, n_passed):
+    certificate = etcstat.certify([LATE], PLAIN, alpha=alpha, also=[etcstat.Claim(further)])
+    assert certificate.n_passed == n_passed

@@ -8,8 +8,9 @@ from types import FunctionType, ModuleType
 import numpy as np
 import pytest
 
-from etcstat import Traces, calibrate, frontier
+from etcstat import Claim, StoppingRule, Traces, calibrate, certify, frontier
 from etcstat._base import spacing
+from etcstat._guarantee import procedure
 from etcstat._guarantee.procedure import Procedure
 from etcstat._guarantee.screening import CandidateSequence
 from etcstat._propose import BY_NAME
@@ -116,3 +117,64 @@ def test_no_attribute_leads_a_proposer_to_a_test_row(method, way, size, monkeypa
     assert is_reached.sum() == (0 if method == "paper" else n_each * n_screening)
     assert not np.isin(units[is_reached], units[tested]).any()
     assert not any(np.shares_memory(array, traces.confidence) for array in arrays)
+
+
+@pytest.mark.parametrize(("share", "expected"), [(0.3, [0.03, 0.07]), (-1, [0.1]), (2, [0.1])])
+def test_the_single_thresholds_and_the_lists_divide_delta(share, expected, monkeypatch):
+    levels, single = [], procedure.single_threshold_test
+    monkeypatch.setattr(
+        procedure, "single_threshold_test", lambda *given: levels.append(given[2]) or single(*given)
+    )
+    propose_with(monkeypatch, lambda screening: levels.append(screening.level) or [], share)
+    calibrate(loses_at(1), alpha=0.1, delta=0.1, control="marginal")
+    assert levels == pytest.approx(expected)
+
+
+def propose_points(monkeypatch, *lists):
+    """A frontier tests just these, and does not thin them out by its forecasts."""
+    propose_with(monkeypatch, lambda *_: list(map(CandidateSequence, lists)))
+    monkeypatch.setattr("etcstat.frontiers.frontier_method", lambda method: method)
+
+
+@pytest.mark.parametrize(("alpha", "first_step"), [(0.011, None), (0.012, 7)])
+def test_a_frontier_tests_a_further_claim_at_the_share_of_one_candidate(
+    alpha, first_step, monkeypatch
+):
+    # 300 test rows without a loss give the p-values 0.036 and 0.027, either side of 0.1 / 3.
+    propose_points(monkeypatch, stop_at(9, 8), stop_at(7))
+    (point,) = frontier(loses_at(1), delta=0.1, also=[Claim(alpha)])
+    assert point.rule.first_step == first_step
+
+
+def test_a_candidate_that_passes_at_no_alpha_is_no_point(monkeypatch):
+    propose_points(monkeypatch, stop_at(5, 1))
+    assert [point.rule.first_step for point in frontier(loses_at(1))] == [5]
+
+
+@pytest.mark.parametrize("ragged", ["traces", "screening"])
+def test_lengths_on_either_side_of_the_split_make_the_rule_open_ended(ragged, monkeypatch):
+    rng, losses = np.random.default_rng(0), loses_at(1).losses()
+    given = {
+        name: Traces.from_losses(
+            rng.random(losses.shape), losses, lengths=[9, 10] * 200 if name == ragged else None
+        )
+        for name in ("traces", "screening")
+    }
+    propose_with(monkeypatch, lambda *_: [CandidateSequence(stop_at(5))])
+    assert calibrate(given["traces"], screening=given["screening"], alpha=0.1).rule.open_ended
+
+
+def test_an_open_ended_rule_must_pass_at_its_last_step_too():
+    # No test row goes on past step 10, so none can vouch for a halt there.
+    rules = [StoppingRule(stop_at(10)[0], open_ended=is_open) for is_open in (False, True)]
+    assert certify(rules, loses_at(1), alpha=0.1).n_passed == 1
+
+
+def test_neighbours_in_a_list_are_each_counted_on_their_own_score(fashion):
+    learned = calibrate(fashion[:5000], alpha=0.1, method="learned").rule
+    assert learned.scorer is not None
+    never = StoppingRule([INF] * fashion.n_steps)
+    alone, second = (
+        certify(rules, fashion[5000:], alpha=0.3) for rules in ([learned], [never, learned])
+    )
+    assert (second.n_passed, second.time_used) == (2, alone.time_used)

@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 
 from etcstat import Claim, Traces, calibrate, frontier, rows_to_label
+from etcstat._guarantee.sample import Sample
+from etcstat._guarantee.screening import CandidateSequence, Suffixes, copied, vetted
 from etcstat._propose import BY_NAME
 from tests.helpers import words
 
@@ -91,3 +93,24 @@ def test_the_other_rows_of_a_group_make_the_rule_earlier(fashion, monkeypatch):
     with_all = mean_step()
     monkeypatch.setitem(BY_NAME, "auto", replace(BY_NAME["auto"], most_rows_of_groups=0))
     assert with_all < 0.93 * mean_step()
+
+
+@pytest.mark.parametrize(
+    ("shares", "expected"),
+    [([0.2, 0.3], [0.2, 0.3]), ([1, 3], [0.25, 0.75]), ([2, -0.5, 0, np.nan, np.inf], [1])],
+)
+def test_the_shares_of_the_lists_add_up_to_at_most_one(shares, expected):
+    lists = [CandidateSequence(np.zeros((1, 3)), share) for share in shares]
+    assert [one.share for one in vetted(lists, 3)] == expected
+
+
+def test_proposed_suffixes_cause_no_halt_that_is_not_counted():
+    (suffixes,) = vetted([Suffixes(np.array([0.5, np.nan, 0.5, 0.5]), 9, -9)], None)
+    assert suffixes.thresholds.tolist() == [0.5, np.inf, 0.5, np.inf]
+    assert list(suffixes.starts) == [2, 1, 0]
+
+
+def test_a_proposer_cannot_learn_that_a_test_row_has_no_label():
+    sample = Sample.of(Traces(np.zeros((3, 2)), np.zeros((3, 2), int), [0, 0, None]))
+    assert copied(sample.part(slice(2)), 3).unlabelled is None
+    assert copied(sample, 3).unlabelled.tolist() == [False, False, True]

@@ -105,3 +105,17 @@ def test_a_class_under_another_spelling_is_counted_with_a_warning():
     with pytest.warns(DataWarning, match="'fault', but traces has 'Fault'"):
         monitor.update(Traces([[0.9] * 3], [["Fault"] * 3], ["Fault"]))
     assert monitor.n_sequences == 1
+
+
+def test_a_partial_grade_that_contradicts_the_known_ones_changes_nothing():
+    monitor = Monitor(rule_with(risk="net"))
+    for grades in [0.25, None, 0.75], [0.75, None, None]:
+        monitor.update(Traces.from_quality([[0.9] * 3], [grades], binary=False, ids=[1]))
+    assert monitor.observed_risk == 0.5
+
+
+def test_a_copy_with_another_halt_does_not_replace_the_loss_of_the_first():
+    monitor = Monitor(rule_with())
+    scores = [[0.501, 0.9, 0.9], [0.499, 0.9, 0.9]]
+    monitor.update(Traces(scores, [[1, 0, 0]] * 2, [0, 0], ids=[1, 1]))
+    assert monitor.observed_risk == 1

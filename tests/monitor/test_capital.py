@@ -17,6 +17,7 @@ from hypothesis.stateful import (
 )
 
 from etcstat import Claim, Monitor, StoppingRule, Traces
+from tests.monitor.audits import day, evidence_of, rule_with
 
 BETS = 0.9 / 2 ** np.arange(16)
 N, N_STEPS, ALPHA, CLASS_ALPHA, LEVEL = 24, 4, 0.1, 0.2, 0.2
@@ -129,3 +130,26 @@ def test_the_capital_is_that_of_the_twin():
         run_state_machine_as_test(
             Audits, settings=settings(max_examples=40, stateful_step_count=12)
         )
+
+
+@pytest.mark.usefixtures("in_a_new_folder")
+@pytest.mark.parametrize(("factor", "alarm"), [(0.999, False), (1.001, True)])
+def test_the_alarm_is_raised_at_one_over_the_level(factor, alarm):
+    watched, traces = rule_with(), day(100, 0.25)
+    monitor = Monitor(watched, level=factor / evidence_of(watched, traces))
+    monitor.update(traces)
+    assert monitor.alarm == alarm
+
+
+@pytest.mark.filterwarnings("ignore:NOT CHECKED")
+def test_late_labels_name_the_step_that_first_raised_the_alarm():
+    def losing_at(step, ids, labels=None):
+        at_step = np.tile(np.arange(1, 4) == step, (len(ids), 1))
+        return Traces(at_step.astype(float), at_step.astype(int), labels, ids=ids)
+
+    monitor = Monitor(StoppingRule([0.5] * 3), alpha=0.1, risk="gap")
+    days = (1, range(20)), (2, range(20, 60))
+    for step, ids in days:
+        assert not monitor.update(losing_at(step, ids))
+    monitor.update(Traces.concatenate([losing_at(step, ids, [0] * len(ids)) for step, ids in days]))
+    assert monitor.alarm_step == 1

@@ -2,11 +2,14 @@
 
 import hashlib
 import json
+import math
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from etcstat import Monitor, Traces
+from etcstat._monitor.accounts import held_back
 from tests.helpers import SAMPLES, words
 from tests.monitor.audits import COARSE, day, rule_with, saved, table, watch
 
@@ -61,3 +64,32 @@ def test_a_monitor_that_could_not_look_still_says_so():
     Monitor.load("old.json").save("state.json")
     assert (saved().checked, saved().alarm) == (False, False)
     assert "to a new monitor" in words(saved())
+
+
+@pytest.mark.parametrize(("factor", "checked"), [(0.999, True), (1.001, False)])
+def test_it_could_not_look_if_the_worst_case_reaches_one_over_the_level(factor, checked):
+    document = json.loads((SAMPLES / "v3" / "daily.json").read_text())
+    (accounts,) = document["accounts"]
+    staked = factor / document["level"] - held_back(document["n_sequences"])
+    size = len(accounts["log_wealth"])
+    twin = {"accounts": [accounts | {"log_wealth": [math.log(staked / size)] * size}]}
+    Path("old.json").write_text(json.dumps(document | {"twin": twin}))
+    assert Monitor.load("old.json").checked == checked
+
+
+@pytest.mark.parametrize(("n_same", "n_other", "n_skipped"), [(28, 2, 28), (24, 6, 0), (1, 0, 0)])
+def test_an_old_log_is_known_only_if_nearly_all_rows_agree_beyond_chance(
+    n_same, n_other, n_skipped
+):
+    old, new = (day(30, 0.05, seed, values=COARSE, ids=range(30)) for seed in (0, 50))
+    rows = np.arange(30)[:, None]
+    mixed = old.with_confidence(np.where(rows < n_same, old.confidence, new.confidence))
+    monitor = opened("daily.json")
+    monitor.update(mixed[: n_same + n_other], "today")
+    assert monitor.n_skipped == n_skipped
+
+
+def test_one_new_id_may_have_the_checksum_of_an_old_one():
+    monitor = opened("waiting.json")
+    monitor.update(day(1, 0, 9, ids=[0]))
+    assert monitor.n_sequences == 141

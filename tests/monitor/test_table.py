@@ -180,3 +180,18 @@ def test_one_row_that_was_run_again_is_no_reason_for_a_new_source():
         monitor.update(again)
     monitor.update(again[again.ids != 7])
     assert monitor.n_sequences == 110
+
+
+def test_ids_are_new_if_only_some_of_them_agree_with_a_source():
+    monitor, log = Monitor(rule_with()), day(20, 0.05, ids=range(20))
+    monitor.update(log, "Monday")
+    monitor.update(Traces.concatenate([log[:1], day(19, 0.05, 1, ids=range(1, 20))]))
+    assert monitor.n_sequences == 40
+
+
+def test_a_growing_log_without_ids_is_refused_at_any_length(monkeypatch):
+    monkeypatch.setattr("etcstat._monitor.table.RECENT_ROWS", 1)
+    monitor, log = Monitor(rule_with()), day(300, 0.05)
+    monitor.update(log[:150])
+    with pytest.raises(ValueError, match="far beyond chance"):
+        monitor.update(log)

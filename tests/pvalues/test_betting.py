@@ -313,6 +313,7 @@ def test_a_larger_loss_can_lower_the_adaptive_pvalue_by_narrowing_the_spread():
     ("arguments", "gain_sum", "cause"),
     [
         ((40, 0.45, 500), None, "not their variance"),
+        ((40, 3.19, 500), None, "at least 3.2"),
         ((40, 500, 4), None, "right order"),
         ((6, 9, 10), 5, "loss_sum . gain_sum is 11"),
         ((6, 9, 10), -1, "gain_sum must be"),

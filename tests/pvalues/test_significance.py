@@ -65,6 +65,7 @@ def test_the_certificate_says_whose_test_it_rests_on():
         (lambda sums, _: sums.n[:, None] * 0, "in their shape"),
         (lambda sums, _: sums.n < 0, "a number for each"),
         (lambda sums, _: -sums.n, r"for n=\d+, loss_sum=.*lies in \[0, 1\]"),
+        (lambda sums, _: sums.n * 0 - 0.01, "returned -0.01"),
         (lambda sums, _: sums.n * 0 + 1.01, "returned 1.01"),
         (lambda sums, _: sums.n * np.nan, "returned nan"),
     ],
