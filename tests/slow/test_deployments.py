@@ -65,7 +65,7 @@ def test_slow_audits_count_in_their_turn(by_finishing, tmp_path, monkeypatch):
 
 def test_it_recovers_from_a_shift_by_itself(tmp_path):
     live, alarms = deployed(tmp_path / "audits.db"), []
-    for start in range(0, 12_000, 500):
+    for start in range(0, 40_000, 500):
         served = serve(live, range(start, start + 500), C if start < 3000 else C**0.02)
         alarms.append(live.update())
     assert (any(alarms[:6]), sum(alarms), live.n_alarms) == (False, 1, 1)

@@ -3,7 +3,6 @@
 import multiprocessing
 import os
 import signal
-import time
 from concurrent.futures import ProcessPoolExecutor
 
 import pytest
@@ -66,7 +65,7 @@ def test_a_killed_worker_loses_only_what_was_open(
     worker.join()
     assert (worker.exitcode, live.n_audits) == (-signal.SIGKILL, 2 * FIRST_LOOK + n_kept)
 
-    monkeypatch.setattr(stores.time, "time", lambda now=time.time: now() + 61)
+    monkeypatch.setattr(stores, "SILENT_SECONDS", -1)
     for one in live, twin:
         one.update(grade)
     assert live.certificate.to_dict() == twin.certificate.to_dict()
