@@ -124,3 +124,9 @@ def test_labels_that_are_asked_for_need_not_bear_a_declared_class_out():
         Traces(C, NAMED[P]).with_labels(rows, ["unknown"] * 2)
     labelled = Traces(C, NAMED[P], marks=False).with_labels(rows, ["unknown"] * 2)
     assert not labelled.unlabelled[rows].any()
+
+
+def test_a_label_finds_an_answer_that_an_earlier_release_named_otherwise():
+    stored = "frozenset({'b', 'a'})"  # Its members were in the order of that process.
+    traces = Traces([[0.5, 0.9]], [["frozenset({'c'})", stored]], [None])
+    assert traces.with_labels([0], [frozenset("ab")]).losses().tolist() == [[1, 0]]
