@@ -12,7 +12,7 @@ import numpy as np
 from etcstat._base.arrays import Array, show
 from etcstat._data.labels import are_selected
 from etcstat._data.names import is_missing
-from etcstat._data.record import Record, first_steps, sample_rows, select_rows
+from etcstat._data.record import Record, first_steps, replaced, sample_rows, select_rows
 from etcstat._data.spelling import is_placeholder
 
 _ROWS, _CELLS = 2_000, 60_000
@@ -55,12 +55,17 @@ def check_failed_calls(record: Record) -> str | None:
 
 def _rows_in_doubt(record: Record) -> Record | None:
     """A sample of the rows whose length nobody has stated, if there are any."""
-    if record.lengths is not None or record.n_steps < 2:
+    if record.lengths is not None and record._unpadded is None:
         return None
     record = sample_rows(record, rows=_ROWS, cells=_CELLS)
-    if record._unpadded is None:
-        return record
-    return None if record._unpadded.all() else select_rows(record, ~record._unpadded)
+    if record._unpadded is not None:
+        if record._unpadded.all():
+            return None
+        record = select_rows(record, ~record._unpadded)
+    if record.lengths is not None:  # A join gave these rows the width of their part.
+        width = int(np.bincount(record.lengths).argmax())
+        record = first_steps(select_rows(record, record.lengths == width), width)
+    return replaced(record, lengths=None) if record.n_steps > 1 else None
 
 
 def _is_only_last(filled: Array) -> bool:
@@ -147,6 +152,9 @@ def _filler_pair(record: Record) -> tuple[str, int] | None:
 def _repeated_score(record: Record) -> tuple[str, int] | None:
     """A sequence's own last score, copied to the end. High scores may just have saturated."""
     confidence = record.confidence
+    before, after = confidence[:, :-1], confidence[:, 1:]
+    if (after >= before).all() or (after <= before).all():  # A running extreme stays by design.
+        return None
     low = confidence[confidence[:, -1] < np.sort(confidence[:, -1])[len(record) // 2]]
     repeats = np.zeros(low.shape, bool)  # Twice over, since rounded scores repeat once by chance.
     repeats[:, 2:] = (low[:, 2:] == low[:, 1:-1]) & (low[:, 2:] == low[:, :-2])

@@ -11,7 +11,7 @@ from etcstat._base.limits import check_size
 from etcstat._data.hashes import split_hashes
 from etcstat._data.labels import regraded, with_marks_restored, with_marks_settled
 from etcstat._data.names import Categories, as_class, decode, is_text, key
-from etcstat._data.record import FIELDS, Record, lengths_of, set_fields
+from etcstat._data.record import FIELDS, Record, as_unpadded, lengths_of, set_fields
 
 _CURES = {
     "labels": "Give None for labels that are not known.",
@@ -24,6 +24,8 @@ def joined(parts: Sequence[Record], titles: Sequence[str]) -> Record:
     """`titles` are what errors call the parts."""
     _check_alike(parts, titles)
     parts = list(map(with_marks_restored, parts))
+    if any(part.lengths is None or part._unpadded is not None for part in parts):
+        parts = list(map(_with_stated_rows, parts))
     n_steps = max(part.n_steps for part in parts)
     check_size(sum(map(len, parts)), n_steps, "The parts together")
     fields: dict[str, Any] = {}
@@ -52,6 +54,11 @@ def joined(parts: Sequence[Record], titles: Sequence[str]) -> Record:
     return with_marks_settled(regraded(record))
 
 
+def _with_stated_rows(part: Record) -> Record:
+    """The rows of the other parts get lengths too, but may still hold padding."""
+    return as_unpadded(part) if part.lengths is not None and part._unpadded is None else part
+
+
 def _check_alike(parts: Sequence[Record], titles: Sequence[str]) -> None:
     def refuse_unequal(found: list[Any], what: str, cure: str) -> None:
         """None stands for what a part does not know."""
@@ -71,6 +78,8 @@ def _check_alike(parts: Sequence[Record], titles: Sequence[str]) -> None:
             refuse_unequal([f"no {noun}" if one is None else noun for one in values], "{}", cure)
         elif field.join == "equal" and field.type == "text":
             refuse_unequal(values, f"the {noun} {{}}", cure)
+    meanings = list(map(_meaning_of_marks, parts))
+    refuse_unequal(meanings, "{}", "Pass marks=False to both, or to neither.")
     kinds = ["grades of 0 or 1" if part.binary else "fractional grades" for part in parts]
     refuse_unequal(kinds, "{}", "Build both with the same binary=.")
     if all(part.lengths is None for part in parts):
@@ -78,6 +87,13 @@ def _check_alike(parts: Sequence[Record], titles: Sequence[str]) -> None:
         refuse_unequal([part.n_steps for part in parts], "{} steps", cure)
     for step, named in enumerate(zip_longest(*(part._table_steps or () for part in parts)), 1):
         refuse_unequal(list(named), f"{{}} as step {step}", "Record both at the same steps.")
+
+
+def _meaning_of_marks(part: Record) -> str | None:
+    if part._literal_labels:
+        return "marks=False"
+    marks = () if part._marked_labels is None else part._marked_labels.tolist()
+    return "labels that were taken to be missing" if any(marks) else None
 
 
 def _column(part: Record, name: str, n_steps: int) -> Array:

@@ -33,16 +33,22 @@ _NEVER = StoppingRule([math.inf], open_ended=True)
 class _AsAudited:
     """A rule's stream, which gets each step just as the audits' traces have it."""
 
-    __slots__ = ("_in_text", "_stream")
+    __slots__ = ("_in_text", "_is_lost", "_stream")
 
     def __init__(self, stream: Stream, in_text: bool) -> None:
-        self._stream, self._in_text = stream, in_text
+        self._stream, self._in_text, self._is_lost = stream, in_text, False
 
     def should_stop(self, confidence: float, prediction: Any, /) -> bool:
+        if self._is_lost:
+            return False
         if self._in_text:
             prediction = as_text(answer_name(prediction, self._stream.step + 1))
         score = confidence if confidence == confidence else -math.inf
-        return self._stream.should_stop(score, prediction)
+        try:
+            return self._stream.should_stop(score, prediction)
+        except TypeError:  # A given rule cannot read this answer. Such an audit raises the alarm.
+            self._is_lost = True
+            return False
 
 
 class Plan(NamedTuple):
@@ -95,7 +101,7 @@ class Server:
             self.link.pause(outage)
 
     def refresh(self) -> None:
-        if self.plan.revision < 0:
+        if self.plan.revision < 0 or self.store.revision() is None:
             self._open()
         seen = self.plan
         while self.store.revision() != seen.revision:  # It falls if a backup is restored.
@@ -121,15 +127,16 @@ class Server:
                 store.add_model(self.options.to_dict(), self.salt.hex(), State.first(self.options))
                 return
         options, salt = known
-        self.options.check_same(Options.from_dict(options), store.model)
-        self.salt = bytes.fromhex(salt)
+        stored = Options.from_dict(options)  # With the first rule, which this process may lack.
+        self.options.check_same(stored, store.model)
+        self.options, self.salt = stored, bytes.fromhex(salt)
 
     async def serve(
         self, steps: AsyncSteps, name: Any, cohort: Any, can_await: bool
     ) -> tuple[Halt, Any, bool]:
         """The answer, the request's id, and whether it was audited."""
         plan = self.plan
-        if name is None:
+        if name is None or name != name or name == "":
             name, coin = os.urandom(16).hex(), self._random()
         else:  # A retry gets the same coin, or requests that are often retried would weigh more.
             coin = int.from_bytes(self._key(name)[:6]) / 2**48

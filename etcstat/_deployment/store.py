@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any, TypeAlias
@@ -15,6 +16,7 @@ from etcstat._deployment.state import State
 
 OPEN, FINISHED, FAILED = "open", "finished", "failed"
 SILENT_SECONDS = 60  # After this, an open audit's worker is taken to be dead.
+GRACE_SECONDS = 10  # Enough for a worker to connect again, and to poll.
 MOST_LISTED = 500  # Numbers in one query.
 
 Audits: TypeAlias = dict[int, Reading]  # By number, in order.
@@ -104,19 +106,25 @@ class Store:
         Those of dead workers fail now. A time limit in its place would leave out the slow runs.
         """
         n_started = self.counts()["n_started"]
-        is_alive = audits.c.alive > _NOW - SILENT_SECONDS
-        still_open = self._select(audits.c.number, is_alive).where(audits.c.status == OPEN)
-        for number, lives in self._run(still_open.order_by(audits.c.number)):
-            if lives:
-                return min(number - 1, n_started)
-            self.fail(number)
-        return n_started
+        is_silent = (audits.c.model == self.model) & (audits.c.status == OPEN)
+        is_silent &= audits.c.alive < _NOW - SILENT_SECONDS
+        if self._run(sql.select(audits.c.number).where(is_silent).limit(1)):
+            # The silence may be the store's own. Once it takes a write, the living can speak.
+            self.add_counts({"n_missed": 0})
+            time.sleep(GRACE_SECONDS)
+            self._run(audits.update().where(is_silent).values(status=FAILED, key=None))
+        first = self._first_open()
+        return n_started if first is None else min(first - 1, n_started)
+
+    def _first_open(self) -> int | None:
+        still_open = self._select(audits.c.number).where(audits.c.status == OPEN)
+        rows = self._run(still_open.order_by(audits.c.number).limit(1))
+        return rows[0].number if rows else None
 
     def n_held_up(self) -> int:
         """The audits that have finished, but began after one that is open."""
-        still_open = self._select(audits.c.number).where(audits.c.status == OPEN)
-        first = self._run(still_open.order_by(audits.c.number).limit(1))
-        return self.n_audits(FINISHED, first[0].number) if first else 0
+        first = self._first_open()
+        return 0 if first is None else self.n_audits(FINISHED, first)
 
     def counts(self) -> Fields:
         """Of the audits that were started, and of what went wrong."""
@@ -165,8 +173,10 @@ class Store:
     def state(self) -> State:
         return State(**json.loads(self._run(self._select(states.c.state))[0].state))
 
-    def revision(self) -> int:
-        return self._run(self._select(states.c.revision))[0].revision
+    def revision(self) -> int | None:
+        """None if the store does not know the model."""
+        rows = self._run(self._select(states.c.revision))
+        return rows[0].revision if rows else None
 
     def monitor(self) -> Fields:
         return json.loads(self._run(self._select(states.c.monitor))[0].monitor)

@@ -50,7 +50,9 @@ def _as_steps(steps: Any) -> list[Any]:
         raise TypeError(f"steps must list the steps in their order, not {show(steps)}.")
     names = list(map(as_scalar, steps))
     keys = set(map(key, names))
-    if not names or None in keys or len(keys) < len(names):
+    if None in keys:
+        raise ValueError(f"steps is {show(names)}, of which one reads as an empty cell. Rename it.")
+    if not names or len(keys) < len(names):
         raise ValueError(f"steps must name each step once, but is {show(names)}.")
     return names
 

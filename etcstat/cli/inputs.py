@@ -43,15 +43,17 @@ def load_each(
     paths: Sequence[str], options: Namespace, rule: StoppingRule | None = None
 ) -> dict[str, Traces]:
     claims = () if rule is None or rule.promise is None else rule.promise.claims
-    roles = Roles(
-        dict(options.column),
-        steps=options.steps,
-        marks=options.marks,
-        awaits_labels=options.labels is not None or options.command in ("label", "monitor"),
-        is_judged=options.labels is None and any(one.risk in ("gap", "net") for one in claims),
-    )
+    names = () if rule is None else rule.step_names or ()
+    steps = options.steps or [name for name in names if isinstance(name, str)] or None
     parts = {}
     for path in paths:
+        roles = Roles(
+            dict(options.column),
+            steps=None if path.lower().endswith(".npz") else steps,  # It has its own.
+            marks=options.marks,
+            awaits_labels=options.labels is not None or options.command in ("label", "monitor"),
+            is_judged=options.labels is None and any(one.risk in ("gap", "net") for one in claims),
+        )
         if path in parts:
             raise ValueError(f"{path} is given twice. Give each file once.")
         record = load(path, roles, options.binary, options.model, options.encoding, progress=True)

@@ -6,6 +6,7 @@ import pytest
 
 from etcstat import Monitor, Traces, calibrate, certify, datasets, frontier, rows_to_label
 from etcstat._base.checks import quietly
+from etcstat._checks.padding import check_padding
 from etcstat.cli import main
 from tests.helpers import long_table
 
@@ -105,3 +106,35 @@ def test_scores_that_saturate_as_a_class_shows_itself_are_no_padding():
     labels = rng.integers(3, size=1000)
     answers = np.where(is_sure, labels[:, None], rng.integers(3, size=(1000, 7)))
     calibrate(Traces(np.where(is_sure, 1, rng.random((1000, 7))), answers, labels), alpha=0.1)
+
+
+@pytest.mark.parametrize("extreme", [np.maximum, np.minimum])
+def test_a_running_extreme_is_no_padding(fashion, extreme):
+    running = fashion.with_confidence(extreme.accumulate(fashion.confidence, axis=1))
+    assert check_padding(running) is None
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("width", [7, 9])
+def test_a_part_with_lengths_does_not_vouch_for_the_others(fashion, width):
+    lengths = np.random.default_rng(0).integers(3, 8, 1000)
+    is_real = np.arange(7) < lengths[:, None]
+    scores, answers = fashion.confidence[:1000, :7], fashion.predictions[:1000, :7].astype(int)
+    padded = np.where(is_real, scores, 0), np.where(is_real, answers, -1)
+    day = Traces(
+        fashion.confidence[-5:, :width], fashion.predictions[-5:, :width], lengths=[width] * 5
+    )
+    assert "ends in a run of -1" in check_padding(Traces.concatenate([Traces(*padded), day]))
+    assert check_padding(Traces.concatenate([Traces(*padded, lengths=7), day])) is None
+    assert check_padding(Traces.concatenate([Traces(*padded, lengths=lengths), day])) is None
+
+
+def test_models_that_were_skipped_are_no_padding():
+    steps, rng = ["tiny", "small", "medium", "large"], np.random.default_rng(0)
+    rows = [
+        {"id": row, "step": step, "confidence": rng.random(), "prediction": rng.integers(3)}
+        for row, n_fitting in enumerate(rng.choice([1, 2, 3], 500, p=[0.05, 0.05, 0.9]))
+        for step in [*steps[:n_fitting], "large"]
+    ]
+    with quietly():
+        assert check_padding(Traces.from_table(pd.DataFrame(rows), steps=steps)) is None

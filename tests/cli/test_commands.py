@@ -264,6 +264,7 @@ def test_steps_a_model_and_a_class_that_looks_like_a_mark(run):
         assert json.loads(run(f"{command} --no-marks")[1])["n_unlabelled"] == 0
     assert etcstat.StoppingRule.load("rule.json").step_names[:2] == ("layer3", "layer6")
     assert "one model" in run("evaluate rule.json log.npz --model other")[2]
+    assert run("evaluate rule.json named.csv --column id=patient")[0] == 0  # The rule has them.
 
 
 def test_status_tells_of_each_model_and_makes_no_store(capsys, tmp_path):

@@ -130,3 +130,12 @@ def test_a_label_finds_an_answer_that_an_earlier_release_named_otherwise():
     stored = "frozenset({'b', 'a'})"  # Its members were in the order of that process.
     traces = Traces([[0.5, 0.9]], [["frozenset({'c'})", stored]], [None])
     assert traces.with_labels([0], [frozenset("ab")]).losses().tolist() == [[1, 0]]
+
+
+def test_a_part_without_marks_does_not_make_classes_of_the_marks_of_another():
+    with quietly():
+        skipping = Traces([[0.5, 0.9]] * 2, [["a", "b"]] * 2, ["b", "skip"])
+    literal = Traces([[0.6, 0.8]], [["a", "b"]], ["b"], marks=False)
+    with pytest.raises(ValueError, match="Pass marks=False to both, or to neither"):
+        Traces.concatenate([skipping, literal])
+    assert len(Traces.concatenate([skipping[:1], literal])) == 2

@@ -5,7 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.deployment.requests import deployed, eager_rule, eventually, serve
+from etcstat import Traces, calibrate
+from tests.deployment.requests import C, P, deployed, eager_rule, eventually, serve
 from tests.deployment.test_reading import breaks_after
 
 STEPS = [(0.9, "cat"), (1.0, "dog")]
@@ -66,3 +67,23 @@ def test_a_cancelled_audit_holds_up_no_look(sqlite):
     live = deployed(sqlite)
     asyncio.run(main())
     eventually(lambda: live.to_dict()["n_failed"] == 1)
+
+
+@pytest.mark.parametrize("missing", [float("nan"), ""])
+def test_a_missing_id_is_no_id(sqlite, missing):
+    live = deployed(sqlite)
+    served = [live.run(STEPS, id=missing) for _ in range(2)]
+    assert live.traces.ids.tolist() == [one.id for one in served]
+
+
+def test_a_job_that_leaves_out_the_first_rule_has_the_same_options(sqlite):
+    first = deployed(sqlite, rule=eager_rule())
+    assert deployed(sqlite)._server.options == first._server.options
+
+
+def test_an_answer_that_a_given_rule_cannot_read_is_served_and_raises_the_alarm(sqlite):
+    rule = calibrate(Traces(C[:3000], P[:3000]), alpha=0.1, delta=0.1, method="learned").rule
+    live = deployed(sqlite, rule=rule, audit=1)
+    for row in range(10):
+        assert live.run(zip(C[row], ["refused"] * 7, strict=True))[::2] == ("refused", 7, True)
+    assert live.update()

@@ -1,5 +1,7 @@
 """Audits count in the order of their starts, and a state is saved whole or not at all."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from etcstat._deployment import database, link
@@ -26,7 +28,8 @@ def test_a_look_waits_for_an_audit_that_began_before_it(store):
     assert (live.certificate.n_sequences, live.traces.ids[0]) == (2 * FIRST_LOOK, "late")
 
 
-def test_the_audit_of_a_worker_that_is_silent_for_a_minute_fails(store):
+def test_the_audit_of_a_worker_that_is_silent_for_a_minute_fails(store, monkeypatch):
+    monkeypatch.setattr(stores, "GRACE_SECONDS", 0)
     kept = deployed(store)._store
     number = kept.start("killed")
     age(kept, 20)
@@ -50,6 +53,24 @@ def test_a_slow_audit_is_waited_for_while_its_worker_lives(store):
     live = deployed(store)
     kept = live._store
     assert (live.run(slow()).audited, live.n_audits) == (True, 1)
+
+
+def test_a_worker_may_speak_again_after_the_store_was_down(store, monkeypatch):
+    kept = deployed(store)._store
+    number = kept.start("cut off")
+    age(kept, 3600)
+    monkeypatch.setattr(stores, "time", SimpleNamespace(sleep=lambda _: kept.keep_alive([number])))
+    assert (kept.closed_through(), kept.n_audits(stores.OPEN)) == (0, 1)
+
+
+def test_a_worker_begins_anew_if_a_backup_lacks_its_model(sqlite):
+    live = deployed(sqlite)
+    audit(live, 2 * FIRST_LOOK)
+    live.update()
+    with live._store.database.transaction() as connection:
+        for table in database.models, database.states, database.audits, database.looks:
+            connection.execute(table.delete())
+    assert (live.update(), live.rule, live.n_audits) == (False, None, 0)
 
 
 def test_an_audit_that_hangs_fails(sqlite, monkeypatch):

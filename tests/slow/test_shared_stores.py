@@ -66,6 +66,7 @@ def test_a_killed_worker_loses_only_what_was_open(
     assert (worker.exitcode, live.n_audits) == (-signal.SIGKILL, 2 * FIRST_LOOK + n_kept)
 
     monkeypatch.setattr(stores, "SILENT_SECONDS", -1)
+    monkeypatch.setattr(stores, "GRACE_SECONDS", 0)
     for one in live, twin:
         one.update(grade)
     assert live.certificate.to_dict() == twin.certificate.to_dict()
