@@ -16,7 +16,7 @@ from etcstat._base.arrays import Array, at_last_step, show, within
 from etcstat._base.checks import DataWarning, GuaranteeWarning, warn
 from etcstat._checks.census import ClassCensus, may_be_two, misspelt_pairs
 from etcstat._checks.frames import check_frames
-from etcstat._checks.padding import check_failed_calls, check_padding
+from etcstat._checks.padding import check_failed_calls, check_last_step, check_padding
 from etcstat._checks.repeats import check_repeats
 from etcstat._data.labels import are_selected, given_grades, unjudged
 from etcstat._data.names import Categories, blank_of, is_missing, is_text, key
@@ -59,7 +59,8 @@ def inspect(
     else:
         finding = _plain_fault(sample) or check_failed_calls(sample) or _check_outcomes(sample)
     # Each finding may be the cause of those after it.
-    findings = [finding or known or _check_first_step(sample), _check_names(record)]
+    findings = [finding or known or _check_first_step(sample)]
+    findings += [_check_marks(sample), _check_names(record)]
     repeats = check_repeats(sample, len(record))
     if (repeats or any(findings)) and len(sample) < len(record):
         findings.append(f"Where a count is of fewer than {len(record):,} rows, it is of a sample.")
@@ -81,7 +82,7 @@ def refuse_misread(record: Record, *, reads_grades: bool) -> None:
 
 
 def _plain_fault(record: Record) -> str | None:
-    if finding := check_padding(record):
+    if finding := check_last_step(record) or check_padding(record):
         return finding
     if record.quality is not None:
         return None
@@ -245,7 +246,7 @@ def _check_answers(record: Record) -> str | None:
             "change of answer as a loss. To promise only few changes, leave the argument out."
         )
     finding = census.finding() or _check_selected_labels(record)
-    return finding or _check_marks(record) or _spelling_between_steps(few)
+    return finding or _spelling_between_steps(few)
 
 
 def _refuse_other_type(record: Record) -> None:

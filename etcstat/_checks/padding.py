@@ -12,7 +12,14 @@ import numpy as np
 from etcstat._base.arrays import Array, show
 from etcstat._data.labels import are_selected
 from etcstat._data.names import is_missing
-from etcstat._data.record import Record, first_steps, replaced, sample_rows, select_rows
+from etcstat._data.record import (
+    Record,
+    first_steps,
+    has_named_steps,
+    replaced,
+    sample_rows,
+    select_rows,
+)
 from etcstat._data.spelling import is_placeholder
 
 _ROWS, _CELLS = 2_000, 60_000
@@ -29,6 +36,23 @@ def check_padding(record: Record) -> str | None:
         return _sentence(answer, sample)
     early = first_steps(sample, sample.n_steps - 1)
     return _sentence(_filler_score(early) or _filler_pair(early) or _repeated_score(early), sample)
+
+
+def check_last_step(record: Record) -> str | None:
+    """The opposite of padding: an earlier model's answer would pass for the full-input answer."""
+    if record.lengths is None or not has_named_steps(record):
+        return None
+    is_short = record.lengths < record.n_steps
+    if record._unpadded is not None:
+        is_short &= ~record._unpadded
+    if not is_short.any():
+        return None
+    *_, last = record._table_steps or ()
+    return (
+        f"{is_short.sum():,} of {len(record):,} sequences end before the step {show(last)}, so an "
+        "earlier answer would count as their full-input answer. If that call failed or was not "
+        "made, make it again. If they really end there, say so with columns={'length': None}."
+    )
 
 
 def check_padded_votes(record: Record) -> str | None:

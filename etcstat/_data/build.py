@@ -135,6 +135,8 @@ def from_fields(given: Given, binary: bool | None) -> Record:
     steps = as_step_names(given.get("step_names"))
     if steps is not None and len(steps) != record.n_steps:
         raise ValueError(f"step_names must name each of the {record.n_steps} steps.")
+    if given.get("are_ends_stated"):
+        record = as_unpadded(record)
     return replaced(record, _table_steps=steps)
 
 

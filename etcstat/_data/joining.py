@@ -11,7 +11,14 @@ from etcstat._base.limits import check_size
 from etcstat._data.hashes import split_hashes
 from etcstat._data.labels import regraded, with_marks_restored, with_marks_settled
 from etcstat._data.names import Categories, as_class, decode, is_text, key
-from etcstat._data.record import FIELDS, Record, as_unpadded, lengths_of, set_fields
+from etcstat._data.record import (
+    FIELDS,
+    Record,
+    as_unpadded,
+    has_named_steps,
+    lengths_of,
+    set_fields,
+)
 
 _CURES = {
     "labels": "Give None for labels that are not known.",
@@ -56,7 +63,8 @@ def joined(parts: Sequence[Record], titles: Sequence[str]) -> Record:
 
 def _with_stated_rows(part: Record) -> Record:
     """The rows of the other parts get lengths too, but may still hold padding."""
-    return as_unpadded(part) if part.lengths is not None and part._unpadded is None else part
+    is_stated = part.lengths is not None and not has_named_steps(part)
+    return as_unpadded(part) if is_stated and part._unpadded is None else part
 
 
 def _check_alike(parts: Sequence[Record], titles: Sequence[str]) -> None:

@@ -132,6 +132,11 @@ def with_failures(record: SomeRecord, n_failed: int) -> SomeRecord:
     return replaced(record, _failures=shares)
 
 
+def has_named_steps(record: Record) -> bool:
+    """Such as the models of a cascade, of which a sequence should reach the last."""
+    return any(isinstance(name, str) for name in record._table_steps or ())
+
+
 def as_unpadded(record: SomeRecord) -> SomeRecord:
     """With the word that no row is padded. Unlike `lengths`, that leaves rules of fixed length."""
     return replaced(record, _unpadded=np.ones(len(record), bool))

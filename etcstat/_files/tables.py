@@ -106,8 +106,8 @@ def assemble(table: LongTable, roles: Roles) -> dict[str, Any]:
         "marks": roles.marks,
         "presumed_quality": np.array("quality" in table.numbers and "quality" not in roles.chosen),
     }
-    if not is_ragged and ("length" in roles.chosen or is_absent.any()):  # Gaps are no padding.
-        fields["lengths"] = len(steps)
+    if "length" in roles.chosen or (is_absent.any() and not is_ragged):  # Gaps are no padding.
+        fields["are_ends_stated"] = True
     if is_absent.any():
         fields |= _without_answers(fields, is_absent)
     for role in NAMES.keys() & table.categories.keys():

@@ -138,3 +138,20 @@ def test_models_that_were_skipped_are_no_padding():
     ]
     with quietly():
         assert check_padding(Traces.from_table(pd.DataFrame(rows), steps=steps)) is None
+
+
+def test_a_cascade_without_its_last_model_is_refused_until_that_is_meant():
+    steps, rng = ["small", "medium", "large"], np.random.default_rng(0)
+    rows = [
+        {"id": row, "step": step, "confidence": rng.random(), "prediction": rng.integers(3)}
+        for row in range(200)
+        for step in steps[: 2 if row < 5 else 3]
+    ]
+    with pytest.warns(UserWarning, match="5 of 100 sequences end before the step 'large'"):
+        short = Traces.from_table(rows[:295], steps=steps)
+    with quietly():
+        joined = Traces.concatenate([short, Traces.from_table(rows[295:], steps=steps)])
+    with pytest.raises(ValueError, match="5 of 200 sequences end before"):
+        calibrate(joined, alpha=0.1)
+    meant = Traces.from_table(rows, steps=steps, columns={"length": None})
+    assert calibrate(meant, alpha=0.1).rule.open_ended

@@ -441,7 +441,7 @@ def test_an_absent_row_is_a_step_without_an_answer(steps, kind, tmp_path):
 
 def test_an_absent_step_has_the_worst_loss_and_a_sequence_may_still_end_early():
     frame = CALLS[["id", "step", "confidence"]].assign(loss=False)[:-1]
-    traces = Traces.from_table(frame, steps=MODELS)
+    traces = Traces.from_table(frame, steps=MODELS, columns={"length": None})
     assert traces.losses().tolist() == [[0, 1, 0], [1, 0, 0], [0, 0, 0]]
     assert traces.lengths.tolist() == [3, 3, 2]
 

@@ -141,7 +141,7 @@ def test_the_alarm_is_raised_at_one_over_the_level(factor, alarm):
     assert monitor.alarm == alarm
 
 
-@pytest.mark.filterwarnings("ignore:NOT CHECKED")
+@pytest.mark.filterwarnings("ignore:NOT CHECKED", "ignore:Step 1 equals")
 def test_late_labels_name_the_step_that_first_raised_the_alarm():
     def losing_at(step, ids, labels=None):
         at_step = np.tile(np.arange(1, 4) == step, (len(ids), 1))
