@@ -124,8 +124,8 @@ def are_marginal(hypotheses: Hypotheses) -> bool:
     return all(hypothesis.control == "marginal" for hypothesis in hypotheses)
 
 
-def need_gains(hypotheses: Hypotheses) -> bool:
-    """Whether a claim allows no drop. A timid rule then fails, however seldom it loses."""
+def allow_no_drop(hypotheses: Hypotheses) -> bool:
+    """Whether an alpha is 0. A timid rule then fails, however many rows test it."""
     return any(hypothesis.alpha == 0 for hypothesis in hypotheses)
 
 

@@ -6,7 +6,7 @@ They never see a test row, so a poor proposal can cost earliness but never valid
 from dataclasses import replace
 
 from etcstat._base.checks import MethodName
-from etcstat._guarantee.risks import Hypotheses, need_gains
+from etcstat._guarantee.risks import Hypotheses, allow_no_drop
 from etcstat._guarantee.screening import Method
 from etcstat._propose.auto import AUTO, n_screening_groups, single_share_with_probes
 from etcstat._propose.learned import LEARNED
@@ -28,7 +28,7 @@ def method_named(name: MethodName, *, marginal: bool, probes: bool, grouped: boo
 
 
 def check_serves(name: MethodName, hypotheses: Hypotheses) -> None:
-    if name in ("paper", "single") and need_gains(hypotheses):
+    if name in ("paper", "single") and allow_no_drop(hypotheses):
         raise ValueError(
             f'method="{name}" cannot serve an alpha of 0. It tests its most timid rule first, '
             'which gains too little to pass. Use method="auto" or "learned", or a larger alpha.'

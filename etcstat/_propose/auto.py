@@ -14,7 +14,7 @@ from etcstat._base.arrays import Array, without_repeats
 from etcstat._data.labels import as_graded, unjudged
 from etcstat._data.record import Record, select_rows
 from etcstat._guarantee.losses import is_open_at
-from etcstat._guarantee.risks import Hypotheses, are_marginal, need_gains, risk_of
+from etcstat._guarantee.risks import Hypotheses, are_marginal, risk_of
 from etcstat._guarantee.sample import Sample
 from etcstat._guarantee.screening import (
     CandidateSequence,
@@ -24,16 +24,18 @@ from etcstat._guarantee.screening import (
     if_worth_a_round,
 )
 from etcstat._propose.candidates import ScoredCuts, ordered_cuts
-from etcstat._propose.forecast import RankBins
+from etcstat._propose.forecast import RankBins, favours_gains, plenty
 from etcstat._propose.guesses import at_known_rates, guessed, rival_columns
 
 CONDITIONAL_SHARE, MARGINAL_SHARE = 0.28, 0.22  # Of the rows, for screening.
 GROUPED_SHARE = 0.2  # Of the groups. Fewer will do, since each gives several rows.
 MAX_SCREENING_ROWS = 6_000
 
-# The single threshold's share of delta, by how many times over the rows would suffice to certify
-# a rule without a loss. With few, none can be spared to screen. With very many, screening is cheap.
-SINGLE_SHARES = ((2.5, 1.0), (10, 0.6), (1000, 0.3), (math.inf, 0.0))
+# The single threshold's share of delta, by the `plenty` of the rows. With few, none can be spared
+# to screen. With very many, screening is cheap.
+SCARCE = 2.5
+SINGLE_SHARES = ((SCARCE, 1.0), (10, 0.6), (1000, 0.3), (math.inf, 0.0))
+SHARE_FOR_GAINS = 0.2  # Of the delta that a rule without a loss can spare, where gains matter.
 
 # Asking for screening labels: the multiple of alpha to ask at, and the size of a first batch.
 BOLDNESS, BOLDNESS_WITH_GAINS, FIRST_LABELS = 2.0, 1.3, 20
@@ -57,15 +59,25 @@ def n_screening_groups(n: int, hypotheses: Hypotheses, delta: float) -> int:
 
 
 def single_share(n: int, hypotheses: Hypotheses, delta: float) -> float:
-    if not are_marginal(hypotheses) or need_gains(hypotheses):
+    if not are_marginal(hypotheses):
         return 0.0
-    plenty = n * math.log1p(-hypotheses[0].alpha) / math.log(delta)
-    return next(share for limit, share in SINGLE_SHARES if plenty < limit)
+    main_plenty = plenty(hypotheses[0], n, delta)
+    usual = next(share for limit, share in SINGLE_SHARES if main_plenty < limit)
+    alphas = [one.alpha for one in hypotheses if favours_gains(one, n, delta)]
+    if not alphas:
+        return usual
+    # The first single threshold hardly stops, so its p-value is at best that of no loss or gain.
+    spare = 1 - (1 - min(alphas)) ** n / delta
+    if spare <= 0:
+        return 0.0
+    return min(usual, 1 - SHARE_FOR_GAINS * spare)
 
 
 def single_share_with_probes(n: int, hypotheses: Hypotheses, delta: float) -> float:
     """A single threshold pays for every probe, so it serves only if no rows can be spared."""
-    return float(single_share(n, hypotheses, delta) == 1)
+    if plenty(hypotheses[0], n, delta) >= SCARCE:
+        return 0.0
+    return single_share(n, hypotheses, delta)
 
 
 def propose(screening: Screening) -> list[CandidateSequence]:

@@ -8,7 +8,6 @@ import numpy as np
 from scipy import special
 
 from etcstat._base.arrays import Array
-from etcstat._guarantee.risks import need_gains
 from etcstat._guarantee.screening import Screening
 from etcstat._propose import kernels
 from etcstat._propose.forecast import NEVER, RankBins, RiskForecast
@@ -55,11 +54,11 @@ def ordered_cuts(screening: Screening, binned: RankBins) -> ScoredCuts:
         return [RiskForecast.of(screening, binned, one, smoothing) for one in screening.hypotheses]
 
     smooth = forecasts(1)
-    seeks_gains = need_gains(screening.hypotheses)
+    seeks_gains = any(forecast.needs_gains for forecast in smooth)
     if not any(forecast.conditional for forecast in smooth):
         vectors = _priced_cuts(binned, smooth, MARGINAL_FACTORS, nested=True)
         candidates = _interpolated(_nested(vectors), binned, smooth)
-        if binned.prices is None and not seeks_gains:
+        if binned.prices is None and not any(forecast.favours_gains for forecast in smooth):
             return candidates
         # A bolder candidate may gain more, or open a step whose probes cost more than it saves.
         cuts = candidates.cuts
@@ -184,25 +183,29 @@ def _priced_cuts(
     Cuts that are to be `nested` share their probed steps, or together they would probe too many.
     """
     prices = [min(FIRST_PRICE / _allowance(forecast), HIGHEST_PRICE) for forecast in forecasts]
+    last_safe = np.full(len(binned.bins), NEVER)
     for move in MOVES:
-        cuts = _cheapest(binned, _penalties(forecasts, prices), 1.0)[None]
-        for index, forecast in enumerate(forecasts):
-            _, overall, _ = forecast.score(cuts, _FROM_THE_START)
-            prices[index] *= 2 ** (-move if overall[0] >= 0 else move)
+        cuts = _cheapest(binned, _penalties(forecasts, prices), 1.0)
+        passes = [forecast.score(cuts[None], _FROM_THE_START)[1, 0] >= 0 for forecast in forecasts]
+        for index, is_safe in enumerate(passes):
+            prices[index] *= 2 ** (-move if is_safe else move)
+        if all(passes):
+            last_safe = cuts
 
     penalties = _penalties(forecasts, prices)
     if nested and binned.prices is not None:
-        is_probed = _cheapest(binned, penalties, 1.0) < NEVER
+        # The search may end just past a jump to a rule that probes other steps, and fails.
+        is_probed = (_cheapest(binned, penalties, 1.0) < NEVER) | (last_safe < NEVER)
         binned = replace(binned, bins=binned.bins * is_probed[:, None])
     return binned.snapped(np.array([_cheapest(binned, penalties, f) for f in factors.tolist()]))
 
 
 def _allowance(forecast: RiskForecast) -> float:
-    """About the mean loss that a claim can afford. At an alpha of 0, that is what a rule gains."""
-    if forecast.planned.alpha > 0:
+    """About the mean loss that a claim can afford: its alpha, or what a rule gains."""
+    if not forecast.needs_gains:
         return forecast.planned.alpha
     gains = np.maximum(-forecast.losses, 0).sum(axis=1).max()
-    return float(gains + 1) / (forecast.losses.shape[1] + 1)
+    return max(forecast.planned.alpha, float(gains + 1) / (forecast.losses.shape[1] + 1))
 
 
 def _cheapest(binned: RankBins, penalties: Array, factor: float) -> Array:

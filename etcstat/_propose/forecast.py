@@ -1,5 +1,6 @@
 """The screening rows as the default proposer sees them: ranks, savings and likely losses."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,6 +25,23 @@ BIN_WIDTH, STEP_WIDTH = 0.08, 0.12
 # over its bins like this: mostly on the least sure answers.
 IMAGINED_LOSS = 6 * (1 - np.arange(NEVER + 1) / NEVER) ** 4
 GAINS_HALF_TRUSTED = 8  # A few gains at a step may be luck, so they count for less.
+# With less `plenty` than this, a few unlucky losses fail even a rule that hardly stops.
+SAFE_PLENTY = 4
+
+
+def plenty(hypothesis: Hypothesis, n: float, level: float) -> float:
+    """How many times over n rows would suffice to certify a rule without a loss or a gain."""
+    return n * math.log1p(-hypothesis.alpha) / math.log(level)
+
+
+def needs_gains(hypothesis: Hypothesis, n: float, level: float) -> bool:
+    """Whether only a rule that gains can pass on n rows."""
+    return hypothesis.risk.signed and plenty(hypothesis, n, level) < 1
+
+
+def favours_gains(hypothesis: Hypothesis, n: float, level: float) -> bool:
+    """Whether a rule that gains may be far likelier to pass than one that hardly stops."""
+    return hypothesis.risk.signed and plenty(hypothesis, n, level) < SAFE_PLENTY
 
 
 @dataclass(frozen=True)
@@ -127,6 +145,8 @@ class RiskForecast:
     savings: Array
     planned: PlannedTest
     conditional: bool
+    needs_gains: bool
+    favours_gains: bool
 
     @classmethod
     def of(
@@ -159,8 +179,18 @@ class RiskForecast:
             losses, squares = losses - gains, losses + gains
         if not integer_valued and hypothesis.test.uses_squares:
             squares = _smoothed(np.square(seen), bins, smoothing, typical**2, n_imagined)
-        is_conditional = hypothesis.control == "conditional"
-        return cls(rows, bins, losses, squares, savings, planned, is_conditional)
+        n_test = planned.ratio * len(record)
+        return cls(
+            rows,
+            bins,
+            losses,
+            squares,
+            savings,
+            planned,
+            conditional=hypothesis.control == "conditional",
+            needs_gains=needs_gains(hypothesis, n_test, screening.level),
+            favours_gains=favours_gains(hypothesis, n_test, screening.level),
+        )
 
     def score(self, vectors: Array, suffixes: Array) -> Array:
         """For each suffix: its least z-score by step, its overall z-score, and its cost."""

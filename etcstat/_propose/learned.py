@@ -11,6 +11,7 @@ from etcstat._guarantee.risks import Hypothesis
 from etcstat._guarantee.screening import CandidateSequence, Screening
 from etcstat._learned.fit import Aim, fit_scorer
 from etcstat._propose import auto
+from etcstat._propose.forecast import needs_gains
 
 # The learned list's share of the level. It is small if a claim covers only some rows, which leaves
 # few losses to learn from, or if probes have a price, since only a plain rule can skip them.
@@ -49,10 +50,10 @@ def _aim(screening: Screening, hypothesis: Hypothesis) -> Aim:
     record, members = screening.record, hypothesis.members(screening.record)
     members = np.ones(len(record), bool) if members is None else members
     losses = losses_of(record, hypothesis.risk.name)
-    if hypothesis.alpha == 0:
+    alpha, n_members = hypothesis.alpha, max(screening.n_test * members.mean(), 1)
+    if needs_gains(hypothesis, n_members, screening.level):
         return Aim(losses, members, 0.0)
     # The fewer test rows a claim has, the further below alpha its risk must be to pass.
-    alpha, n_members = hypothesis.alpha, max(screening.n_test * members.mean(), 1)
     margin = hypothesis.test.sigmas(screening.level) * np.sqrt((1 - alpha) / (alpha * n_members))
     return Aim(losses, members, alpha * max(1 - margin, 0.1))
 

@@ -6,7 +6,7 @@ from itertools import groupby
 
 from etcstat._base.arrays import Array
 from etcstat._guarantee.promise import Claim, Promise
-from etcstat._guarantee.risks import LABELS, Hypotheses, Hypothesis, need_gains
+from etcstat._guarantee.risks import LABELS, Hypotheses, Hypothesis, allow_no_drop
 from etcstat._learned.scorer import Scorer
 from etcstat._measure.diagnosis import CertificateNotes, Limit, Shortfall
 from etcstat._text.layout import percent, plural, report, rounded, table
@@ -264,7 +264,7 @@ def advice(
             f"this alpha and delta a rule needs at least {needed:,} to test it, and had {had:,}. A "
             "larger alpha or delta needs fewer."
         )
-    why = f"{ONLY_GAINS} " if need_gains(notes.hypotheses) else ""
+    why = f"{ONLY_GAINS} " if allow_no_drop(notes.hypotheses) else ""
     if notes.alternatives:
         (first, least), *others = notes.alternatives.items()
         rest = "".join(f"; {option}, {spent:.0%}" for option, spent in others)

@@ -314,8 +314,63 @@ def test_a_net_drop_of_zero_saves_where_there_are_gains(control, method, fractio
     assert etcstat.evaluate(certificate.rule, fresh).risk < 0
 
 
-def test_a_further_claim_of_zero_leaves_no_delta_to_single_thresholds():
-    also = [Claim(0, risk="net")]
+@pytest.mark.parametrize("fractional", [False, True])
+@pytest.mark.parametrize("method", ["auto", "learned"])
+@pytest.mark.parametrize("control", ["marginal", "conditional"])
+def test_a_tiny_alpha_saves_about_as_much_as_zero(control, method, fractional):
+    traces = overthinking(1000, fractional=fractional)
+    zero, *others = (
+        calibrate(traces, alpha=alpha, risk="net", control=control, method=method).time_used
+        for alpha in (0, 1e-9, 0.002, 0.005, 0.01, 0.02)
+    )
+    assert max(others) < zero + 0.05 < 0.6
+
+
+def test_gains_outweigh_the_losses_that_would_fail_a_timid_rule():
+    rng = np.random.default_rng(0)
+    confidence = rng.random((1000, 2))
+    right = np.c_[confidence[:, 0] < 0.99, rng.random(1000) < 0.7]
+    right[confidence[:, 0] >= 0.99, 1] = True  # The surest first answers are the only losses.
+    traces = Traces.from_quality(confidence, right)
+    assert calibrate(traces, alpha=0.015, risk="net", control="marginal").time_used < 0.6
+
+
+@pytest.mark.parametrize("probe_cost", [None, [1, 10]])
+def test_the_fewest_rows_that_can_certify_a_net_drop_without_gains_do(probe_cost):
+    def stops_early(n):
+        confidence = np.random.default_rng(0).random((n, 2))
+        right = confidence[:, :1] > [0.2, 0.1]  # Only unsure answers lose, and none gains.
+        traces = Traces.from_quality(confidence, right, probe_cost=probe_cost)
+        return calibrate(traces, alpha=0.01, risk="net", control="marginal").stops_early
+
+    assert stops_early(459)  # 0.99 ** 459 is just below delta.
+    assert not stops_early(458)
+
+
+@pytest.mark.parametrize("method", ["paper", "single"])
+def test_methods_that_begin_timidly_accept_a_tiny_alpha(method):
+    traces = etcstat.synthetic.no_slack(size=200)
+    assert not calibrate(
+        traces, alpha=1e-9, risk="net", control="marginal", method=method
+    ).stops_early
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_marginal_cascade_skips_a_useless_first_model(seed):
+    rng = np.random.default_rng(seed)
+    confidence, hardness = rng.random((4000, 3)), rng.random(4000)
+    right = np.c_[
+        rng.random(4000) < 0.5, hardness < 0.55 + 0.45 * np.sqrt(confidence[:, 1]), hardness < 0.97
+    ]
+    traces = Traces.from_quality(confidence, right, probe_cost=[1, 2, 10])
+    certificate = calibrate(traces, alpha=0.2, control="marginal")
+    assert not certificate.rule.probes(1)
+    assert certificate.cost_used == pytest.approx(0.2)
+
+
+@pytest.mark.parametrize("alpha", [0, 0.002])
+def test_a_further_claim_that_needs_gains_leaves_no_delta_to_single_thresholds(alpha):
+    also = [Claim(alpha, risk="net")]
     certificate = calibrate(overthinking(1000), alpha=0.2, control="marginal", also=also)
     assert certificate.n_lists == 1
     assert certificate.time_used < 0.55
