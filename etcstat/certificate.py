@@ -317,7 +317,7 @@ class Certificate:
     def _advice(self, notes: CertificateNotes) -> str:
         if self.rule.n_steps == 1 and not self.rule.open_ended:
             return "Record more steps: with one, there is nowhere to stop early."
-        return words.advice(notes.shortfall(), self.promise, self.method, notes)
+        return words.advice(notes.shortfall(self.method), self.promise, self.method, notes)
 
 
 def main_hypothesis(certificate: Certificate) -> Hypothesis:

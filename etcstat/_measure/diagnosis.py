@@ -21,7 +21,7 @@ from etcstat._guarantee.fixed_sequence import FixedSequenceResult
 from etcstat._guarantee.losses import losses_of
 from etcstat._guarantee.procedure import Calibration
 from etcstat._guarantee.promise import Claim, classes_of
-from etcstat._guarantee.risks import Hypotheses, Hypothesis
+from etcstat._guarantee.risks import Hypotheses, Hypothesis, allow_no_drop, are_marginal
 from etcstat._guarantee.sample import Costs
 from etcstat._learned.scorer import can_be_class
 from etcstat._propose.auto import alternatives
@@ -123,10 +123,16 @@ class CertificateNotes:
     labels_wanted: int | None = None  # By the next round of asking, if that is known.
     screening_is_open: bool = False  # Whether those would be of screening rows.
 
-    def shortfall(self) -> Shortfall | None:
+    def shortfall(self, method: str) -> Shortfall | None:
+        # Once the rows suffice for them, single thresholds are tested on all of them.
+        tests_all = are_marginal(self.hypotheses) and not allow_no_drop(self.hypotheses)
+        tests_all &= method in ("auto", "learned")
         for hypothesis, had in zip(self.hypotheses, self.members, strict=True):
+            rows_per_row = self.rows_per_test_row
+            if tests_all:
+                had, rows_per_row = round(had * rows_per_row), 1
             if had < (needed := _fewest_halts(hypothesis, self.level)):
-                more = math.ceil((needed - had) * self.rows_per_test_row)
+                more = math.ceil((needed - had) * rows_per_row)
                 return Shortfall(hypothesis.claim, had, needed, more)
         return None
 

@@ -337,14 +337,15 @@ def test_gains_outweigh_the_losses_that_would_fail_a_timid_rule():
 
 @pytest.mark.parametrize("probe_cost", [None, [1, 10]])
 def test_the_fewest_rows_that_can_certify_a_net_drop_without_gains_do(probe_cost):
-    def stops_early(n):
+    def calibrated(n):
         confidence = np.random.default_rng(0).random((n, 2))
         right = confidence[:, :1] > [0.2, 0.1]  # Only unsure answers lose, and none gains.
         traces = Traces.from_quality(confidence, right, probe_cost=probe_cost)
-        return calibrate(traces, alpha=0.01, risk="net", control="marginal").stops_early
+        return calibrate(traces, alpha=0.01, risk="net", control="marginal")
 
-    assert stops_early(459)  # 0.99 ** 459 is just below delta.
-    assert not stops_early(458)
+    assert calibrated(459).stops_early  # 0.99 ** 459 is just below delta.
+    assert not calibrated(458).stops_early
+    assert "Record at least 59 more" in " ".join(str(calibrated(400)).split())
 
 
 @pytest.mark.parametrize("method", ["paper", "single"])
