@@ -23,6 +23,7 @@ from etcstat._checks.misread import check_markers, inspect, inspect_labels
 from etcstat._checks.order import check_order
 from etcstat._checks.padding import check_padded_votes
 from etcstat._checks.repeats import check_disjoint
+from etcstat._checks.unread import refuse_shared_across_parts
 from etcstat._data import build
 from etcstat._data.build import Score
 from etcstat._data.hashes import first_hashes, mixed_with
@@ -448,5 +449,6 @@ def concatenated(parts: Mapping[str, Traces], *, are_sources: bool = False) -> T
         return records[0]
     record = joined(records, titles)
     check_disjoint(records, record, titles)
+    refuse_shared_across_parts(record)
     inspect(record, {}, refuse=False)
     return Traces._of(record)

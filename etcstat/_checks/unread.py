@@ -1,13 +1,17 @@
 """Columns of a table, or arrays of an archive, that are left unread but may be meant to be read."""
 
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
 from difflib import get_close_matches
+from hashlib import blake2b
 from typing import Any
 
 import numpy as np
 
 from etcstat._base.arrays import Array, show
+from etcstat._data.identity import name_text
+from etcstat._data.record import Record
 from etcstat._data.spelling import clean
 
 _QUESTION = re.compile(r"(q|question|problem|prompt|query|doc|document|item)[ _-]?(idx?|text)?")
@@ -89,6 +93,31 @@ def refuse_shared_values(values: Array, name: Any, source: str) -> None:
         "the promise for that traffic. If the values were chosen first, and several sequences were "
         f"taken from each, they are not independent: pass columns={{'group': {name!r}}}."
     )
+
+
+def as_unread_groups(columns: Mapping[Any, Sequence[Any]]) -> Array | None:
+    """For each sequence, a line for each of these columns in which it has a value."""
+
+    def line(name: Any, value: Any) -> str:
+        if value is None or value != value:
+            return ""
+        digest = blake2b(name_text(value), digest_size=8).hexdigest()
+        return f"{clean(str(name)).casefold()}\t{digest}\n"
+
+    lines = [[line(name, value) for value in values] for name, values in columns.items()]
+    return np.array(list(map("".join, zip(*lines, strict=True)))) if lines else None
+
+
+def refuse_shared_across_parts(joined: Record) -> None:
+    """Each day's file may have a patient only once."""
+    if joined._unread_groups is None:
+        return
+    by_name = defaultdict(list)
+    for line in "".join(joined._unread_groups.tolist()).splitlines():
+        name, _, digest = line.rpartition("\t")
+        by_name[name].append(digest)
+    for name, digests in by_name.items():
+        refuse_shared_values(np.array(digests), name, "The join of the files")
 
 
 def _resembles(name: str, role: str, synonyms: set[str]) -> bool:

@@ -137,7 +137,7 @@ def from_fields(given: Given, binary: bool | None) -> Record:
         raise ValueError(f"step_names must name each of the {record.n_steps} steps.")
     if given.get("are_ends_stated"):
         record = as_unpadded(record)
-    return replaced(record, _table_steps=steps)
+    return replaced(record, _table_steps=steps, _unread_groups=given.get("unread_groups"))
 
 
 def with_labels(record: Record, rows: Array, labels: Any) -> Record:

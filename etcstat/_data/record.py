@@ -68,6 +68,8 @@ class Record:
     groups: Annotated[Array | None, Field("sequence", "name", is_shown=False, column="group")] = (
         None
     )
+    # Digests of a file's unread columns such as "patient", which may repeat once it is joined.
+    _unread_groups: Annotated[Array | None, Field("sequence", "text", "any", is_shown=False)] = None
     cohorts: Annotated[Array | None, Field("sequence", "name", column="cohort")] = None
     # The cost is cumulative, and the probe's is not. With a probe's, `cost` is never None.
     probe_cost: Annotated[Array | None, Field("step", "number")] = None

@@ -18,7 +18,13 @@ from etcstat._base import files
 from etcstat._base.arrays import Array, show, within
 from etcstat._base.checks import DataWarning, check_count, warn
 from etcstat._base.limits import MAX_ARCHIVE_BYTES, check_size
-from etcstat._checks.unread import names_a_source, other_quality, overlooked, refuse_shared_values
+from etcstat._checks.unread import (
+    as_unread_groups,
+    names_a_source,
+    other_quality,
+    overlooked,
+    refuse_shared_values,
+)
 from etcstat._data.labels import not_given, regraded, unjudged
 from etcstat._data.names import encode
 from etcstat._data.record import FIELDS, Record, replaced, with_failures
@@ -33,7 +39,7 @@ _SAVED = {
 # Only `write` makes these, so in the user's own archive they mean something else.
 _OURS = (
     *("asked", "model", "n_failed", "failures", "retried", "first_hashes", "grades_differ"),
-    *("unpadded", "marked_labels", "literal_labels", "presumed_quality"),
+    *("unpadded", "marked_labels", "literal_labels", "presumed_quality", "unread_groups"),
 )
 # Where NumPy could hold these only as objects, the file has numbers into a JSON list of values.
 _VALUES = {
@@ -86,8 +92,12 @@ def read(file: IO[bytes], source: str, columns: Mapping[str, Any]) -> dict[str, 
             names = _less_unread(list(members), columns)
             wanted = [name for name in _choose(names) if was_saved or name not in _OURS]
             _check_bytes(sum(members[name].file_size for name in wanted))
-            doubts = [] if was_saved else _doubts(names, wanted, read_named, source, columns)
-            fields: dict[str, Any] = {name: read_named(name) for name in wanted}
+            doubts: list[str] = []
+            fields: dict[str, Any] = {}
+            if not was_saved:
+                doubts, unread_groups = _doubts(names, wanted, read_named, source, columns)
+                fields = {} if unread_groups is None else {"unread_groups": unread_groups}
+            fields |= {name: read_named(name) for name in wanted}
             if columns.get("group") is not None:
                 fields["groups"] = read_named(columns["group"])
     except _DAMAGE as error:
@@ -115,7 +125,7 @@ def _less_unread(names: list[str], columns: Mapping[str, Any]) -> list[str]:
     if columns.get("group", "groups") != "groups":
         unread |= {"groups", "groups_values"}
     if "group" in columns:
-        unread |= {name for name in names if name.lower() == "group"}
+        unread |= {name for name in names if name.lower() in ("group", "unread_groups")}
     if columns.get("quality", "quality") is None:
         unread |= {"quality", "ungraded", "grades_differ"}
     return [name for name in names if name not in unread]
@@ -162,8 +172,9 @@ def _doubts(
     read: Callable[[str], Array],
     source: str,
     columns: Mapping[str, Any],
-) -> list[str]:
-    """In the user's own archive, a sentence for each array that may be meant to be read.
+) -> tuple[list[str], Array | None]:
+    """In the user's own archive, a sentence for each array that may be meant to be read, and the
+    digests of those that may be groups.
 
     Those that plainly mean something else than their name does here leave `wanted`.
     """
@@ -205,17 +216,18 @@ def _doubts(
     settled = {name.removesuffix("s") for name in wanted} | set(columns)
     if "predictions" not in wanted or "quality" in wanted:
         settled.add("label")
-    unused = []
+    unused, sources = [], {}
     for name in (name for name in names if name not in wanted):
         values = of_rank(name, 1) if "group" not in settled and names_a_source(name) else None
         if values is None:
             unused.append(name)
         else:
             refuse_shared_values(values[values == values], name, "it")
+            sources[name] = values.tolist()
         if re.fullmatch(r"probe.?costs?", name, re.IGNORECASE):
             doubts.append(f"{source} has {show(name)}, which is not read. Name it 'probe_cost'.")
     doubts += overlooked(unused, settled, source, "array", cures)
-    return doubts
+    return doubts, as_unread_groups(sources)
 
 
 def _what_it_lacks(names: list[str]) -> str:

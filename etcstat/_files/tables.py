@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from etcstat._base import limits
 from etcstat._base.arrays import Array, show, within
 from etcstat._base.checks import DataWarning, warn
-from etcstat._checks.unread import other_quality, refuse_shared_values
+from etcstat._checks.unread import as_unread_groups, other_quality, refuse_shared_values
 from etcstat._data.names import decode, key
 from etcstat._data.spelling import BOOLEANS, MISSING_OR_CLASS, is_mark, parse_number
 from etcstat._files.long_table import (
@@ -66,7 +66,7 @@ def assemble(table: LongTable, roles: Roles) -> dict[str, Any]:
     if not len(table.categories["id"].codes):
         raise NoRowsError(table.source)
     ids, rows, is_absent, lengths, steps = _lay_out(table, roles.steps)
-    _refuse_shared_sources(table, rows)
+    unread_groups = _unread_groups(table, rows)
     is_ragged = lengths.min() < len(steps)
     classes = _read_classes(table, roles) if "prediction" in table.categories else {}
     if doubt := _other_quality(table, roles, rows, has_labels="label" in classes):
@@ -118,6 +118,8 @@ def assemble(table: LongTable, roles: Roles) -> dict[str, Any]:
                 raise
             # Only claims need the cohorts, and a column of that name may mean something else.
             doubts.append(f"{error} Until then it is not read; columns={{'cohort': None}} says so.")
+    if unread_groups is not None:
+        fields["unread_groups"] = unread_groups
     if any(doubts):
         warn("\n".join(filter(None, doubts)), DataWarning)
     return dict.fromkeys(NAMES.values()) | fields
@@ -157,16 +159,21 @@ def _other_quality(
     return doubt and f"{doubt} {cure}"
 
 
-def _refuse_shared_sources(table: LongTable, rows: NDArray[np.intp]) -> None:
+def _unread_groups(table: LongTable, rows: NDArray[np.intp]) -> Array | None:
+    """Columns such as "patient" are refused if they repeat, and else kept for a later join."""
+    columns = {}
     for role, column in table.categories.items():
         if not role.startswith(SOURCE) or column.fault or "group" in table.categories:
             continue
-        is_known = np.array([cell is not None for cell in read_cells(table, role)])
+        cells = read_cells(table, role)
+        is_known = np.array([cell is not None for cell in cells])
         codes = np.where(is_known[column.codes], column.codes, -1)[rows]
         own = codes.max(axis=1)
         # What changes within most sequences, as the speaker of a dialogue does, is no source.
         if ((codes == own[:, None]) | (codes < 0)).all(axis=1).mean() > 0.5:
             refuse_shared_values(own[own >= 0], table.names[role], table.source)
+            columns[table.names[role]] = [None if code < 0 else cells[code] for code in own]
+    return as_unread_groups(columns)
 
 
 def _has_times(table: LongTable) -> bool:

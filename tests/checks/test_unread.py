@@ -58,3 +58,16 @@ def test_a_speaker_who_changes_with_each_step_is_no_source():
 def test_an_archive_takes_no_other_columns():
     with pytest.raises(ValueError, match="can only name the array of groups"):
         Traces.load(write("npz"), columns={"id": "patient"})
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet", "npz"])
+def test_a_source_that_repeats_only_across_files(kind):
+    def joined(shift, **options):
+        Traces.load(write(kind, session=ROWS, patient=ROWS), **options)[:100].save("monday.npz")
+        tuesday = Traces.load(write(kind, Patient=ROWS + shift), **options)[100:]
+        return Traces.concatenate([Traces.load("monday.npz"), tuesday])
+
+    assert len(joined(0)) == 200
+    with pytest.raises(ValueError, match="200 sequences for 100 values of 'patient'"):
+        joined(-100)
+    assert joined(-100, columns={"group": None}).groups is None

@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from etcstat import Monitor, Traces, calibrate, check_coverage, evaluate
+from etcstat._checks.unread import as_unread_groups
 from etcstat._data.record import FIELDS, replaced, with_failures
 from tests.helpers import propose_with, words
 
@@ -36,6 +37,7 @@ def full_examples(fashion):
         Traces(part.confidence, part.predictions, np.where(rows % 7, part.labels.astype(int), -1)),
         Traces(part.confidence, part.predictions, part.labels, marks=False),
         replaced(Traces.from_quality(part.confidence, right), _presumed_quality=True),
+        replaced(part, _unread_groups=as_unread_groups({"patient": rows.tolist()})),
     )
     known = {"score": "margin", "model": "net", "_table_steps": tuple(range(3, 87, 3))}
     return [with_failures(replaced(one, **known, _retried=rows < 5), 7) for one in examples]
