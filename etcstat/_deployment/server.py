@@ -101,10 +101,12 @@ class Server:
             self.link.pause(outage)
 
     def refresh(self) -> None:
-        if self.plan.revision < 0 or self.store.revision() is None:
-            self._open()
         seen = self.plan
-        while self.store.revision() != seen.revision:  # It falls if a backup is restored.
+        if seen.revision < 0:
+            self._open()
+        while (revision := self.store.revision()) != seen.revision:  # A restored backup lowers it.
+            if revision is None:
+                self._open()
             plan, n_started = Plan.of(self.store.state()), self.store.counts()["n_started"]
             with self._learning:
                 if self.plan is seen:  # Or else another thread's news may be fresher.
