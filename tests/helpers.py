@@ -1,8 +1,11 @@
+import errno
+import io
 from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
+import pytest
 
 from etcstat import Traces, check_coverage, rows_to_label
 from etcstat._data.labels import with_grades
@@ -95,3 +98,19 @@ def on_demand(full, budget=np.inf, **options):
         rows = rows[: min(budget, len(rows))]
         traces, budget = traces.with_labels(rows, truth[rows]), budget - len(rows)
     raise AssertionError("The asking never ends.")
+
+
+class BrokenStream(io.StringIO):
+    def write(self, text=""):
+        raise BrokenPipeError(errno.EPIPE, "Broken pipe")
+
+    flush = write
+
+
+def closed_stream():
+    stream = io.TextIOWrapper(io.BytesIO())
+    stream.close()
+    return stream
+
+
+unusable = pytest.mark.parametrize("stream", [lambda: None, closed_stream, BrokenStream])

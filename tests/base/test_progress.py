@@ -1,27 +1,10 @@
-import errno
-import io
 import sys
 
 import pytest
 from tqdm import tqdm
 
 from etcstat._base.progress import progress_bar
-
-
-class BrokenStream(io.StringIO):
-    def write(self, text=""):
-        raise BrokenPipeError(errno.EPIPE, "Broken pipe")
-
-    flush = write
-
-
-def closed_stream():
-    stream = io.TextIOWrapper(io.BytesIO())
-    stream.close()
-    return stream
-
-
-unusable = pytest.mark.parametrize("stream", [lambda: None, closed_stream, BrokenStream])
+from tests.helpers import unusable
 
 
 @unusable

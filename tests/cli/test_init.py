@@ -1,5 +1,3 @@
-import errno
-import io
 import sys
 from pathlib import Path
 
@@ -7,6 +5,7 @@ import pytest
 
 import etcstat
 from etcstat.cli import main
+from tests.helpers import unusable
 
 
 @pytest.fixture
@@ -16,22 +15,6 @@ def traces(tmp_path, monkeypatch):
     traces = etcstat.synthetic.well_calibrated(size=300)
     traces.save("traces.npz")
     return traces
-
-
-class BrokenStream(io.StringIO):
-    def write(self, text=""):
-        raise BrokenPipeError(errno.EPIPE, "Broken pipe")
-
-    flush = write
-
-
-def closed_stream():
-    stream = io.TextIOWrapper(io.BytesIO())
-    stream.close()
-    return stream
-
-
-unusable = pytest.mark.parametrize("stream", [lambda: None, closed_stream, BrokenStream])
 
 
 CALIBRATE = ["calibrate", "traces.npz", "--alpha", "0.1"]
